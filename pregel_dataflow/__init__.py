@@ -1,0 +1,83 @@
+"""Pregel vertex programs in plain Python, compiled and run on Spark."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from pregel_dataflow.errors import (
+    CompileError,
+    CompileWarning,
+    ConvergenceWarning,
+    GraphError,
+    PregelError,
+    PregelWarning,
+    ProgramError,
+)
+from pregel_dataflow.model.program import Edge, Program, Step, Vertex, VertexId
+
+if TYPE_CHECKING:
+    from pregel_dataflow import algorithms, testing
+    from pregel_dataflow.engine.result import Result, Rows
+    from pregel_dataflow.engine.run import run
+    from pregel_dataflow.graph.graph import Graph
+    from pregel_dataflow.io.reading import read_graph
+    from pregel_dataflow.model.block_program import BlockProgram
+    from pregel_dataflow.model.inference import Vector
+    from pregel_dataflow.model.reductions import Aggregator, And, Max, Min, Or, Reduction, Sum
+    from pregel_dataflow.report.comparison import compare
+
+__all__ = [
+    "Aggregator",
+    "And",
+    "BlockProgram",
+    "CompileError",
+    "CompileWarning",
+    "ConvergenceWarning",
+    "Edge",
+    "Graph",
+    "GraphError",
+    "Max",
+    "Min",
+    "Or",
+    "PregelError",
+    "PregelWarning",
+    "Program",
+    "ProgramError",
+    "Reduction",
+    "Result",
+    "Rows",
+    "Step",
+    "Sum",
+    "Vector",
+    "Vertex",
+    "VertexId",
+    "algorithms",
+    "compare",
+    "read_graph",
+    "run",
+    "testing",
+]
+
+# Imported on first use, so that `pregel --help` does not wait for NumPy and Arrow.
+_HOMES = {
+    "BlockProgram": "model.block_program",
+    "Graph": "graph.graph",
+    "Result": "engine.result",
+    "Rows": "engine.result",
+    "Vector": "model.inference",
+    "compare": "report.comparison",
+    "read_graph": "io.reading",
+    "run": "engine.run",
+    **dict.fromkeys(("Aggregator", "And", "Max", "Min", "Or", "Reduction", "Sum"), "model.reductions"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _HOMES:
+        return import_module(f"{__name__}.{name}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,68 @@
+"""What the engine asks of a runner: to keep blocks and to move records between them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeAlias, TypeVar
+
+import pyarrow as pa
+
+from pregel_dataflow.graph.block import Block
+from pregel_dataflow.graph.facts import BlockFacts
+from pregel_dataflow.graph.ids import Placement
+from pregel_dataflow.kernel.output import Final
+from pregel_dataflow.kernel.records import Report, Stage
+from pregel_dataflow.kernel.superstep import Job
+
+T = TypeVar("T")
+Reader: TypeAlias = Callable[[Block | None, Final], T]
+
+
+@dataclass
+class Costs:
+    """What a runner measured while it moved data."""
+
+    launch_seconds: float = 0.0
+    """Spent building and starting jobs, before any of their tasks ran."""
+    bytes_read: int = 0
+    bytes_written: int = 0
+    bytes_shuffled: int = 0
+    recoveries: list[str] = field(default_factory=list)
+    """One line for each loss, saying what was computed again."""
+
+
+class Outcome(Protocol):
+    """The `Final` records of a run. Readers get their block only if they say that they need it."""
+
+    def collect(self, read: Reader[T], needs_block: bool) -> Sequence[T]: ...
+
+    def to_spark(self, read: Reader[pa.RecordBatch], needs_block: bool, schema: pa.Schema) -> Any: ...
+
+
+class Execution(Protocol):
+    """One run. Between stages it holds the records that are addressed to blocks."""
+
+    costs: Costs
+
+    def run(self, stage: Stage) -> list[Report]:
+        """Call `Job.run` on every block with the held records. Returns the reports in block order."""
+
+    def commit(self) -> None:
+        """Hold the records of the last `run` in place of the old ones."""
+
+    def outcome(self) -> Outcome:
+        """Called once, after the phase "finish" is committed. It outlives `close`."""
+
+    def close(self) -> None: ...
+
+
+class LoadedGraph(Protocol):
+    """A graph's blocks, kept until the graph is closed."""
+
+    placement: Placement
+    facts: list[BlockFacts]
+
+    def start(self, job: Job, direction: str) -> Execution: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,49 @@
+"""Finds the user's SparkSession, or starts one."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from importlib.util import find_spec
+from typing import Any
+
+from pregel_dataflow.errors import PregelError
+
+
+def under_spark_submit() -> bool:
+    return "PYSPARK_GATEWAY_PORT" in os.environ
+
+
+def active_session(master: str | None = None) -> Any:
+    """The running session, untouched. Only a session that is started here gets settings of ours."""
+    if find_spec("pyspark") is None:
+        raise PregelError("this needs PySpark: pip install 'pregel-dataflow[spark]'")
+    from pyspark import SparkContext
+    from pyspark.sql import SparkSession
+
+    if running := SparkSession.getActiveSession():
+        return running
+    builder = SparkSession.builder
+    if master and master.startswith("sc://"):
+        return builder.remote(master).getOrCreate()
+    if SparkContext._active_spark_context or under_spark_submit() or "SPARK_REMOTE" in os.environ:
+        return builder.getOrCreate()
+    if not shutil.which("java") and not shutil.which("java", path=f"{os.environ.get('JAVA_HOME')}/bin"):
+        raise PregelError("Spark needs Java 17 or later, and there is no `java` on PATH or in JAVA_HOME")
+    builder = builder.appName("pregel").config("spark.ui.showConsoleProgress", "false")
+    builder = builder.config("spark.log.level", "ERROR")
+    if master:
+        builder = builder.master(master)
+    if not master or master.startswith("local"):
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        builder = builder.config(map=dict(_local_settings()))
+    return builder.getOrCreate()
+
+
+def _local_settings() -> dict[str, str]:
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if os.name == "posix" else 0
+    return {
+        "spark.driver.memory": f"{max(memory // 4 >> 20, 1024)}m",
+        "spark.python.unix.domain.socket.enabled": str(os.name == "posix").lower(),
+    }

@@ -1,0 +1,1 @@
+"""The `spark` runner: blocks in a cached RDD, one shuffle a superstep."""

@@ -1,0 +1,1 @@
+"""The superstep loop and all that happens on the driver."""

@@ -1,0 +1,111 @@
+"""The superstep loop."""
+
+from __future__ import annotations
+
+import dataclasses
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pregel_dataflow.backends.contract import Execution
+from pregel_dataflow.engine import master
+from pregel_dataflow.engine.stats import SuperstepStats, VertexTrace
+from pregel_dataflow.kernel.blame import blamed
+from pregel_dataflow.kernel.records import Report, Stage
+from pregel_dataflow.model.program import Program
+from pregel_dataflow.model.spec import Spec
+from pregel_dataflow.model.types import ListOf, nullable
+
+
+@dataclass
+class Barrier:
+    """All that the driver knows between two supersteps."""
+
+    program: Program[Any, Any]
+    """The object whose `master` runs. Vertices have a copy from before the run."""
+    aggregated: dict[str, Any]
+    vertices: int
+    edges: int
+    active: int
+    messages: int = 0
+    superstep: int = 0
+    history: list[SuperstepStats] = field(default_factory=list)
+    interpreted_because: str | None = None
+
+
+@dataclass
+class Loop:
+    spec: Spec
+    execution: Execution
+    at: Barrier
+
+    def run(self, cap: int | None, after_superstep: Callable[[Barrier], object]) -> bool:
+        """Returns whether the run ended by itself."""
+        at = self.at
+        while at.active or at.messages:
+            step = master.MasterStep(self.spec, at.superstep, at.aggregated)
+            with blamed(f"master failed before superstep {at.superstep}"):
+                at.program.master(step)
+            if step.halted:
+                break
+            if cap is not None and at.superstep >= cap:
+                return False
+            self._superstep()
+            after_superstep(at)
+        return True
+
+    def finish(self) -> None:
+        self._stage("finish")
+
+    def _superstep(self) -> None:
+        at, started = self.at, time.perf_counter()
+        reports = self._stage("compute")
+        at.messages = sum(report.mailed for report in reports)
+        at.aggregated = master.reduce(self.spec, at.aggregated, [report.aggregates for report in reports])
+        at.superstep += 1
+        if any(report.requests for report in reports):
+            self._stage("resolve")
+        at.history.append(self._stats(reports, time.perf_counter() - started))
+
+    def _stage(self, phase: Literal["compute", "resolve", "finish"]) -> list[Report]:
+        at = self.at
+        stage = Stage(phase, at.superstep, at.vertices, at.edges, master.stored(self.spec, at.aggregated))
+        reports = self.execution.run(stage)
+        created = sum(report.created for report in reports)
+        if created and any(report.read_counts for report in reports):
+            # Rare, and cheaper than an extra stage in every superstep to count what messages create.
+            reports = self.execution.run(dataclasses.replace(stage, num_vertices=at.vertices + created))
+        for report in reports:
+            if report.error:
+                raise report.error
+            at.interpreted_because = at.interpreted_because or report.interpreted_because
+        self.execution.commit()
+        at.vertices = sum(report.vertices for report in reports)
+        at.edges = sum(report.edges for report in reports)
+        at.active = sum(report.active for report in reports)
+        return reports
+
+    def _stats(self, reports: Sequence[Report], seconds: float) -> SuperstepStats:
+        return SuperstepStats(
+            superstep=self.at.superstep - 1,
+            active_vertices=sum(report.ran for report in reports),
+            messages_sent=sum(report.sent for report in reports),
+            messages_after_combining=self.at.messages,
+            requests=sum(report.requests for report in reports),
+            seconds=seconds,
+            slowest_block_seconds=max(report.seconds for report in reports),
+            median_block_seconds=statistics.median(report.seconds for report in reports),
+            aggregated=dict(self.at.aggregated),
+            trace=self._trace(reports),
+        )
+
+    def _trace(self, reports: Sequence[Report]) -> list[VertexTrace] | None:
+        batches = [report.trace for report in reports if report.trace is not None]
+        vertices: list[VertexTrace] = []
+        for batch in batches:
+            values = self.spec.value.to_python(batch["value"])
+            received = nullable(ListOf(self.spec.message)).to_python(batch["received"])
+            vertices += map(VertexTrace, batch["id"].to_pylist(), values, batch["halted"].to_pylist(), received)
+        return sorted(vertices, key=lambda vertex: vertex.id) if batches else None

@@ -1,0 +1,123 @@
+"""Runs a program on a graph."""
+
+from __future__ import annotations
+
+import time
+import warnings
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Any, Literal
+
+from pregel_dataflow.engine import master, runners
+from pregel_dataflow.engine.loop import Barrier, Loop
+from pregel_dataflow.engine.progress import Progress, reporter
+from pregel_dataflow.engine.result import Result
+from pregel_dataflow.engine.stats import RunStats
+from pregel_dataflow.errors import CompileWarning, ConvergenceWarning, PregelError
+from pregel_dataflow.graph.facts import GraphStats, observed_types
+from pregel_dataflow.graph.graph import Graph
+from pregel_dataflow.kernel.choice import choose_executor
+from pregel_dataflow.kernel.interpreter import Interpreter
+from pregel_dataflow.kernel.output import View
+from pregel_dataflow.kernel.superstep import Job
+from pregel_dataflow.model.program import Program
+from pregel_dataflow.model.spec import bind
+
+MAX_TRACED_VERTICES = 1000
+
+
+def run(
+    program: Program[Any, Any],
+    graph: Graph,
+    *,
+    runner: str = "auto",
+    compile: bool | Literal["auto"] = "auto",
+    max_supersteps: int | None = None,
+    seed: int = 0,
+    combine_at: str = "both",
+    message_budget: int = 2**31,
+    progress: bool | Progress = False,
+    trace: bool = False,
+    pipeline_options: Sequence[str] = (),
+) -> Result:
+    """Run supersteps until all vertices have halted and no message is in transit.
+
+    runner: "local" or "spark". With "auto", Spark DataFrames and spark-submit mean Spark.
+    compile: "auto" falls back to the interpreter with a warning, True makes that an error, and False
+        interprets, for debuggers.
+    max_supersteps: stop there with a warning and `converged=False`.
+    seed: for `vertex.random()`.
+    combine_at: where the combiner applies: "sender", "receiver", "both" or "off".
+    message_budget: the most bytes of uncombined messages, requests and rows from one block in one superstep.
+    progress: True for a progress bar, or a function to call with each superstep's statistics.
+    trace: keep every vertex's state after every superstep in the statistics. For up to 1,000 vertices.
+    pipeline_options: for the beam runner, as on Beam's command line.
+    """
+    _check_options(graph, compile, max_supersteps, seed)
+    runner, name = runners.choose(runner, graph), type(program).__name__
+    started = time.perf_counter()
+    spec = bind(program, graph._types, combine_at)
+    if runner == "beam":
+        if compile is True:
+            raise PregelError("the beam runner is a baseline and always interprets; leave out compile=True")
+        compile = False
+    executor, obstacle = choose_executor(spec, compile, seed, message_budget)
+    compiled_at = time.perf_counter()
+    loaded = runners.load(runner, graph, pipeline_options)
+    loaded_at = time.perf_counter()
+    if (types := observed_types(graph._types, loaded.facts)) != graph._types:
+        spec = bind(program, types, combine_at)
+        executor, obstacle = choose_executor(spec, compile, seed, message_budget)
+    if obstacle:
+        warnings.warn(f"{name} runs interpreted: {obstacle}", CompileWarning, stacklevel=2)
+    size = GraphStats.of(loaded.facts, graph.directed)
+    if trace and size.vertices > MAX_TRACED_VERTICES:
+        raise PregelError(f"a trace is for up to {MAX_TRACED_VERTICES:,} vertices, not {size.vertices:,}")
+
+    job = Job(spec, loaded.placement, executor, trace)
+    at = Barrier(program, master.identities(spec), size.vertices, sum(size.edges_per_block), size.vertices)
+    direction = program.direction if graph.directed else "out"
+    with closing(loaded.start(job, direction)) as execution, reporter(progress, name) as report:
+        running_at = time.perf_counter()
+        loop = Loop(spec, execution, at)
+        converged = loop.run(max_supersteps, lambda at: report(at.history[-1]))
+        loop.finish()
+        outcome = execution.outcome()
+
+    if at.interpreted_because:
+        warnings.warn(f"{name} ran partly interpreted: {at.interpreted_because}", CompileWarning, stacklevel=2)
+    if not converged:
+        left = f"{at.active:,} active vertices and {at.messages:,} messages"
+        warnings.warn(
+            f"{name} stopped at max_supersteps={max_supersteps} with {left}", ConvergenceWarning, stacklevel=2
+        )
+    stats = RunStats(
+        name,
+        runner,
+        size,
+        at.history,
+        load_seconds=loaded_at - compiled_at,
+        compile_seconds=compiled_at - started + running_at - loaded_at,
+        run_seconds=time.perf_counter() - running_at,
+        **vars(execution.costs),
+    )
+    return Result(
+        outcome,
+        View(spec, "vertices"),
+        supersteps=at.superstep,
+        converged=converged,
+        compiled=not isinstance(executor, Interpreter) and not at.interpreted_because,
+        aggregated=at.aggregated,
+        stats=stats,
+    )
+
+
+def _check_options(graph: Any, compile: Any, max_supersteps: Any, seed: Any) -> None:
+    if not isinstance(graph, Graph):
+        raise PregelError(f"run takes a program and a pregel.Graph, not a {type(graph).__name__}")
+    if compile not in ("auto", True, False):
+        raise PregelError(f"compile must be 'auto', True or False, not {compile!r}")
+    if max_supersteps is not None and (not isinstance(max_supersteps, int) or max_supersteps < 0):
+        raise PregelError(f"max_supersteps must be a whole number of at least 0, not {max_supersteps!r}")
+    if not isinstance(seed, int):
+        raise PregelError(f"seed must be an int, not {seed!r}")

@@ -1,0 +1,1 @@
+"""Graphs as given, and their division into blocks."""

@@ -1,0 +1,161 @@
+"""Columns of ids: hashing, ranking, searching and placement. A column is int64 or large_string."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pregel_dataflow.errors import GraphError
+
+Array: TypeAlias = npt.NDArray[Any]
+
+GOLDEN = 0x9E3779B97F4A7C15
+
+
+def scrambler(word: Callable[[int], Any]) -> Callable[[Any], Any]:
+    """SplitMix64's output function over `word`: np.uint64 for arrays and machine code, int for Python."""
+    a, b, mask = word(0xBF58476D1CE4E5B9), word(0x94D049BB133111EB), word(2**64 - 1)
+    thirty, twenty_seven, thirty_one = word(30), word(27), word(31)
+
+    def scramble(x: Any) -> Any:
+        x = ((x ^ (x >> thirty)) * a) & mask
+        x = ((x ^ (x >> twenty_seven)) * b) & mask
+        return x ^ (x >> thirty_one)
+
+    return scramble
+
+
+scramble = scrambler(np.uint64)
+
+
+def text_buffers(column: pa.Array) -> tuple[Array, Array]:
+    """The offsets and bytes of a large_string or large_binary column."""
+    _, offsets, data = column.buffers()
+    if not len(column):
+        return np.zeros(1, np.int64), np.zeros(0, np.uint8)
+    bounds = np.frombuffer(offsets, np.int64, len(column) + 1, column.offset * 8)
+    return bounds, np.frombuffer(data or b"", np.uint8)
+
+
+def hashes(ids: pa.Array) -> Array:
+    """A hash that is the same on every machine and in every release. It places ids; it never names them."""
+    if pa.types.is_integer(ids.type):
+        return np.asarray(scramble(ids.to_numpy().view(np.uint64) + np.uint64(GOLDEN)))
+    bounds, data = text_buffers(ids)
+    padded = np.concatenate([data[bounds[0] : bounds[-1]], np.zeros(8, np.uint8)])
+    word_at = np.ndarray(len(padded) - 7, "<u8", padded.data, strides=(1,))
+    lengths = np.diff(bounds)
+    words = lengths // 8 + 1
+    position = ranges(np.zeros_like(words), words) * 8
+    left = np.repeat(lengths, words) - position
+    word = word_at[np.repeat(bounds[:-1] - bounds[0], words) + position]
+    last = left < 8
+    word[last] &= (np.uint64(1) << (left[last] * 8).astype(np.uint64)) - np.uint64(1)
+    mixed = scramble(word + (left + 1).astype(np.uint64) * np.uint64(GOLDEN))
+    return np.asarray(scramble(np.add.reduceat(mixed, offsets_of(words)[:-1]) if len(ids) else mixed))
+
+
+def offsets_of(counts: Array) -> Array:
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=offsets[1:])
+    return offsets
+
+
+def ranges(starts: Array, counts: Array) -> Array:
+    """The concatenation of range(start, start + count)."""
+    offsets = offsets_of(counts)
+    return np.asarray(np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], counts))
+
+
+def stable_order(keys: Array) -> Array:
+    """argsort(kind="stable") for keys below 2**31, several times faster because NumPy vectorises sort."""
+    packed = keys.astype(np.int64)
+    packed <<= 32
+    packed |= np.arange(len(keys))
+    packed.sort()
+    packed &= 2**32 - 1
+    return packed
+
+
+def groups(keys: Array, count: int) -> list[tuple[int, Array]]:
+    """Each key below `count` that occurs, with its positions in order."""
+    if count <= 4:
+        found = [(key, np.flatnonzero(keys == key)) for key in range(count)]
+    else:
+        bounds = offsets_of(np.bincount(keys, minlength=count))
+        found = list(enumerate(np.split(stable_order(keys), bounds[1:-1])))
+    return [(key, positions) for key, positions in found if len(positions)]
+
+
+def inverse(order: Array) -> Array:
+    positions = np.empty(len(order), np.int32)
+    positions[order] = np.arange(len(order), dtype=np.int32)
+    return positions
+
+
+def concat(columns: Sequence[pa.Array]) -> pa.Array:
+    return columns[0] if len(columns) == 1 else pa.concat_arrays(columns)
+
+
+def ranked(ids: pa.Array) -> tuple[pa.Array, Array]:
+    """The distinct ids in order, and each id's position among them."""
+    if pa.types.is_integer(ids.type) and len(ids):
+        values = ids.to_numpy()
+        low, high = int(values.min()), int(values.max())
+        if high - low < 4 * len(values):  # dense enough for a table to beat hashing
+            shifted = values - low if low else values
+            present = np.zeros(high - low + 1, bool)
+            present[shifted] = True
+            ranks = np.cumsum(present, dtype=np.int32) - 1
+            return pa.array(np.flatnonzero(present) + low), ranks[shifted]
+    encoded = ids.dictionary_encode()
+    order = pc.sort_indices(encoded.dictionary).to_numpy()
+    return encoded.dictionary.take(order), inverse(order)[encoded.indices.to_numpy()]
+
+
+def locate(ids: pa.Array, wanted: pa.Array) -> Array:
+    """The position of each wanted id in the sorted `ids`, or -1."""
+    if not len(ids):
+        return np.full(len(wanted), -1)
+    if not pa.types.is_integer(ids.type):
+        return np.asarray(pc.index_in(wanted, ids).fill_null(-1).to_numpy(), np.int64)
+    have, want = ids.to_numpy(), wanted.to_numpy()
+    positions = np.minimum(np.searchsorted(have, want), len(have) - 1)
+    return np.where(have[positions] == want, positions, -1)
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Which block holds which id."""
+
+    blocks: int
+    partitioner: Callable[[Any], int] | None = None
+
+    def of(self, ids: pa.Array) -> Array:
+        if self.blocks == 1:
+            return np.zeros(len(ids), np.int32)
+        if self.partitioner is None and pa.types.is_integer(ids.type):
+            return self._hashed(ids)
+        encoded = ids.dictionary_encode()
+        place = self._hashed if self.partitioner is None else self._chosen
+        return np.asarray(place(encoded.dictionary)[encoded.indices.to_numpy()])
+
+    def _hashed(self, ids: pa.Array) -> Array:
+        half = np.uint64(32)
+        return np.asarray((hashes(ids) >> half) * np.uint64(self.blocks) >> half, np.int32)
+
+    def _chosen(self, ids: pa.Array) -> Array:
+        assert self.partitioner
+        blocks = np.empty(len(ids), np.int32)
+        for position, id in enumerate(ids.to_pylist()):
+            try:
+                blocks[position] = self.partitioner(id).__index__() % self.blocks
+            except Exception as error:
+                raise GraphError(f"the partitioner gave no int for id {id!r}: {error!r}") from error
+        return blocks

@@ -1,0 +1,180 @@
+"""Brings the tables that users pass to one shape: the id columns, then maybe `value`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import pyarrow as pa
+
+from pregel_dataflow.errors import GraphError
+from pregel_dataflow.model.inference import is_text, of_arrow, of_values
+from pregel_dataflow.model.types import ValueType
+
+ValueColumns: TypeAlias = str | Sequence[str] | None
+
+
+@dataclass(frozen=True)
+class Table:
+    """`data` is an Arrow table or a Spark DataFrame with just the columns that the graph needs."""
+
+    data: Any
+    id_types: dict[str, pa.DataType]
+    """By the user's column name."""
+    value_type: ValueType | None
+
+
+def is_spark_frame(data: Any) -> bool:
+    return any(cls.__module__.startswith("pyspark.sql.") for cls in type(data).__mro__) and hasattr(
+        data, "sparkSession"
+    )
+
+
+def is_connect_frame(data: Any) -> bool:
+    return any(cls.__module__.startswith("pyspark.sql.connect") for cls in type(data).__mro__)
+
+
+def select(data: Any, role: str, ids: dict[str, str], value: ValueColumns, default_value: str) -> Table:
+    """Take the id columns, which `ids` maps from our names to the user's, and the value's columns."""
+    pandas = sys.modules.get("pandas")
+    if isinstance(data, pa.RecordBatch):
+        data = pa.Table.from_batches([data])
+    if is_spark_frame(data):
+        names, build = list(data.columns), _from_spark
+    elif isinstance(data, pa.Table):
+        names, build = data.column_names, _from_arrow
+    elif pandas and isinstance(data, pandas.DataFrame):
+        names, build = list(data.columns), _from_pandas
+    elif isinstance(data, (str, bytes)) or not hasattr(data, "__iter__"):
+        raise GraphError(
+            f"the {role} must be a DataFrame, an Arrow table or tuples, not {type(data).__name__}. "
+            "Use read_graph for files"
+        )
+    else:
+        return _from_tuples(list(data.items() if isinstance(data, dict) else data), role, ids)
+
+    def find(wanted: str) -> str | None:
+        loose = [name for name in names if str(name).casefold() == str(wanted).casefold()]
+        matches = [name for name in names if name == wanted] or loose
+        if len(matches) > 1:
+            raise GraphError(f"the {role} have several columns named {wanted!r}")
+        return matches[0] if matches else None
+
+    def require(wanted: str) -> str:
+        if (name := find(wanted)) is None:
+            raise GraphError(f"the {role} have no column {wanted!r}; they have {', '.join(map(repr, names))}")
+        return name
+
+    ids = {ours: require(theirs) for ours, theirs in ids.items()}
+    if value is None:
+        value = find(default_value) if find(default_value) not in ids.values() else None
+    elif isinstance(value, str):
+        value = require(value)
+    else:
+        value = [require(name) for name in value] or None
+    return build(data, ids, value)
+
+
+def _from_spark(frame: Any, /, ids: dict[str, str], value: ValueColumns) -> Table:
+    from pyspark.sql import functions
+    from pyspark.sql.pandas.types import to_arrow_type
+
+    def column(name: str) -> Any:
+        return functions.col("`" + name.replace("`", "``") + "`")
+
+    columns = [column(theirs).alias(ours) for ours, theirs in ids.items()]
+    if value is not None:
+        whole = column(value) if isinstance(value, str) else functions.struct(*map(column, value))
+        columns.append(whole.alias("value"))
+    selected = frame.select(*columns)
+    try:
+        types = {field.name: to_arrow_type(field.dataType) for field in selected.schema}
+    except Exception as error:
+        raise GraphError(f"a column has a type that Arrow cannot carry; cast it first: {error}") from None
+    id_types = {theirs: types[ours] for ours, theirs in ids.items()}
+    return Table(selected, id_types, None if value is None else of_arrow(types["value"]))
+
+
+def _from_arrow(table: pa.Table, ids: dict[str, str], value: ValueColumns) -> Table:
+    columns = {ours: table[theirs] for ours, theirs in ids.items()}
+    if isinstance(value, str):
+        columns["value"] = table[value]
+    elif value is not None:
+        columns["value"] = pa.StructArray.from_arrays([table[name].combine_chunks() for name in value], value)
+    kind = None if value is None else of_arrow(columns["value"].type)
+    return Table(pa.table(columns), {theirs: table[theirs].type for theirs in ids.values()}, kind)
+
+
+def _from_pandas(frame: Any, ids: dict[str, str], value: ValueColumns) -> Table:
+    columns = {theirs: _id_column(frame[theirs], f"column {theirs!r}") for theirs in ids.values()}
+    if isinstance(value, str) and frame[value].dtype == object:
+        objects = frame[value].where(frame[value].notna(), None).tolist()
+        return _with_objects(_from_arrow(pa.table(columns), ids, None), objects)
+    for name in [value] if isinstance(value, str) else value or ():
+        try:
+            columns[name] = pa.array(frame[name])
+        except pa.ArrowException as error:
+            raise GraphError(f"column {name!r} has no single type: {error}") from None
+    return _from_arrow(pa.table(columns), ids, value)
+
+
+def _from_tuples(rows: list[Any], role: str, ids: dict[str, str]) -> Table:
+    width = len(ids)
+    rows = [row if isinstance(row, (tuple, list)) or (hasattr(row, "shape") and row.shape) else (row,) for row in rows]
+    for number, row in enumerate(rows):
+        if len(row) not in (width, width + 1):
+            shape = f"({', '.join(ids)}[, value])"
+            raise GraphError(f"each of the {role} must be {shape}, but number {number + 1} is {row!r}")
+    columns = {
+        name: _id_column([row[position] for row in rows], f"the {name} of the {role}")
+        for position, name in enumerate(ids)
+    }
+    table = _from_arrow(pa.table(columns), {name: name for name in ids}, None)
+    if all(len(row) == width for row in rows):
+        return table
+    absent = 1.0 if role == "edges" else None
+    return _with_objects(table, [row[width] if len(row) > width else absent for row in rows])
+
+
+def _with_objects(table: Table, values: list[Any]) -> Table:
+    kind = of_values(values)
+    try:
+        column = kind.to_arrow([kind.check(value) for value in values])
+    except (TypeError, OverflowError) as error:
+        raise GraphError(f"a value cannot be stored: {error}") from None
+    return Table(table.data.append_column("value", column), table.id_types, kind)
+
+
+def _id_column(values: Any, place: str) -> pa.Array:
+    try:
+        return pa.array(values)
+    except OverflowError:
+        raise GraphError(f"{place} holds an id beyond 64 bits; pass such ids as strings") from None
+    except pa.ArrowException as error:
+        raise GraphError(f"{place} mixes types of ids ({error}); make them all ints or all strings") from None
+
+
+def common_id_type(tables: Sequence[Table]) -> pa.DataType:
+    """The Arrow type in which ids come back: the columns' own, or int64 if they differ in width."""
+    found: dict[str, pa.DataType] = {}
+    for table in tables:
+        if isinstance(table.data, pa.Table) and not table.data.num_rows and table is not tables[0]:
+            continue
+        for name, arrow in table.id_types.items():
+            arrow = arrow.value_type if pa.types.is_dictionary(arrow) else arrow
+            if pa.types.is_integer(arrow) or is_text(arrow):
+                found[name] = arrow
+            elif not pa.types.is_null(arrow) and not (isinstance(table.data, pa.Table) and not len(table.data)):
+                hint = " (pandas turns ints into floats when one is null)" if pa.types.is_floating(arrow) else ""
+                raise GraphError(
+                    f"ids must be ints or strings, but column {name!r} is {arrow}{hint}. Cast it to one of them"
+                )
+    if all(map(is_text, found.values())) and found:
+        return pa.string()
+    if any(map(is_text, found.values())):
+        listing = ", ".join(f"{name!r} is {arrow}" for name, arrow in found.items())
+        raise GraphError(f"the id columns differ in type: {listing}. Cast them all to strings or all to ints")
+    widths = set(found.values())
+    return widths.pop() if len(widths) == 1 else pa.int64()

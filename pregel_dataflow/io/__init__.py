@@ -1,0 +1,1 @@
+"""Graphs from files, and results to files."""

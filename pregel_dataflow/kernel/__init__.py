@@ -1,0 +1,1 @@
+"""One superstep on one block, interpreted or compiled. Knows nothing of Spark or Beam."""

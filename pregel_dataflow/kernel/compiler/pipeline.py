@@ -1,0 +1,96 @@
+"""Numba's pipeline, adjusted for the code of users and for our own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numba.core import analysis, compiler, ir, typed_passes, untyped_passes
+from numba.core.compiler_machinery import FunctionPass, register_pass
+
+from pregel_dataflow.kernel.blame import is_users_file
+from pregel_dataflow.kernel.compiler.findings import current
+from pregel_dataflow.kernel.compiler.guards import GuardedLowering, StructLowering, place_of
+from pregel_dataflow.kernel.native.plan import Obstacle
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class SimplifyRaises(FunctionPass):
+    """The interpreter makes the real exception, so the code that builds its message need not compile."""
+
+    _name = "pregel_simplify_raises"
+
+    def __init__(self) -> None:
+        FunctionPass.__init__(self)
+
+    def run_pass(self, state: Any) -> bool:
+        if is_users_file(state.func_ir.loc.filename):
+            current.get().place = place_of(state.func_ir.loc)
+        for block in state.func_ir.blocks.values():
+            if isinstance(block.terminator, ir.Raise):
+                arguments = [x for x in block.body if isinstance(x, ir.Assign) and isinstance(x.value, ir.Arg)]
+                block.body = [*arguments, ir.StaticRaise(ArithmeticError, (), block.terminator.loc)]
+        return True
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class CheckUsersCode(FunctionPass):
+    _name = "pregel_check_users_code"
+
+    def __init__(self) -> None:
+        FunctionPass.__init__(self)
+
+    def run_pass(self, state: Any) -> bool:
+        blocks = state.func_ir.blocks
+        defined = analysis.compute_use_defs(blocks)
+        live = analysis.compute_live_map(
+            analysis.compute_cfg_from_blocks(blocks), blocks, defined.usemap, defined.defmap
+        )
+        unset = {name for name in live[min(blocks)] if name.isidentifier()}
+        for statement in (statement for block in blocks.values() for statement in block.body):
+            value: Any = getattr(statement, "value", None)
+            read = (
+                []
+                if not unset
+                else [v.name for v in statement.list_vars() if v is not getattr(statement, "target", None)]
+            )
+            if names := unset.intersection(read):  # Numba would read a zero
+                raise Obstacle(f"{place_of(statement.loc)}: {min(names)} may be read before it is set")
+            compiler_of = getattr(value.value, "_compiler", None) if isinstance(value, ir.Global) else None
+            if compiler_of and compiler_of.pipeline_class is compiler.Compiler:  # a lambda that is passed on
+                statement.value = ir.Global(value.name, guarded(value.value.py_func), value.loc)
+        return True
+
+
+def _pipeline(name: str, lowering: type, checks: bool) -> type:
+    @register_pass(mutates_CFG=True, analysis_only=False)
+    class Lowering(typed_passes.NativeLowering):
+        _name = f"pregel_{name}_lowering"
+        lowering_class = lowering
+
+    class Pipeline(compiler.CompilerBase):
+        def define_pipelines(self) -> list[Any]:
+            manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+            manager.passes = [(Lowering if p is typed_passes.NativeLowering else p, text) for p, text in manager.passes]
+            if checks:
+                manager.add_pass_after(SimplifyRaises, untyped_passes.FixupArgs)
+                manager.add_pass_after(CheckUsersCode, untyped_passes.MakeFunctionToJitFunction)
+            manager.finalize()
+            return [manager]
+
+    return Pipeline
+
+
+_COMMON = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+GUARDED = {**_COMMON, "pipeline_class": _pipeline("guarded", GuardedLowering, True), "boundscheck": True}
+TRUSTED = {**_COMMON, "pipeline_class": _pipeline("trusted", StructLowering, False), "error_model": "numpy"}
+
+
+def guarded(function: Callable[..., Any]) -> Any:
+    return numba.njit(**GUARDED)(function)
+
+
+def trusted(function: Callable[..., Any]) -> Any:
+    """For our own code, whose indices and sums are known to be in range."""
+    return numba.njit(**TRUSTED)(function)

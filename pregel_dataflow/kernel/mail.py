@@ -1,0 +1,135 @@
+"""Moves messages from a block's outbox to the vertices of other blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from pregel_dataflow.graph.ids import Array, concat, groups, locate, offsets_of, ranges, ranked, stable_order
+from pregel_dataflow.kernel.executor import Cells, Effects, Executor, Notes
+from pregel_dataflow.kernel.records import Mail, Requests
+from pregel_dataflow.kernel.resolver import admit
+from pregel_dataflow.kernel.shard import Shard
+from pregel_dataflow.model.spec import REQUESTS
+
+
+def post(shard: Shard, effects: Effects, executor: Executor, notes: Notes) -> Iterator[tuple[int, Mail]]:
+    """Address the messages to blocks. `shard` is as `compute` found it."""
+    if effects.outbox is not None:
+        yield from _post_outbox(shard, effects.outbox)
+    if (log := effects.logs.get("edge_mail")) is not None:
+        slots, starts = log.field("slot").to_numpy(), shard.structure.target_starts
+        homes = np.repeat(np.arange(shard.placement.blocks, dtype=np.int32), np.diff(starts))[slots]
+        for home, rows in groups(homes, shard.placement.blocks):
+            address = _address(shard, home, slots[rows])
+            yield (home, Mail(shard.block.index, log.field("message").take(rows), *address, *_signed(shard, log, rows)))
+    if (log := effects.logs.get("id_mail")) is not None:
+        ids, messages = log.field("id"), log.field("message")
+        if shard.spec.combines_at_sender:
+            ids, ranks = ranked(ids)
+            messages = executor.fold([(ranks, messages)], len(ids), notes).messages
+        for home, rows in groups(shard.placement.of(ids), shard.placement.blocks):
+            signed = _signed(shard, log, rows)
+            yield home, Mail(shard.block.index, messages.take(rows), None, ids.take(rows), *signed)
+
+
+def post_requests(shard: Shard, effects: Effects) -> Iterator[tuple[int, Requests]]:
+    for kind in REQUESTS:
+        if (log := effects.logs.get(kind)) is not None:
+            for home, rows in groups(shard.placement.of(log.field("id")), shard.placement.blocks):
+                part = log.take(rows)
+                yield home, Requests(kind, shard.ids.take(part.field("sender")), part)
+
+
+def _post_outbox(shard: Shard, outbox: Cells) -> Iterator[tuple[int, Mail]]:
+    starts = shard.structure.target_starts
+    cuts = np.searchsorted(outbox.positions, starts.astype(outbox.positions.dtype))
+    for home in np.flatnonzero(np.diff(cuts)).tolist():
+        low, high = cuts[home : home + 2]
+        whole_route = high - low == starts[home + 1] - starts[home] and not shard.rebuilt
+        address = (None, None) if whole_route else _address(shard, home, outbox.positions[low:high])
+        yield home, Mail(shard.block.index, outbox.messages[low:high], *address)
+
+
+def _address(shard: Shard, home: int, slots: Array) -> tuple[Array | None, pa.Array | None]:
+    """The other blocks know only the routes of the loaded topology."""
+    if shard.rebuilt:
+        return None, shard.structure.targets.take(slots)
+    return (slots - int(shard.structure.target_starts[home])).astype(np.int32, copy=False), None
+
+
+def _signed(shard: Shard, log: pa.StructArray, rows: Array) -> tuple[pa.Array | None, Array | None]:
+    if shard.spec.combines_at_sender or shard.spec.combines_at_receiver:
+        return None, None
+    senders = log.field("sender").to_numpy()[rows]
+    firsts = np.flatnonzero(np.concatenate([[True], senders[1:] != senders[:-1]]))
+    return shard.ids.take(senders[firsts]), np.diff(firsts, append=len(senders)).astype(np.int32)
+
+
+def target_ids(shard: Shard, mail: Mail) -> pa.Array:
+    return shard.block.topology.ids.take(_routed(shard, mail)) if mail.ids is None else mail.ids
+
+
+def _routed(shard: Shard, mail: Mail) -> Array:
+    route = shard.block.route_from(mail.source)
+    return route if mail.slots is None else route[mail.slots]
+
+
+def find_receivers(shard: Shard, inbox: Sequence[Mail], superstep: int) -> tuple[Shard, list[Array]]:
+    """The index of each message's vertex, which may have to be created, or -1 if the message is dropped."""
+
+    def look_up(shard: Shard) -> list[Array]:
+        return [
+            locate(shard.ids, target_ids(shard, mail)) if shard.rebuilt or mail.ids else _routed(shard, mail)
+            for mail in inbox
+        ]
+
+    receivers = look_up(shard)
+    missing = [
+        target_ids(shard, mail).filter(found < 0)
+        for mail, found in zip(inbox, receivers, strict=True)
+        if (shard.rebuilt or mail.ids) and found.min() < 0
+    ]
+    if not missing:
+        return shard, receivers
+    shard = admit(shard, concat(missing), "target", superstep)
+    return shard, look_up(shard)
+
+
+def deliver(
+    shard: Shard, inbox: Sequence[Mail], receivers: list[Array], executor: Executor, notes: Notes
+) -> tuple[Array, Array, pa.Array]:
+    """The vertices that must run, and the bounds of each one's messages in the column of all."""
+    size, spec = len(shard.ids), shard.spec
+    if not inbox:
+        vertices = np.flatnonzero(shard.state.active)
+        return vertices, np.zeros(len(vertices) + 1, np.int64), spec.message.to_arrow([])
+    if spec.combines_at_receiver:
+        parts = [
+            (found[found >= 0], mail.messages.filter(found >= 0)) if found.min() < 0 else (found, mail.messages)
+            for mail, found in zip(inbox, receivers, strict=True)
+        ]
+        cells = executor.fold(parts, size, notes)
+        messages, counts = cells.messages, np.zeros(size, bool)
+        counts[cells.positions] = True
+    else:
+        found = np.concatenate(receivers)
+        order = _sender_order(inbox)
+        order = order[found[order] >= 0] if found.min() < 0 else order
+        found = found[order]
+        messages = concat([mail.messages for mail in inbox]).take(order[stable_order(found)])
+        counts = np.bincount(found, minlength=size)
+    vertices = np.flatnonzero(np.logical_or(shard.state.active, counts))
+    return vertices, offsets_of(counts if len(vertices) == size else counts[vertices]), messages
+
+
+def _sender_order(inbox: Sequence[Mail]) -> Array:
+    """By the senders' ids, so that what a vertex sees does not depend on how the graph is split."""
+    signed = [mail.runs for mail in inbox if mail.runs is not None]
+    if len(signed) < len(inbox):
+        return np.arange(sum(len(mail.messages) for mail in inbox))
+    runs = np.concatenate(signed)
+    order = stable_order(ranked(concat([mail.senders for mail in inbox]))[1])
+    return ranges(offsets_of(runs)[order], runs[order])

@@ -1,0 +1,126 @@
+"""All rules of topology mutation."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pregel_dataflow.errors import ProgramError
+from pregel_dataflow.graph.block import EdgeList
+from pregel_dataflow.graph.ids import Array, concat, locate, offsets_of, ranked, stable_order
+from pregel_dataflow.kernel.blame import blamed
+from pregel_dataflow.kernel.columns import replace_at
+from pregel_dataflow.kernel.executor import Effects
+from pregel_dataflow.kernel.records import Requests
+from pregel_dataflow.kernel.shard import Shard
+from pregel_dataflow.model.program import overrides
+from pregel_dataflow.model.spec import POLICIES, REQUESTS, one_of
+from pregel_dataflow.model.types import nullable
+
+
+def apply_own_edits(shard: Shard, ran: Array, effects: Effects) -> Shard:
+    """Make lasting what vertices did to themselves."""
+    edits = effects.logs.get("own_edges")
+    if edits is None and effects.dead_edges is None and not effects.removed.any():
+        return shard
+    _require_out_edges_only(shard)
+    removed = np.zeros(len(shard.ids), bool)
+    removed[ran] = effects.removed
+    added = None
+    if edits is not None:
+        edits = edits.filter(edits.field("alive").to_numpy().astype(bool) & ~removed[edits.field("sender")])
+        added = EdgeList(shard.ids.take(edits.field("sender")), edits.field("target"), edits.field("value"))
+    return shard.without(removed, effects.dead_edges, added or None)
+
+
+def apply_requests(shard: Shard, requests: Sequence[Requests], superstep: int) -> Shard:
+    """Remove edges, remove vertices, add vertices, add edges."""
+    _require_out_edges_only(shard)
+    edges_out, vertices_out, vertices_in, edges_in = (_in_sender_order(requests, kind) for kind in REQUESTS)
+    removed = np.zeros(len(shard.ids), bool)
+    if vertices_out is not None:
+        found = locate(shard.ids, vertices_out.field("id"))
+        removed[found[found >= 0]] = True
+    shard = shard.without(removed, None if edges_out is None else _matching_edges(shard, edges_out))
+    if vertices_in is not None:
+        shard = _add_vertices(shard, vertices_in, superstep)
+    if edges_in is not None:
+        sources = edges_in.field("id")
+        shard = admit(shard, sources.filter(locate(shard.ids, sources) < 0), "source", superstep)
+        edges = EdgeList(sources, edges_in.field("target"), edges_in.field("value"))
+        edges = edges.take(np.flatnonzero(locate(shard.ids, sources) >= 0))
+        shard = shard.without(np.zeros(len(shard.ids), bool), None, edges or None)
+    return shard
+
+
+def admit(shard: Shard, missing: pa.Array, role: str, superstep: int) -> Shard:
+    """Follow the program's policy for the missing targets of messages, or sources of edges."""
+    missing, _ = ranked(missing)
+    program, handler = shard.spec.program, f"on_missing_{role}"
+    if not len(missing):
+        return shard
+    if overrides(program, handler):
+        policies = []
+        for id in missing.to_pylist():
+            with blamed(f"{handler} failed at vertex {id!r} before superstep {superstep}"):
+                policies.append(getattr(program, handler)(id))
+                one_of("its result", policies[-1], POLICIES)
+    else:
+        policies = [getattr(program, f"missing_{role}")] * len(missing)
+    if "raise" in policies:
+        id = missing[policies.index("raise")].as_py()
+        what = "a message was sent to" if role == "target" else "an edge was requested from"
+        raise ProgramError(f"in superstep {superstep - 1}, {what} vertex {id!r}, which does not exist")
+    return shard.with_vertices(missing.filter(np.array(policies) == "create"))
+
+
+def _require_out_edges_only(shard: Shard) -> None:
+    if shard.structure.out_degrees is not None:
+        raise ProgramError(
+            f"a program with direction {shard.spec.program.direction!r} cannot add or remove edges or "
+            "vertices, since both ends hold each edge. Use direction 'out', or an undirected graph"
+        )
+
+
+def _in_sender_order(requests: Sequence[Requests], kind: str) -> pa.StructArray | None:
+    parts = [part for part in requests if part.kind == kind]
+    if not parts:
+        return None
+    _, ranks = ranked(concat([part.senders for part in parts]))
+    return concat([part.rows for part in parts]).take(stable_order(ranks))
+
+
+def _matching_edges(shard: Shard, pairs: pa.StructArray) -> Array:
+    topology = shard.structure
+    sources = locate(topology.ids, pairs.field("id"))
+    slots = pc.index_in(pairs.field("target"), topology.targets).fill_null(-1).to_numpy()
+    wanted = (sources << 32 | slots)[(sources >= 0) & (slots >= 0)]
+    return np.isin(topology.sources().astype(np.int64) << 32 | topology.slots, wanted)
+
+
+def _add_vertices(shard: Shard, rows: pa.StructArray, superstep: int) -> Shard:
+    program, kind = shard.spec.program, nullable(shard.spec.value)
+    ids, ranks = ranked(rows.field("id"))
+    offers = rows.field("value").take(stable_order(ranks))
+    bounds = offsets_of(np.bincount(ranks))
+    values = offers.take(bounds[:-1])
+    if overrides(program, "on_competing_additions"):
+        contested, chosen = np.flatnonzero(np.diff(bounds) > 1), []
+        for at, id in zip(contested, ids.take(contested).to_pylist(), strict=True):
+            with blamed(f"on_competing_additions failed at vertex {id!r} before superstep {superstep}"):
+                rivals = kind.to_python(offers[bounds[at] : bounds[at + 1]])
+                chosen.append(kind.check(program.on_competing_additions(id, rivals)))
+        values = replace_at(values, contested, kind.to_arrow(chosen))
+    found = locate(shard.ids, ids)
+    exists = found >= 0
+    if overrides(program, "on_existing_vertex"):
+        current, merged = kind.to_python(shard.state.values.take(found[exists])), []
+        requested = kind.to_python(values.filter(exists))
+        for id, old, new in zip(ids.filter(exists).to_pylist(), current, requested, strict=True):
+            with blamed(f"on_existing_vertex failed at vertex {id!r} before superstep {superstep}"):
+                merged.append(shard.spec.value.check(program.on_existing_vertex(id, old, new)))
+        shard = shard.updated(values=replace_at(shard.state.values, found[exists], kind.to_arrow(merged)))
+    return shard.with_vertices(ids.filter(~exists), values.filter(~exists))

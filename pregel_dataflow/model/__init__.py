@@ -1,0 +1,1 @@
+"""What a program sees: Program, the vertex, reductions and value types."""

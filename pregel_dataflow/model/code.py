@@ -1,0 +1,133 @@
+"""Walks the Python code that a program's vertices can reach."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import inspect
+import sysconfig
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+PACKAGE_ROOT = Path(__file__).parents[1]
+
+
+def code_objects(code: CodeType) -> Iterator[CodeType]:
+    """A function's code, and that of the lambdas, comprehensions and functions inside it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from code_objects(constant)
+
+
+def names_in(function: FunctionType) -> list[str]:
+    """All global and attribute names that a function mentions."""
+    return sorted({name for code in code_objects(function.__code__) for name in code.co_names})
+
+
+def is_library(module_name: str | None, file: str | None) -> bool:
+    """Whether code belongs to Python, NumPy or Numba, which the compiler knows without reading it."""
+    if (module_name or "").partition(".")[0] in ("numpy", "numba") or file is None:
+        return True
+    return file.startswith(("<frozen", _STANDARD_LIBRARY)) and "-packages" not in file
+
+
+def as_function(value: Any) -> FunctionType | None:
+    """The user's function in a value, from under staticmethod, property, functools.cache or numba.njit."""
+    if isinstance(value, (staticmethod, classmethod)):
+        value = value.__func__
+    elif isinstance(value, property):
+        value = value.fget
+    elif isinstance(value, functools.cached_property):
+        value = value.func
+    elif isinstance(value, functools._lru_cache_wrapper):
+        value = value.__wrapped__
+    elif type(value).__name__ == "CPUDispatcher":
+        value = value.py_func
+    if isinstance(value, FunctionType) and not is_library(value.__module__, value.__code__.co_filename):
+        return value
+    return None
+
+
+def is_users_module(value: Any) -> bool:
+    return isinstance(value, ModuleType) and not is_library(value.__name__, vars(value).get("__file__"))
+
+
+def globals_read(function: FunctionType) -> dict[str, Any]:
+    names = {
+        instruction.argval
+        for code in code_objects(function.__code__)
+        for instruction in dis.get_instructions(code)
+        if instruction.opname == "LOAD_GLOBAL"
+    }
+    return {name: function.__globals__[name] for name in sorted(names) if name in function.__globals__}
+
+
+def closure_of(function: FunctionType) -> dict[str, Any]:
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    return {name: cell.cell_contents for name, cell in cells}
+
+
+def module_members(module: ModuleType, names: Iterable[str]) -> dict[str, Any]:
+    return {name: vars(module)[name] for name in names if name in vars(module)}
+
+
+def attributes_read(owner: object, names: Iterable[str]) -> dict[str, Any]:
+    """The attributes of `owner` with these names, unevaluated."""
+    missing = object()
+    found = {name: inspect.getattr_static(owner, name, missing) for name in sorted(names)}
+    # A dataclass with slots keeps its fields behind descriptors.
+    return {
+        name: getattr(owner, name) if inspect.ismemberdescriptor(value) else value
+        for name, value in found.items()
+        if value is not missing and not name.startswith("__")
+    }
+
+
+def reachable(owner: object, roots: Iterable[Any]) -> list[FunctionType]:
+    """The functions in `roots`, and all the functions and methods of `owner` that they may call."""
+    found: dict[Any, None] = {}
+
+    def visit(value: Any, names: list[str], modules: tuple[ModuleType, ...] = ()) -> None:
+        if is_users_module(value) and value not in modules:
+            for member in module_members(value, names).values():
+                visit(member, names, (*modules, value))
+        elif (function := as_function(value)) and function not in found:
+            found[function] = None
+            names = names_in(function)
+            for read in (globals_read(function), closure_of(function), attributes_read(owner, names)):
+                for member in read.values():
+                    visit(member, names)
+
+    for root in roots:
+        visit(root, [])
+    return list(found)
+
+
+def literal_first_arguments(function: FunctionType, methods: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    """The text and place of each call like `x.method("text", ...)`."""
+    for code in code_objects(function.__code__):
+        steps = list(dis.get_instructions(code))
+        for method, argument, following in zip(steps, steps[1:], steps[2:], strict=False):
+            is_call = method.opname in ("LOAD_METHOD", "LOAD_ATTR") and method.argval in methods
+            if not is_call or argument.opname != "LOAD_CONST" or not isinstance(argument.argval, str):
+                continue
+            # The text may only begin the argument, as in "a" + b. A comma or the call's end follows a whole one.
+            later = steps[steps.index(following) :]
+            if not any(_may_extend_text(step) for step in _until_call(later)):
+                line = argument.positions.lineno if argument.positions else code.co_firstlineno
+                yield argument.argval, f"{code.co_filename}, line {line}"
+
+
+def _until_call(steps: list[dis.Instruction]) -> Iterator[dis.Instruction]:
+    for step in steps:
+        if step.opname == "POP_TOP" or step.opname.startswith(("STORE_", "RETURN_")):
+            return
+        yield step
+
+
+def _may_extend_text(step: dis.Instruction) -> bool:
+    return step.opname == "BUILD_STRING" or step.argrepr in ("+", "%") or step.argval in ("format", "join")

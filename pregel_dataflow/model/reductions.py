@@ -1,0 +1,133 @@
+"""Reductions, which serve both as combiners and as aggregators."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pregel_dataflow.errors import ProgramError
+from pregel_dataflow.model.types import (
+    BOOL,
+    DECIMAL,
+    DURATION,
+    FLOAT,
+    INT,
+    INT_MAX,
+    INT_MIN,
+    OBJECT,
+    Record,
+    ValueType,
+    VectorOf,
+    required,
+)
+
+Combine = Callable[[Any, Any], Any]
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """A commutative, associative function of two values.
+
+    `identity` is what an aggregator reads when nothing was aggregated. A combiner needs none.
+    """
+
+    combine: Combine
+    identity: Any = None
+
+    def combine_for(self, kind: ValueType) -> Combine:
+        """A plain function, so that the interpreter and the compiler run the same code."""
+        return self.combine
+
+    def identity_for(self, kind: ValueType) -> Any:
+        return self.identity
+
+
+@dataclass(frozen=True)
+class Aggregator:
+    """Reduces one value per call of `vertex.aggregate`. A sticky one does so over all supersteps."""
+
+    reduction: Reduction | Combine
+    type: Any = float
+    sticky: bool = False
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BuiltIn(Reduction):
+    """Works element by element on vectors. On tuples it goes field by field, unless it orders them."""
+
+    name: str = ""
+    identities: tuple[tuple[ValueType, Any], ...] = ()
+    on_vectors: Combine | None = None
+    orders: bool = False
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> str:
+        return self.name
+
+    def combine_for(self, kind: ValueType) -> Combine:
+        kind = required(kind)
+        if isinstance(kind, VectorOf) and self.on_vectors:
+            return self.on_vectors
+        if self.orders or kind == OBJECT or kind in dict(self.identities):
+            return self.combine
+        if isinstance(kind, Record) and issubclass(kind.python, tuple):
+            return _field_by_field([self.combine_for(field) for field in kind.fields])
+        raise ProgramError(f"{self.name} cannot reduce {kind}; write a pregel.Reduction for it")
+
+    def identity_for(self, kind: ValueType) -> Any:
+        if isinstance(kind, VectorOf) and kind.size:
+            return np.full(kind.size, self.identity_for(kind.item))
+        if isinstance(kind, Record):
+            parts = tuple(self.identity_for(field) for field in kind.fields)
+            return None if any(part is None for part in parts) else parts
+        return dict(self.identities).get(kind)
+
+
+def _field_by_field(combines: list[Combine]) -> Combine:
+    first = combines[0]
+    if len(combines) == 1:
+        return lambda a, b: (first(a[0], b[0]),)
+    rest = _field_by_field(combines[1:])
+    return lambda a, b: (first(a[0], b[0]),) + rest(a[1:], b[1:])  # noqa: RUF005 - Numba cannot unpack here
+
+
+def _add(a: Any, b: Any) -> Any:
+    return a + b
+
+
+# `b != b` lets a NaN win from either side, which keeps these commutative.
+def _smaller(a: Any, b: Any) -> Any:
+    return b if b < a or b != b else a
+
+
+def _larger(a: Any, b: Any) -> Any:
+    return b if b > a or b != b else a
+
+
+def _smaller_elements(a: Any, b: Any) -> Any:
+    return np.minimum(a, b)
+
+
+def _larger_elements(a: Any, b: Any) -> Any:
+    return np.maximum(a, b)
+
+
+def _both(a: Any, b: Any) -> Any:
+    return a and b
+
+
+def _either(a: Any, b: Any) -> Any:
+    return a or b
+
+
+Sum = BuiltIn(_add, None, "Sum", ((INT, 0), (FLOAT, 0.0), (DECIMAL, 0), (DURATION, None)), _add)
+Min = BuiltIn(_smaller, None, "Min", ((INT, INT_MAX), (FLOAT, math.inf)), _smaller_elements, orders=True)
+Max = BuiltIn(_larger, None, "Max", ((INT, INT_MIN), (FLOAT, -math.inf)), _larger_elements, orders=True)
+And = BuiltIn(_both, None, "And", ((BOOL, True),))
+Or = BuiltIn(_either, None, "Or", ((BOOL, False),))

@@ -1,0 +1,231 @@
+"""A program bound to the types of a graph, and checked."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import inspect
+import typing
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from types import FunctionType
+from typing import Any, TypeVar
+
+import cloudpickle
+
+from pregel_dataflow.errors import ProgramError
+from pregel_dataflow.model import code
+from pregel_dataflow.model.inference import Annotations
+from pregel_dataflow.model.program import Program, overrides
+from pregel_dataflow.model.reductions import Aggregator, Combine, Reduction
+from pregel_dataflow.model.types import INT, Record, Scalar, ValueType, nullable, required
+
+POLICIES = ("create", "drop", "raise")
+COMBINE_AT = ("both", "sender", "receiver", "off")
+REQUESTS = ("remove_edge", "remove_vertex", "add_vertex", "add_edge")
+"""In the order in which they apply."""
+
+
+@dataclass(frozen=True)
+class GraphTypes:
+    id: Scalar
+    edge: ValueType
+    vertex: ValueType | None
+
+
+@dataclass(frozen=True)
+class AggregatorSpec:
+    kind: ValueType
+    combine: Combine
+    identity: Any
+    sticky: bool
+
+    @property
+    def read_kind(self) -> ValueType:
+        """The type that readers see: None stands in for a missing identity."""
+        return nullable(self.kind) if self.identity is None else self.kind
+
+
+@dataclass(frozen=True)
+class Spec:
+    program: Program[Any, Any]
+    graph: GraphTypes
+    value: ValueType
+    message: ValueType
+    edge: ValueType
+    row: ValueType
+    aggregators: Mapping[str, AggregatorSpec]
+    combiner: Reduction | None
+    combine_at: str
+
+    @property
+    def id(self) -> Scalar:
+        return self.graph.id
+
+    @property
+    def input(self) -> ValueType:
+        """The type of `vertex.value` within `initial_value`."""
+        return nullable(self.graph.vertex or self.value)
+
+    @property
+    def combines_at_sender(self) -> bool:
+        return self.combiner is not None and self.combine_at in ("both", "sender")
+
+    @property
+    def combines_at_receiver(self) -> bool:
+        return self.combiner is not None and self.combine_at in ("both", "receiver")
+
+    @cached_property
+    def combine(self) -> Combine | None:
+        return self.combiner.combine_for(self.message) if self.combiner else None
+
+    @cached_property
+    def logs(self) -> dict[str, Record]:
+        """The row type of each list of effects that `compute` can add to. `sender` is a vertex's index."""
+        columns: dict[str, dict[str, ValueType]] = {
+            "edge_mail": {"slot": INT, "message": self.message},
+            "id_mail": {"id": self.id, "message": self.message},
+            "own_edges": {"target": self.id, "value": self.edge, "alive": INT},
+            "emitted": {"row": self.row},
+            "remove_edge": {"id": self.id, "target": self.id},
+            "remove_vertex": {"id": self.id},
+            "add_vertex": {"id": self.id, "value": nullable(self.value)},
+            "add_edge": {"id": self.id, "target": self.id, "value": self.edge},
+        }
+        return {name: Record(("sender", *row), (INT, *row.values()), tuple) for name, row in columns.items()}
+
+    def functions(self) -> list[FunctionType]:
+        """All of the user's code that runs at vertices."""
+        cls = type(self.program)
+        combines = [getattr(self.combine, "__func__", self.combine)]
+        combines += [aggregator.combine for aggregator in self.aggregators.values()]
+        initial = [cls.initial_value] if overrides(self.program, "initial_value") else []
+        return code.reachable(self.program, [cls.compute, *initial, *combines])
+
+    def aggregator(self, name: str) -> AggregatorSpec:
+        if name not in self.aggregators:
+            declared = ", ".join(map(repr, self.aggregators)) or "none"
+            raise ProgramError(f"unknown aggregator {name!r}; the program declares {declared}")
+        return self.aggregators[name]
+
+
+def bind(program: Program[Any, Any], graph: GraphTypes, combine_at: str = "both") -> Spec:
+    """Resolve a program's types, and refuse what is wrong with it before any work starts."""
+    _check_shape(program)
+    one_of("combine_at", combine_at, COMBINE_AT)
+    annotations = Annotations(graph.id, graph.vertex and required(graph.vertex))
+    value, message = map(annotations.read, _declared_types(type(program)))
+    _check_parameters(program, annotations)
+    program = copy.deepcopy(program)  # as on a cluster, vertices do not see what the master changes in it
+    spec = Spec(
+        program,
+        graph,
+        value,
+        message,
+        edge=graph.edge if program.edge_type is None else annotations.read(program.edge_type),
+        row=annotations.read(program.row_type),
+        aggregators={
+            name: _bind_aggregator(name, aggregator, annotations) for name, aggregator in program.aggregators.items()
+        },
+        combiner=None if program.combiner is None else _as_reduction(_combiner_of(program), "combiner"),
+        combine_at=combine_at,
+    )
+    for function in spec.functions():
+        for name, place in code.literal_first_arguments(function, ("aggregate", "aggregated")):
+            try:
+                spec.aggregator(name)
+            except ProgramError as error:
+                raise ProgramError(f"{place}: {error}") from None
+    return spec
+
+
+def one_of(name: str, value: Any, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise ProgramError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def parameters_of(program: Program[Any, Any]) -> dict[str, Any]:
+    fields: Any = dataclasses.fields(program) if dataclasses.is_dataclass(program) else []
+    return {field.name: getattr(program, field.name) for field in fields} | vars(program)
+
+
+def parameter_annotations(cls: type) -> dict[str, Any]:
+    try:
+        return typing.get_type_hints(cls, localns={"Aggregator": Aggregator}, include_extras=True)
+    except NameError:
+        return {}  # a name local to some function: the parameters' values still tell their types
+
+
+def _check_shape(program: Any) -> None:
+    if isinstance(program, type):
+        raise ProgramError(f"pass an instance of the program, as in {program.__name__}(), not the class")
+    if not isinstance(program, Program):
+        raise ProgramError(f"a program must be a pregel.Program, not {type(program).__name__}")
+    if not overrides(program, "compute"):
+        raise ProgramError(f"{type(program).__name__} has no compute(self, vertex, messages)")
+    one_of("direction", program.direction, ("out", "in", "both"))
+    one_of("missing_source", program.missing_source, POLICIES)
+    one_of("missing_target", program.missing_target, POLICIES)
+
+
+def _declared_types(cls: type) -> tuple[Any, ...]:
+    """The V and M of a program class, through any generic classes between it and Program."""
+    for base in vars(cls).get("__orig_bases__", cls.__bases__):
+        origin, args = typing.get_origin(base) or base, typing.get_args(base)
+        if origin is Program:
+            return args or (object, object)
+        if isinstance(origin, type) and issubclass(origin, Program):
+            given = dict(zip(getattr(origin, "__parameters__", ()), args, strict=False))
+            return tuple(_substitute(declared, given) for declared in _declared_types(origin))
+    raise AssertionError(f"{cls} is no Program")
+
+
+def _substitute(annotation: Any, given: dict[Any, Any]) -> Any:
+    if isinstance(annotation, TypeVar):
+        return given.get(annotation, annotation)
+    variables = () if isinstance(annotation, type) else getattr(annotation, "__parameters__", ())
+    return annotation[tuple(given.get(v, v) for v in variables)] if variables else annotation
+
+
+def _combiner_of(program: Program[Any, Any]) -> Any:
+    """`combiner = some_function` makes a method of a function that takes no self."""
+    function = getattr(program.combiner, "__func__", None)
+    return function if function and len(inspect.signature(function).parameters) == 2 else program.combiner
+
+
+def _as_reduction(value: Any, role: str) -> Reduction:
+    if isinstance(value, Reduction):
+        return value
+    if not callable(value):
+        raise ProgramError(f"the {role} must be a reduction such as pregel.Sum, not {value!r}")
+    return Reduction(value)
+
+
+def _bind_aggregator(name: str, aggregator: Any, annotations: Annotations) -> AggregatorSpec:
+    if not isinstance(aggregator, Aggregator):
+        raise ProgramError(f"aggregator {name!r} must be like pregel.Aggregator(pregel.Sum, int)")
+    reduction = _as_reduction(aggregator.reduction, f"reduction of aggregator {name!r}")
+    kind = annotations.read(aggregator.type)
+    identity = reduction.identity_for(kind)
+    try:
+        identity = None if identity is None else kind.check(identity)
+    except TypeError as error:
+        raise ProgramError(f"the identity of aggregator {name!r}: {error}") from None
+    return AggregatorSpec(kind, reduction.combine_for(kind), identity, aggregator.sticky)
+
+
+def _check_parameters(program: Program[Any, Any], annotations: Annotations) -> None:
+    hints = parameter_annotations(type(program))
+    for name, value in parameters_of(program).items():
+        place = f"field {name!r} of {type(program).__name__}"
+        try:
+            cloudpickle.dumps(value)
+        except Exception as error:
+            raise ProgramError(f"{place} cannot be pickled, so it cannot reach the workers: {error}") from None
+        kind = annotations.read(hints[name]) if "VertexId" in str(hints.get(name)) else None
+        if kind is not None and value is not None:
+            try:
+                kind.check(value)
+            except (TypeError, OverflowError) as error:
+                raise ProgramError(f"{place} does not match the graph's ids: {error}") from None
