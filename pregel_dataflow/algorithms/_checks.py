@@ -1,0 +1,90 @@
+"""Refuses options and input for which an algorithm has no answer."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import pregel_dataflow as pregel
+
+BAD_EDGE = pregel.Aggregator(pregel.Min, tuple[pregel.VertexId, pregel.VertexId, str], sticky=True)
+"""For a program's aggregator "bad_edge": the ends of the first edge with a bad weight, and what is wrong."""
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise pregel.PregelError(f"{name} must be a whole number of at least {least}, not {value!r}")
+
+
+def check_number(name: str, value: Any, most: float = math.inf) -> None:
+    if not isinstance(value, Real) or not 0 <= float(value) <= most:
+        bounds = "of at least 0" if most == math.inf else f"from 0 to {most}"
+        raise pregel.PregelError(f"{name} must be a number {bounds}, not {value!r}")
+
+
+def weights_are_good(vertex: pregel.Vertex[Any, Any], negative_allowed: bool) -> bool:
+    """Reports the first bad one to the aggregator "bad_edge"."""
+    for edge in vertex.edges:
+        if edge.value is None:
+            fault = "a null weight"
+        elif not math.isfinite(edge.value):
+            fault = "a weight that is not a finite number"
+        elif edge.value < 0 and not negative_allowed:
+            fault = "a negative weight"
+        else:
+            continue
+        if edge.incoming:
+            vertex.aggregate("bad_edge", (edge.target, vertex.id, fault))
+        else:
+            vertex.aggregate("bad_edge", (vertex.id, edge.target, fault))
+        return False
+    return True
+
+
+def refuse_bad_edge(result: pregel.Result, if_negative: str = "") -> None:
+    if bad_edge := result.aggregated.get("bad_edge"):
+        src, dst, fault = bad_edge
+        reason = if_negative if "negative" in fault else ""
+        raise pregel.GraphError(f"the edge from {src!r} to {dst!r} has {fault}{reason}")
+
+
+def as_ids(name: str, given: Any, graph: pregel.Graph) -> frozenset[pregel.VertexId]:
+    """One id or several, as a set."""
+    ids = list(given) if isinstance(given, Iterable) and not isinstance(given, (str, bytes)) else [given]
+    if not ids:
+        raise pregel.PregelError(f"{name} must name at least one vertex")
+    for id in ids:
+        if not isinstance(id, str if graph.id_type is str else Integral):
+            kind = graph.id_type.__name__
+            raise pregel.GraphError(f"{name} names {id!r}, which is not a vertex: the graph's ids are of type {kind}")
+    return frozenset(map(graph.id_type, ids))
+
+
+@dataclass(frozen=True)
+class RollCall(pregel.Program[bool, bool]):
+    ids: frozenset[pregel.VertexId]
+    row_type = pregel.VertexId
+
+    def initial_value(self, vertex: pregel.Vertex[Any, bool]) -> bool:
+        return vertex.id in self.ids
+
+    def compute(self, vertex: pregel.Vertex[bool, bool], messages: Collection[bool]) -> None:
+        if vertex.value:
+            vertex.emit(vertex.id)
+        vertex.vote_to_halt()
+
+
+def refuse_unknown(
+    name: str, ids: Collection[Any], result: pregel.Result, graph: pregel.Graph, run_options: Mapping[str, Any]
+) -> None:
+    """The program has counted the ids that exist in its aggregator "found". Only a shortfall costs a run."""
+    found = result.aggregated["found"]
+    if found == len(ids) or (result.stats.graph.vertices and not result.supersteps):
+        return
+    unknown = set(ids)
+    if found:
+        where = {key: run_options[key] for key in ("runner", "compile", "pipeline_options") if key in run_options}
+        unknown -= set(pregel.run(RollCall(frozenset(ids)), graph, **where).emitted.to_list())
+    others = f"; nor are {len(unknown) - 1:,} more" if len(unknown) > 1 else ""
+    raise pregel.GraphError(f"{name} names {min(unknown)!r}, which is not a vertex of the graph{others}")
