@@ -1,0 +1,146 @@
+"""Keeps a graph in files, and runs each stage as a pipeline from one set of files to the next."""
+
+from __future__ import annotations
+
+import dataclasses
+import tempfile
+import time
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions, StandardOptions
+
+from pregel_dataflow.backends.beam import rows, storage
+from pregel_dataflow.backends.beam.pipeline import Mapped, Reduced, Shipped, Source, run_stage
+from pregel_dataflow.backends.contract import Costs
+from pregel_dataflow.backends.local import LocalGraph, LocalOutcome
+from pregel_dataflow.errors import PregelError
+from pregel_dataflow.graph.block import Block
+from pregel_dataflow.graph.build import only
+from pregel_dataflow.graph.graph import Graph
+from pregel_dataflow.graph.ids import Placement
+from pregel_dataflow.kernel.output import Final
+from pregel_dataflow.kernel.records import Report, Stage
+from pregel_dataflow.kernel.superstep import Job
+
+# Beam's own default, DirectRunner, first tries to download a binary.
+IN_PROCESS_RUNNER = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
+
+
+class BeamGraph:
+    """The driver checks and indexes the input, as the local runner does, and then writes one row for each vertex."""
+
+    def __init__(self, graph: Graph, pipeline_options: Sequence[str]) -> None:
+        self._options, root = _parse(pipeline_options)
+        self._local = LocalGraph(graph)
+        self.placement, self.facts = self._local.placement, self._local.facts
+        self._folder = storage.new_path(root) if root else tempfile.mkdtemp(prefix="pregel-")
+        self._delete = weakref.finalize(self, storage.delete, self._folder)
+        self._sources: dict[str, Source] = {}
+        self._source("out")
+
+    def start(self, job: Job, direction: str) -> BeamExecution:
+        job = dataclasses.replace(job, placement=Placement(1))
+        self._local.start(job, direction)  # builds the view in which vertices hold these edges
+        return BeamExecution(job, self._source(direction), self._options, storage.new_path(self._folder))
+
+    def close(self) -> None:
+        self._local.close()
+        self._delete()
+
+    def _source(self, direction: str) -> Source:
+        if direction not in self._sources:
+            loaded = (row for block in self._local._views[direction] for row in rows.loaded_rows(block))
+            parts = list(storage.write_parts(self._folder, loaded))
+            self._sources[direction] = Source(parts, started=False, mirrored=direction != "out")
+        return self._sources[direction]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Snapshot:
+    """What a stage left. `folder` is None for the graph as loaded, which other runs share."""
+
+    source: Source
+    folder: str | None
+    emitted: tuple[pa.Array, ...] = ()
+
+
+class BeamExecution:
+    def __init__(self, job: Job, source: Source, options: Any, folder: str) -> None:
+        self.costs = Costs()
+        self._job, self._shipped, self._options, self._folder = job, Shipped(job), options, folder
+        self._held = self._next = _Snapshot(source, None)
+        self._finals: list[tuple[Block, Final]] = []
+
+    def run(self, stage: Stage) -> list[Report]:
+        if stage.phase == "finish":
+            return self._read_result(stage)
+        if self._next is not self._held:
+            self._discard(self._next)
+        source, folder, began_at = self._held.source, storage.new_path(self._folder), time.time()
+        receipts = run_stage(self._options, self._shipped, stage, source, folder)
+        mapped = sorted(only(Mapped, receipts), key=lambda receipt: receipt.report.block)
+        reduced = only(Reduced, receipts)
+        self._next = _Snapshot(
+            Source(sorted(receipt.part for receipt in reduced), started=True, mirrored=source.mirrored),
+            folder,
+            self._held.emitted + tuple(column for receipt in mapped for column in receipt.emitted),
+        )
+        self.costs.launch_seconds += max(min(receipt.began_at for receipt in mapped) - began_at, 0)
+        self.costs.bytes_read += sum(part.size for part in source.parts)
+        self.costs.bytes_written += sum(receipt.part.size for receipt in reduced)
+        self.costs.bytes_shuffled += sum(receipt.bytes_shuffled for receipt in reduced)
+        # Beam combines across map tasks too, so only the reducers know how many messages travelled.
+        mailed = sum(receipt.messages_shuffled for receipt in reduced)
+        return [dataclasses.replace(each.report, mailed=0 if each.report.block else mailed) for each in mapped]
+
+    def commit(self) -> None:
+        if self._next is not self._held:
+            self._discard(self._held)
+        self._held = self._next
+
+    def outcome(self) -> LocalOutcome:
+        (block, final), *others = self._finals
+        state = dataclasses.replace(final.state, emitted=self._held.emitted)
+        return LocalOutcome([(block, dataclasses.replace(final, state=state)), *others])
+
+    def close(self) -> None:
+        storage.delete(self._folder)
+
+    def _read_result(self, stage: Stage) -> list[Report]:
+        """Nothing is left to shuffle, so this takes no pipeline."""
+        source = self._held.source
+        outputs = [source.run(self._job, stage, task) for task in source.tasks]
+        self._finals = [(block, final) for block, records in outputs for final in only(Final, records)]
+        return [report for _, records in outputs for report in only(Report, records)]
+
+    def _discard(self, snapshot: _Snapshot) -> None:
+        if snapshot.folder:
+            storage.delete(snapshot.folder)
+
+
+def _parse(flags: Sequence[str]) -> tuple[Any, str | None]:
+    """Beam's options, and where the user wants files kept."""
+    if isinstance(flags, str):
+        raise PregelError(f"pipeline_options must be a list of flags, as in {flags.split()!r}, not one string")
+    try:
+        options = PipelineOptions(list(flags))
+        standard, root = options.view_as(StandardOptions), options.view_as(GoogleCloudOptions).temp_location
+    except SystemExit:
+        raise PregelError(f"Beam cannot read the pipeline options {list(flags)}") from None
+    standard.runner = standard.runner or IN_PROCESS_RUNNER
+    if not root and not standard.runner.endswith("FnApiRunner"):
+        raise PregelError(
+            f"{standard.runner} needs --temp_location among the pipeline options: a folder that this process "
+            "and all workers can reach, where the graph is kept between supersteps"
+        )
+    if root:
+        try:
+            FileSystems.set_options(options)
+            FileSystems.get_filesystem(root)
+        except ValueError as error:
+            raise PregelError(f"Beam cannot reach --temp_location {root}: {error}") from None
+    return options, root

@@ -1,0 +1,197 @@
+"""One stage as one MapReduce job.
+
+Map: read a file of vertices with their mail, run the kernel on it, and emit vertices, messages and requests by id.
+Shuffle and reduce: gather all that has one id, combining messages on the way.
+Write: the gathered rows, which the next stage reads.
+"""
+
+from __future__ import annotations
+
+import functools
+import pickle
+import time
+import uuid
+import weakref
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import apache_beam as beam
+import cloudpickle
+import pyarrow as pa
+
+from pregel_dataflow.backends.beam import rows, storage
+from pregel_dataflow.backends.beam.storage import Part
+from pregel_dataflow.graph.block import Block
+from pregel_dataflow.graph.build import only
+from pregel_dataflow.kernel.records import Report, Stage, State
+from pregel_dataflow.kernel.superstep import Job
+
+_CODER = beam.coders.FastPrimitivesCoder()
+_UNFOLDED_MESSAGES = 32
+"""How many messages to one vertex may pile up before they are combined."""
+
+
+class Shipped:
+    """A job on its way to the workers.
+
+    A worker in the driver's own process gets the original: unpickling a class where it was defined would
+    rebind its methods to stale copies of the user's globals.
+    """
+
+    _originals: weakref.WeakValueDictionary[str, Job] = weakref.WeakValueDictionary()
+
+    def __init__(self, job: Job) -> None:
+        self._key, self._pickled = uuid.uuid4().hex, cloudpickle.dumps(job)
+        self._originals[self._key] = job
+
+    def open(self) -> Job:
+        job: Job = self._originals.get(self._key) or pickle.loads(self._pickled)
+        return job
+
+
+@dataclass(frozen=True)
+class Source:
+    """The graph and its state, as stored."""
+
+    parts: list[Part]
+    started: bool
+    mirrored: bool
+
+    @property
+    def tasks(self) -> range:
+        """A graph without vertices still has a block that reports."""
+        return range(len(self.parts) or 1)
+
+    def run(self, job: Job, stage: Stage, task: int) -> tuple[Block, list[Any]]:
+        stored = storage.read(self.parts[task].path) if self.parts else []
+        block, records = rows.to_block(job.spec, stored, task, self.started, self.mirrored)
+        return block, [record for _, record in job.run(stage, block, records)]
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """The receipt of a map task."""
+
+    report: Report
+    emitted: list[pa.Array]
+    began_at: float
+
+
+@dataclass(frozen=True)
+class Reduced:
+    """The receipt for one file, with what crossed the shuffle to make it."""
+
+    part: Part
+    bytes_shuffled: int
+    messages_shuffled: int
+
+
+def run_stage(options: Any, job: Shipped, stage: Stage, source: Source, folder: str) -> list[Mapped | Reduced]:
+    """The receipts come back through a shuffle of their own, so a task that was retried counts once."""
+    receipts, size = storage.new_path(folder), storage.CELLS_PER_FILE
+    pipeline = beam.Pipeline(options=options)
+    tasks = pipeline | "Tasks" >> beam.Create([(task, None) for task in source.tasks], reshuffle=False)
+    if len(source.tasks) > 1:
+        tasks |= "Spread" >> beam.GroupByKey()  # unlike Reshuffle, in the same order every time
+    mapped = tasks | "Map" >> beam.ParDo(_Map(job, stage, source)).with_outputs("receipts", main="rows")
+    reduced = (
+        mapped.rows
+        | "Reduce" >> beam.CombinePerKey(_Gather(job))
+        | "Batch" >> beam.BatchElements(size, size, element_size_fn=_weight, record_metrics=False)
+        | "Write" >> beam.Map(_write, folder)
+    )
+    _ = (
+        (mapped.receipts, reduced)
+        | "Receipts" >> beam.Flatten()
+        | "Collect" >> beam.GroupByKey()
+        | "Commit" >> beam.Map(_commit, receipts)
+    )
+    pipeline.run().wait_until_finish()
+    return list(storage.read(receipts))
+
+
+class _Map(beam.DoFn):  # type: ignore[misc]
+    def __init__(self, job: Shipped, stage: Stage, source: Source) -> None:
+        self._shipped, self._stage, self._source = job, stage, source
+
+    def setup(self) -> None:
+        self._job = self._shipped.open()
+
+    def process(self, task):  # type: ignore[no-untyped-def]  # Beam would choose its coders by the annotations
+        began_at = time.time()
+        block, records = self._source.run(self._job, self._stage, task[0])
+        yield from rows.to_rows(self._job.spec, block, records)
+        emitted = [column for state in only(State, records) for column in state.emitted]
+        yield beam.pvalue.TaggedOutput("receipts", (0, Mapped(only(Report, records)[0], emitted, began_at)))
+
+
+class _Gather(beam.CombineFn):  # type: ignore[misc]
+    """Merges the entries of one id. Beam runs `add_input` and `compact` before the shuffle, and the rest after it.
+
+    Merging adds a fourth element to an entry: how many entries, bytes and messages arrived to make it.
+    """
+
+    def __init__(self, job: Shipped) -> None:
+        self._shipped = job
+
+    def setup(self) -> None:
+        self._spec = self._shipped.open().spec
+        self._at_sender, self._at_receiver = self._spec.combines_at_sender, self._spec.combines_at_receiver
+
+    def create_accumulator(self) -> Any:
+        return None, [], []
+
+    def add_input(self, gathered: Any, entry: Any) -> Any:
+        vertex, messages, requests = gathered[:3]
+        messages += entry[1]
+        requests += entry[2]
+        if self._at_sender and len(messages) > _UNFOLDED_MESSAGES:
+            messages = self._folded(messages)
+        return vertex or entry[0], messages, requests, *gathered[3:]
+
+    def compact(self, gathered: Any) -> Any:
+        return (gathered[0], self._folded(gathered[1]), *gathered[2:]) if self._at_sender else gathered
+
+    def merge_accumulators(self, arrivals: Iterable[Any]) -> Any:
+        vertex, messages, requests = self.create_accumulator()
+        entries = size = mailed = 0
+        for arrival in arrivals:
+            tally = arrival[3] if len(arrival) > 3 else (1, _CODER.estimate_size(arrival), len(arrival[1]))
+            entries, size, mailed = entries + tally[0], size + tally[1], mailed + tally[2]
+            vertex = vertex or arrival[0]
+            messages += arrival[1]
+            requests += arrival[2]
+        return vertex, messages, requests, (entries, size, mailed)
+
+    def extract_output(self, gathered: Any) -> Any:
+        vertex, messages, requests, tally = gathered if len(gathered) > 3 else self.merge_accumulators([gathered])
+        return (vertex, self._folded(messages) if self._at_receiver else messages, requests), tally
+
+    def _folded(self, cells: list[Any]) -> list[Any]:
+        kind, combine = self._spec.message, self._spec.combine
+        if len(cells) < 2 or combine is None:
+            return cells
+        # A combiner that raises here raises again when the kernel delivers these messages, and is blamed there.
+        with suppress(Exception):
+            direct = kind.plain and not kind.mutable
+            messages = cells if direct else kind.to_python(pa.array(cells, kind.stored))
+            total = functools.reduce(lambda a, b: kind.check(combine(a, b)), messages)
+            return [total] if direct else list(kind.to_arrow([total]).to_pylist())
+        return cells
+
+
+def _weight(gathered: Any) -> int:
+    id, (entry, _) = gathered
+    return rows.weight((id, entry))
+
+
+def _write(batch: Any, folder: str) -> Any:
+    size = sum(entries * _CODER.estimate_size(id) + size for id, (_, (entries, size, _)) in batch)
+    mailed = sum(mailed for _, (_, (_, _, mailed)) in batch)
+    return 0, Reduced(storage.write_part(folder, [(id, entry) for id, (entry, _) in batch]), size, mailed)
+
+
+def _commit(grouped: Any, path: str) -> None:
+    storage.write(path, list(grouped[1]))
