@@ -8,8 +8,11 @@ from typing import Any
 
 import pregel_dataflow as pregel
 
-BAD_EDGE = pregel.Aggregator(pregel.Min, tuple[pregel.VertexId, pregel.VertexId, str], sticky=True)
-"""For a program's aggregator "bad_edge": the ends of the first edge with a bad weight, and what is wrong."""
+BAD_EDGE = pregel.Aggregator(pregel.Min, tuple[pregel.VertexId, pregel.VertexId, bool, float], sticky=True)
+"""For a program's aggregator "bad_edge": the first such edge's ends, whether its weight is null, and the weight."""
+
+FOUND = pregel.Aggregator(pregel.Sum, int, sticky=True)
+"""For a program's aggregator "found": how many of the ids in some option are vertices."""
 
 
 def check_count(name: str, value: Any, least: int = 1) -> None:
@@ -23,30 +26,25 @@ def check_number(name: str, value: Any, most: float = math.inf) -> None:
         raise pregel.PregelError(f"{name} must be a number {bounds}, not {value!r}")
 
 
-def weights_are_good(vertex: pregel.Vertex[Any, Any], negative_allowed: bool) -> bool:
-    """Reports the first bad one to the aggregator "bad_edge"."""
+def lightest_weight(vertex: pregel.Vertex[Any, Any], negative_allowed: bool) -> float:
+    """The least of the vertex's weights and 0. NaN if one is unusable, which the aggregator "bad_edge" then names."""
+    lightest = 0.0
     for edge in vertex.edges:
-        if edge.value is None:
-            fault = "a null weight"
-        elif not math.isfinite(edge.value):
-            fault = "a weight that is not a finite number"
-        elif edge.value < 0 and not negative_allowed:
-            fault = "a negative weight"
-        else:
-            continue
-        if edge.incoming:
-            vertex.aggregate("bad_edge", (edge.target, vertex.id, fault))
-        else:
-            vertex.aggregate("bad_edge", (vertex.id, edge.target, fault))
-        return False
-    return True
+        weight = math.nan if edge.value is None else float(edge.value)
+        if not math.isfinite(weight) or (weight < 0 and not negative_allowed):
+            src, dst = (edge.target, vertex.id) if edge.incoming else (vertex.id, edge.target)
+            vertex.aggregate("bad_edge", (src, dst, edge.value is None, weight))
+            return math.nan
+        lightest = min(lightest, weight)
+    return lightest
 
 
-def refuse_bad_edge(result: pregel.Result, if_negative: str = "") -> None:
-    if bad_edge := result.aggregated.get("bad_edge"):
-        src, dst, fault = bad_edge
-        reason = if_negative if "negative" in fault else ""
-        raise pregel.GraphError(f"the edge from {src!r} to {dst!r} has {fault}{reason}")
+def refuse_bad_edge(result: pregel.Result, if_negative: str = "weights must not be negative") -> None:
+    if bad_edge := result.aggregated["bad_edge"]:
+        src, dst, is_null, weight = bad_edge
+        fault = "a null weight" if is_null else f"the weight {weight}"
+        rule = if_negative if math.isfinite(weight) else "weights must be finite numbers"
+        raise pregel.GraphError(f"the edge from {src!r} to {dst!r} has {fault}; {rule}")
 
 
 def as_ids(name: str, given: Any, graph: pregel.Graph) -> frozenset[pregel.VertexId]:

@@ -1,34 +1,113 @@
-"""Breadth-first search."""
+"""Breadth-first search: superstep k reaches the vertices that are k edges away."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import pregel_dataflow as pregel
 from pregel_dataflow.algorithms import _checks
 
+V = TypeVar("V")
+M = TypeVar("M")
+
+
+class Route(NamedTuple):
+    distance: int
+    predecessor: pregel.VertexId | None
+    path: list[pregel.VertexId]
+
+
+Offer = tuple[pregel.VertexId, list[pregel.VertexId]]
+"""A vertex and its path."""
+
 
 @dataclass(frozen=True)
-class BreadthFirstSearch(pregel.Program[int | None, bool]):
+class Search(pregel.Program[V | None, M]):
     sources: frozenset[pregel.VertexId]
+    cutoff: int = sys.maxsize
+    direction: str = "out"
 
-    combiner = pregel.Or
-    aggregators = {"found": pregel.Aggregator(pregel.Sum, int, sticky=True)}
+    aggregators = {"found": _checks.FOUND}
 
-    def initial_value(self, vertex: pregel.Vertex[Any, bool]) -> int | None:
+    def initial_value(self, vertex: pregel.Vertex[Any, M]) -> V | None:
         return None
 
+    def starts(self, vertex: pregel.Vertex[Any, M]) -> bool:
+        if vertex.superstep > 0 or vertex.id not in self.sources:
+            return False
+        vertex.aggregate("found", 1)
+        return True
+
+    def master(self, step: pregel.Step) -> None:
+        if step.superstep and step.aggregated("found") < len(self.sources):
+            step.halt()
+
+
+@dataclass(frozen=True)
+class BreadthFirstSearch(Search[int, bool]):
+    combiner = pregel.Or
+
     def compute(self, vertex: pregel.Vertex[int | None, bool], messages: Sequence[bool]) -> None:
-        if vertex.value is None and (vertex.superstep > 0 or vertex.id in self.sources):
+        if self.starts(vertex) or (messages and vertex.value is None):
             vertex.value = vertex.superstep
-            vertex.send_to_neighbors(True)
-            vertex.aggregate("found", int(vertex.superstep == 0))
+            if vertex.superstep < self.cutoff:
+                vertex.send_to_neighbors(True)
         vertex.vote_to_halt()
 
 
-def bfs(graph: pregel.Graph, source: pregel.VertexId | Sequence[pregel.VertexId], **run_options: Any) -> pregel.Result:
-    """The fewest edges from a source to each vertex, or null if there is no path."""
-    sources = _checks.as_ids("source", source, graph)
-    result = pregel.run(BreadthFirstSearch(sources), graph, **run_options)
+@dataclass(frozen=True)
+class BreadthFirstRoutes(Search[Route, Offer]):
+    keeps_paths: bool = False
+
+    def combiner(self, a: Offer, b: Offer) -> Offer:
+        return b if b[0] < a[0] else a
+
+    def compute(self, vertex: pregel.Vertex[Route | None, Offer], messages: Sequence[Offer]) -> None:
+        if self.starts(vertex):
+            self.take(vertex, Route(0, None, [vertex.id]))
+        elif messages and vertex.value is None:
+            sender, path = min(messages, key=lambda offer: offer[0])
+            self.take(vertex, Route(vertex.superstep, sender, path + [vertex.id]))  # noqa: RUF005 - this form compiles
+        vertex.vote_to_halt()
+
+    def take(self, vertex: pregel.Vertex[Route | None, Offer], route: Route) -> None:
+        if not self.keeps_paths:
+            route.path.clear()
+        vertex.value = route
+        if route.distance < self.cutoff:
+            vertex.send_to_neighbors((vertex.id, route.path))
+
+
+def bfs(
+    graph: pregel.Graph,
+    source: pregel.VertexId | Sequence[pregel.VertexId],
+    *,
+    cutoff: int | None = None,
+    direction: Literal["out", "in", "both"] = "out",
+    predecessors: bool = False,
+    paths: bool = False,
+    **run_options: Any,
+) -> pregel.Result:
+    """The fewest edges on a path from the source to each vertex, or null if there is none.
+
+    source: one id or several. With several, the distance is from the nearest.
+    cutoff: vertices more edges away than this are null, and the search stops there.
+    direction: follow edges forwards ("out"), backwards ("in") or either way ("both").
+    predecessors: give `(distance, predecessor)`. A source has no predecessor; of several, the smallest id wins.
+    paths: give `(distance, predecessor, path)`, where the path lists the ids from a source to the vertex.
+
+    Weights, self-loops and parallel edges change nothing. An isolated vertex is null unless it is a source.
+    It is an error if a source is no vertex.
+
+    >>> graph = pregel.Graph([("a", "b"), ("b", "c"), ("d", "c")])
+    >>> bfs(graph, "a").to_dict()
+    {'a': 0, 'b': 1, 'c': 2, 'd': None}
+    """
+    sources, limit = _checks.as_ids("source", source, graph), sys.maxsize if cutoff is None else cutoff
+    _checks.check_count("cutoff", limit, least=0)
+    search = sources, min(int(limit), sys.maxsize), direction
+    program = BreadthFirstRoutes(*search, bool(paths)) if predecessors or paths else BreadthFirstSearch(*search)
+    result = pregel.run(program, graph, **run_options)
     _checks.refuse_unknown("source", sources, result, graph, run_options)
-    return result
+    return result.select("distance", "predecessor") if predecessors and not paths else result
