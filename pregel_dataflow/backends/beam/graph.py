@@ -10,14 +10,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
-from apache_beam.io.filesystems import FileSystems
-from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions, StandardOptions
 
-from pregel_dataflow.backends.beam import rows, storage
+from pregel_dataflow.backends.beam import options, rows, storage
 from pregel_dataflow.backends.beam.pipeline import Mapped, Reduced, Shipped, Source, run_stage
 from pregel_dataflow.backends.contract import Costs
 from pregel_dataflow.backends.local import LocalGraph, LocalOutcome
-from pregel_dataflow.errors import PregelError
 from pregel_dataflow.graph.block import Block
 from pregel_dataflow.graph.build import only
 from pregel_dataflow.graph.graph import Graph
@@ -26,15 +23,12 @@ from pregel_dataflow.kernel.output import Final
 from pregel_dataflow.kernel.records import Report, Stage
 from pregel_dataflow.kernel.superstep import Job
 
-# Beam's own default, DirectRunner, first tries to download a binary.
-IN_PROCESS_RUNNER = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
-
 
 class BeamGraph:
     """The driver checks and indexes the input, as the local runner does, and then writes one row for each vertex."""
 
     def __init__(self, graph: Graph, pipeline_options: Sequence[str]) -> None:
-        self._options, root = _parse(pipeline_options)
+        self._options, root = options.parse(pipeline_options)
         self._local = LocalGraph(graph)
         self.placement, self.facts = self._local.placement, self._local.facts
         self._folder = storage.new_path(root) if root else tempfile.mkdtemp(prefix="pregel-")
@@ -44,7 +38,6 @@ class BeamGraph:
 
     def start(self, job: Job, direction: str) -> BeamExecution:
         job = dataclasses.replace(job, placement=Placement(1))
-        self._local.start(job, direction)  # builds the view in which vertices hold these edges
         return BeamExecution(job, self._source(direction), self._options, storage.new_path(self._folder))
 
     def close(self) -> None:
@@ -53,7 +46,7 @@ class BeamGraph:
 
     def _source(self, direction: str) -> Source:
         if direction not in self._sources:
-            loaded = (row for block in self._local._views[direction] for row in rows.loaded_rows(block))
+            loaded = (row for block in self._local.blocks(direction) for row in rows.loaded_rows(block))
             parts = list(storage.write_parts(self._folder, loaded))
             self._sources[direction] = Source(parts, started=False, mirrored=direction != "out")
         return self._sources[direction]
@@ -69,9 +62,9 @@ class _Snapshot:
 
 
 class BeamExecution:
-    def __init__(self, job: Job, source: Source, options: Any, folder: str) -> None:
+    def __init__(self, job: Job, source: Source, settings: Any, folder: str) -> None:
         self.costs = Costs()
-        self._job, self._shipped, self._options, self._folder = job, Shipped(job), options, folder
+        self._job, self._shipped, self._options, self._folder = job, Shipped(job), settings, folder
         self._held = self._next = _Snapshot(source, None)
         self._finals: list[tuple[Block, Final]] = []
 
@@ -120,27 +113,3 @@ class BeamExecution:
     def _discard(self, snapshot: _Snapshot) -> None:
         if snapshot.folder:
             storage.delete(snapshot.folder)
-
-
-def _parse(flags: Sequence[str]) -> tuple[Any, str | None]:
-    """Beam's options, and where the user wants files kept."""
-    if isinstance(flags, str):
-        raise PregelError(f"pipeline_options must be a list of flags, as in {flags.split()!r}, not one string")
-    try:
-        options = PipelineOptions(list(flags))
-        standard, root = options.view_as(StandardOptions), options.view_as(GoogleCloudOptions).temp_location
-    except SystemExit:
-        raise PregelError(f"Beam cannot read the pipeline options {list(flags)}") from None
-    standard.runner = standard.runner or IN_PROCESS_RUNNER
-    if not root and not standard.runner.endswith("FnApiRunner"):
-        raise PregelError(
-            f"{standard.runner} needs --temp_location among the pipeline options: a folder that this process "
-            "and all workers can reach, where the graph is kept between supersteps"
-        )
-    if root:
-        try:
-            FileSystems.set_options(options)
-            FileSystems.get_filesystem(root)
-        except ValueError as error:
-            raise PregelError(f"Beam cannot reach --temp_location {root}: {error}") from None
-    return options, root

@@ -5,8 +5,6 @@ Shuffle and reduce: gather all that has one id, combining messages on the way.
 Write: the gathered rows, which the next stage reads.
 """
 
-from __future__ import annotations
-
 import functools
 import pickle
 import time
@@ -20,6 +18,7 @@ from typing import Any
 import apache_beam as beam
 import cloudpickle
 import pyarrow as pa
+from apache_beam.transforms.window import GlobalWindows
 
 from pregel_dataflow.backends.beam import rows, storage
 from pregel_dataflow.backends.beam.storage import Part
@@ -90,18 +89,13 @@ class Reduced:
 
 def run_stage(options: Any, job: Shipped, stage: Stage, source: Source, folder: str) -> list[Mapped | Reduced]:
     """The receipts come back through a shuffle of their own, so a task that was retried counts once."""
-    receipts, size = storage.new_path(folder), storage.CELLS_PER_FILE
+    receipts = storage.new_path(folder)
     pipeline = beam.Pipeline(options=options)
     tasks = pipeline | "Tasks" >> beam.Create([(task, None) for task in source.tasks], reshuffle=False)
     if len(source.tasks) > 1:
         tasks |= "Spread" >> beam.GroupByKey()  # unlike Reshuffle, in the same order every time
     mapped = tasks | "Map" >> beam.ParDo(_Map(job, stage, source)).with_outputs("receipts", main="rows")
-    reduced = (
-        mapped.rows
-        | "Reduce" >> beam.CombinePerKey(_Gather(job))
-        | "Batch" >> beam.BatchElements(size, size, element_size_fn=_weight, record_metrics=False)
-        | "Write" >> beam.Map(_write, folder)
-    )
+    reduced = mapped.rows | "Reduce" >> beam.CombinePerKey(_Gather(job)) | "Write" >> beam.ParDo(_Write(folder))
     _ = (
         (mapped.receipts, reduced)
         | "Receipts" >> beam.Flatten()
@@ -119,7 +113,7 @@ class _Map(beam.DoFn):  # type: ignore[misc]
     def setup(self) -> None:
         self._job = self._shipped.open()
 
-    def process(self, task):  # type: ignore[no-untyped-def]  # Beam would choose its coders by the annotations
+    def process(self, task: Any) -> Iterable[Any]:
         began_at = time.time()
         block, records = self._source.run(self._job, self._stage, task[0])
         yield from rows.to_rows(self._job.spec, block, records)
@@ -182,15 +176,31 @@ class _Gather(beam.CombineFn):  # type: ignore[misc]
         return cells
 
 
-def _weight(gathered: Any) -> int:
-    id, (entry, _) = gathered
-    return rows.weight((id, entry))
+class _Write(beam.DoFn):  # type: ignore[misc]
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
 
+    def start_bundle(self) -> None:
+        self._rows: list[rows.Row] = []
+        self._cells = self._bytes = self._messages = 0
 
-def _write(batch: Any, folder: str) -> Any:
-    size = sum(entries * _CODER.estimate_size(id) + size for id, (_, (entries, size, _)) in batch)
-    mailed = sum(mailed for _, (_, (_, _, mailed)) in batch)
-    return 0, Reduced(storage.write_part(folder, [(id, entry) for id, (entry, _) in batch]), size, mailed)
+    def process(self, gathered: Any) -> Iterable[Any]:
+        id, (entry, (entries, size, messages)) = gathered
+        self._rows.append((id, entry))
+        self._cells += rows.weight(self._rows[-1])
+        self._bytes += size + entries * _CODER.estimate_size(id)
+        self._messages += messages
+        if self._cells >= storage.CELLS_PER_FILE:
+            yield self._flush()
+
+    def finish_bundle(self) -> Iterable[Any]:
+        if self._rows:
+            yield GlobalWindows.windowed_value(self._flush())
+
+    def _flush(self) -> tuple[int, Reduced]:
+        receipt = Reduced(storage.write_part(self._folder, self._rows), self._bytes, self._messages)
+        self.start_bundle()
+        return 0, receipt
 
 
 def _commit(grouped: Any, path: str) -> None:
