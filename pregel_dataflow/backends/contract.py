@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 import pyarrow as pa
 
 from pregel_dataflow.graph.block import Block
+from pregel_dataflow.graph.build import Addressed
 from pregel_dataflow.graph.facts import BlockFacts
 from pregel_dataflow.graph.ids import Placement
 from pregel_dataflow.kernel.output import Final
@@ -17,6 +18,8 @@ from pregel_dataflow.kernel.superstep import Job
 
 T = TypeVar("T")
 Reader: TypeAlias = Callable[[Block | None, Final], T]
+Task: TypeAlias = Callable[[Job, Block, Sequence[Any]], Addressed]
+Chunker: TypeAlias = Callable[[Job, Block, Sequence[Any]], Iterator[bytes]]
 
 
 @dataclass
@@ -55,6 +58,50 @@ class Execution(Protocol):
         """Called once, after the phase "finish" is committed. It outlives `close`."""
 
     def close(self) -> None: ...
+
+
+class Files(Protocol):
+    """Durable storage, as the driver reaches it. A folder of chunks is Parquet with one binary column."""
+
+    def names(self, folder: str) -> list[str]:
+        """Empty if there is no such folder."""
+
+    def read(self, path: str) -> bytes: ...
+
+    def write(self, path: str, data: bytes) -> None:
+        """The file appears whole or not at all."""
+
+    def delete(self, path: str) -> None: ...
+
+    def digest(self, folder: str) -> list[int]:
+        """The number of chunks, their bytes, and the sum of their CRC-32s."""
+
+
+@dataclass(frozen=True)
+class Restore:
+    """How to turn folders of chunks back into records."""
+
+    folders: Sequence[str]
+    scatter: Callable[[Job, bytes], Addressed]
+    gather: Task
+
+
+@runtime_checkable
+class BlockExecution(Execution, Protocol):
+    """The execution of a runner that keeps whole blocks, and so can run any task on them."""
+
+    files: Files
+
+    def apply(self, task: Task, label: str) -> list[Any]:
+        """As `run`, for any task that gives the same records each time. Returns those for the driver."""
+
+    def save(self, chunks: Chunker, folder: str) -> None: ...
+
+    def restore(self, restore: Restore) -> list[Any]:
+        """Hold what was saved. Returns the records for the driver."""
+
+    def saved(self, restore: Restore) -> None:
+        """Learn that the held records can be had back this way."""
 
 
 class LoadedGraph(Protocol):

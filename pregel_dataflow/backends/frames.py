@@ -9,7 +9,13 @@ import pyarrow as pa
 
 from pregel_dataflow.backends.session import active_session
 
-_ROWS_PER_BATCH = 1 << 18
+_BATCH_BYTES = 1 << 23
+
+
+def slices(table: pa.Table) -> list[pa.RecordBatch]:
+    """Batches that are small enough for any of Spark's messages."""
+    rows = max(1, len(table) * _BATCH_BYTES // max(table.nbytes, 1))
+    return [batch for batch in table.to_batches(min(rows, len(table) + 1)) if len(batch)]
 
 
 def serialize(batch: pa.RecordBatch) -> bytes:
@@ -41,7 +47,7 @@ def to_arrow(data: Any) -> pa.Table:
 
 
 def from_arrow(table: pa.Table, session: Any = None) -> Any:
-    rows = [(serialize(batch),) for batch in table.to_batches(_ROWS_PER_BATCH)]
+    rows = [(serialize(batch),) for batch in slices(table)]
     return unpacked((session or active_session()).createDataFrame(rows, "batch binary"), table.schema)
 
 

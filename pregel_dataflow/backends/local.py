@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from pregel_dataflow.backends import frames
-from pregel_dataflow.backends.contract import Costs, Reader
+from pregel_dataflow.backends.contract import Chunker, Costs, Reader, Restore, Task
+from pregel_dataflow.backends.files import LocalFiles
 from pregel_dataflow.graph.block import Block
 from pregel_dataflow.graph.build import DRIVER, Addressed
 from pregel_dataflow.graph.facts import BlockFacts
@@ -55,12 +56,15 @@ class LocalGraph:
         blocks, self.facts = self._build(_exchange(self._builder.split, batches, self.threaded))
         self._views = {"out": blocks}
 
-    def start(self, job: Job, direction: str) -> LocalExecution:
+    def blocks(self, direction: str) -> list[Block]:
         if direction not in self._views:
             edges = _exchange(lambda b: self._builder.mirror(b, direction), self._views["out"], self.threaded)
             self._views[direction], _ = self._build(edges)
+        return self._views[direction]
+
+    def start(self, job: Job, direction: str) -> LocalExecution:
         threaded = self.threaded and not isinstance(job.executor, Interpreter)
-        return LocalExecution(job, self._views[direction], threaded)
+        return LocalExecution(job, self.blocks(direction), threaded)
 
     def close(self) -> None:
         self._views.clear()
@@ -73,18 +77,38 @@ class LocalGraph:
 
 
 class LocalExecution:
-    def __init__(self, job: Job, blocks: list[Block], threaded: bool) -> None:
-        self.costs = Costs()
+    def __init__(self, job: Job, blocks: list[Block], threaded: bool, records: Sequence[Any] = ()) -> None:
+        """`records` are those that the first block holds at the start."""
+        self.costs, self.files = Costs(), LocalFiles()
         self._job, self._blocks, self._threaded = job, blocks, threaded
-        self._held: Inboxes = defaultdict(list)
+        self._held: Inboxes = defaultdict(list, {0: list(records)})
         self._next = self._held
 
     def run(self, stage: Stage) -> list[Report]:
-        def task(block: Block) -> Addressed:
-            return self._job.run(stage, block, self._held[block.index])
+        return self.apply(stage, "")
 
-        self._next = _exchange(task, self._blocks, self._threaded)
-        return self._next.pop(DRIVER)
+    def apply(self, task: Task, label: str) -> list[Any]:
+        self._next = _exchange(lambda b: task(self._job, b, self._held[b.index]), self._blocks, self._threaded)
+        return self._next.pop(DRIVER, [])
+
+    def held_by(self, block: int) -> list[Any]:
+        return self._held[block]
+
+    def save(self, chunks: Chunker, folder: str) -> None:
+        def write(block: Block) -> None:
+            self.files.write_chunks(folder, block.index, chunks(self._job, block, self._held[block.index]))
+
+        _each(write, self._blocks, self._threaded)
+
+    def restore(self, restore: Restore) -> list[Any]:
+        chunks = (chunk for folder in restore.folders for chunk in self.files.read_chunks(folder))
+        self._held = _exchange(lambda chunk: restore.scatter(self._job, chunk), chunks, threaded=False)
+        reports = self.apply(restore.gather, "")
+        self.commit()
+        return reports
+
+    def saved(self, restore: Restore) -> None:
+        """Nothing gets lost here."""
 
     def commit(self) -> None:
         self._held = self._next

@@ -75,14 +75,21 @@ class Builder:
         kind = self.types.vertex if "id" in columns else self.types.edge
         values = None if values is None or kind is None else self._stored(kind, values)
         if "id" in columns:
-            for block, rows in groups(self.placement.of(ids[0]), self.placement.blocks):
-                yield block, VertexList(ids[0].take(rows), None if values is None else values.take(rows))
+            yield from self._by_id(VertexList(ids[0], values))
             return
         edges = EdgeList(ids[0], ids[1], values)
         yield from self._by_source(edges)
         if not self.directed:
             proper = np.flatnonzero(pc.not_equal(edges.src, edges.dst).to_numpy(zero_copy_only=False))
             yield from self._by_source(EdgeList(edges.dst, edges.src, values).take(proper))
+
+    def split_again(self, block: int, records: Sequence[Any]) -> Addressed:
+        """Takes what `split` made for another number of blocks."""
+        for record in records:
+            if isinstance(record, Rejects):
+                yield 0, record
+            else:
+                yield from self._by_source(record) if isinstance(record, EdgeList) else self._by_id(record)
 
     def mirror(self, block: Block, direction: str) -> Addressed:
         """The first stage for a view of a built graph in which vertices hold their in-edges."""
@@ -132,6 +139,11 @@ class Builder:
         distinct = int((first_row >= 0).sum())
         unlisted = len(ids) - distinct if self.lists_vertices else 0
         return built, describe(built, unlisted=unlisted, repeated=num_listed - distinct)
+
+    def _by_id(self, vertices: VertexList) -> Addressed:
+        ids, values = vertices.ids, vertices.values
+        for block, rows in groups(self.placement.of(ids), self.placement.blocks):
+            yield block, VertexList(ids.take(rows), None if values is None else values.take(rows))
 
     def _by_source(self, edges: EdgeList) -> Addressed:
         if self.placement.blocks == 1:

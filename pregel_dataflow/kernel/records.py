@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
 
 from pregel_dataflow.errors import PregelError
-from pregel_dataflow.graph.block import Topology
+from pregel_dataflow.graph.block import Block, Topology
+from pregel_dataflow.graph.build import Addressed
 from pregel_dataflow.graph.ids import Array
+
+if TYPE_CHECKING:
+    from pregel_dataflow.kernel.superstep import Job
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,14 @@ class Stage:
     num_edges: int
     aggregated: Mapping[str, pa.Array]
     """One row for each aggregator."""
+
+    def __str__(self) -> str:
+        return {"compute": "superstep {}", "resolve": "mutations before superstep {}", "finish": "result"}[
+            self.phase
+        ].format(self.superstep)
+
+    def __call__(self, job: Job, block: Block, records: Sequence[Any]) -> Addressed:
+        return job.run(self, block, records)
 
 
 @dataclass(frozen=True)

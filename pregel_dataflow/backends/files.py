@@ -1,0 +1,119 @@
+"""Durable storage for checkpoints: this machine's files, or whatever Spark can reach."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlparse
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pregel_dataflow.errors import PregelError
+
+COLUMN = "chunk"
+
+
+def local_path(path: str) -> Path:
+    scheme = urlparse(path).scheme
+    if scheme == "file":
+        return Path("/" + path.removeprefix("file:").lstrip("/"))
+    if len(scheme) > 1 and path.startswith(f"{scheme}:/"):
+        raise PregelError(f"{path} is no path of this machine; only the spark runner can keep files there")
+    return Path(path)
+
+
+class LocalFiles:
+    def names(self, folder: str) -> list[str]:
+        return os.listdir(local_path(folder)) if local_path(folder).exists() else []
+
+    def read(self, path: str) -> bytes:
+        return local_path(path).read_bytes()
+
+    def write(self, path: str, data: bytes) -> None:
+        draft = local_path(path + ".partial")
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("wb") as file:
+            file.write(data)
+            os.fsync(file.fileno())
+        draft.replace(local_path(path))
+
+    def delete(self, path: str) -> None:
+        target = local_path(path)
+        shutil.rmtree(target) if target.is_dir() else target.unlink(missing_ok=True)
+        target.with_name(f".{target.name}.crc").unlink(missing_ok=True)  # Hadoop's, if Spark wrote the file
+
+    def digest(self, folder: str) -> list[int]:
+        chunks = [(len(chunk), zlib.crc32(chunk)) for chunk in self.read_chunks(folder)]
+        return [len(chunks), sum(size for size, _ in chunks), sum(crc for _, crc in chunks)]
+
+    def write_chunks(self, folder: str, part: int, chunks: Iterable[bytes]) -> None:
+        local_path(folder).mkdir(parents=True, exist_ok=True)
+        schema, path = pa.schema([(COLUMN, pa.binary())]), local_path(folder) / f"part-{part:05}.parquet"
+        with pq.ParquetWriter(path, schema, compression="none", use_dictionary=False, write_statistics=False) as writer:
+            for chunk in chunks:
+                writer.write_table(pa.table([[chunk]], schema=schema))
+
+    def read_chunks(self, folder: str) -> Iterator[bytes]:
+        for path in sorted(local_path(folder).glob("part-*.parquet")):
+            for batch in pq.ParquetFile(path).iter_batches(1):
+                yield batch[COLUMN][0].as_py()
+
+
+def write_chunks(frame: Any, folder: str) -> None:
+    options = {"compression": "none", "parquet.enable.dictionary": "false", "parquet.page.size.row.check.min": "1"}
+    options |= {"parquet.block.size.row.check.min": "1", "parquet.column.statistics.enabled": "false"}
+    frame.toDF(COLUMN).write.options(**options).parquet(folder)
+
+
+def read_chunks(session: Any, *folders: str) -> Any:
+    patterns = ["".join(f"\\{c}" if c in "\\*?[]{}" else c for c in folder) for folder in folders]
+    strict = {"ignoreCorruptFiles": "false", "ignoreMissingFiles": "false"}
+    return session.read.schema(f"{COLUMN} binary").options(**strict).parquet(*patterns)
+
+
+def digest(session: Any, folder: str) -> list[int]:
+    totals = read_chunks(session, folder).selectExpr("count(*)", f"sum(length({COLUMN}))", f"sum(crc32({COLUMN}))")
+    return [total or 0 for total in totals.collect()[0]]
+
+
+class HadoopFiles:
+    def __init__(self, session: Any) -> None:
+        self._session, self._jvm = session, session._jvm
+
+    def names(self, folder: str) -> list[str]:
+        system, path = self._find(folder)
+        return [status.getPath().getName() for status in system.listStatus(path)] if system.exists(path) else []
+
+    def read(self, path: str) -> bytes:
+        system, found = self._find(path)
+        stream = system.open(found)
+        try:
+            return bytes(self._jvm.org.apache.commons.io.IOUtils.toByteArray(stream))
+        finally:
+            stream.close()
+
+    def write(self, path: str, data: bytes) -> None:
+        (system, target), (_, draft) = self._find(path), self._find(path + ".partial")
+        stream = system.create(draft, True)
+        try:
+            stream.write(data)
+        finally:
+            stream.close()
+        if not system.rename(draft, target):
+            raise OSError(f"cannot rename {draft} to {target}")
+
+    def delete(self, path: str) -> None:
+        system, found = self._find(path)
+        system.delete(found, True)
+
+    def digest(self, folder: str) -> list[int]:
+        return digest(self._session, folder)
+
+    def _find(self, name: str) -> tuple[Any, Any]:
+        path = self._jvm.org.apache.hadoop.fs.Path(name)
+        return path.getFileSystem(self._session._jsparkSession.sessionState().newHadoopConf()), path

@@ -1,0 +1,210 @@
+"""One run on Spark: a job for each stage, with one Python pass and one shuffle."""
+
+from __future__ import annotations
+
+import pickle
+import time
+import weakref
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import pyarrow as pa
+from py4j.protocol import Py4JJavaError
+
+from pregel_dataflow.backends import files, frames, wire
+from pregel_dataflow.backends.contract import Chunker, Costs, Reader, Restore, Task
+from pregel_dataflow.backends.loading import raise_first_error
+from pregel_dataflow.backends.shipping import with_users_code
+from pregel_dataflow.backends.spark import tasks
+from pregel_dataflow.backends.spark.blocks import CachedBlocks
+from pregel_dataflow.backends.spark.jvm import Jvm
+from pregel_dataflow.backends.spark.lineage import Held, Lineage
+from pregel_dataflow.errors import GraphError, PregelError
+from pregel_dataflow.graph.build import only
+from pregel_dataflow.kernel.records import Report, Stage
+from pregel_dataflow.kernel.superstep import Job
+
+T = TypeVar("T")
+
+_MAX_RECOVERIES = 5
+_CUT_IS_LOST = ("Checkpoint block", "CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND")
+_PASSING = (
+    "ExecutorLostFailure",
+    "FetchFailed",
+    "maximum allowable number",
+    "Python worker exited",
+    "Connection reset",
+)
+
+
+class SparkExecution:
+    """Spark itself recovers from most losses, by lineage. What is left is in `_recovering`."""
+
+    def __init__(self, jvm: Jvm, blocks: CachedBlocks, job: Job) -> None:
+        self.costs, self.files = Costs(), files.HadoopFiles(jvm.session)
+        self._jvm, self._blocks, self._count = jvm, blocks, job.placement.blocks
+        self._name = type(job.spec.program).__name__
+        self._run = jvm.context.broadcast(with_users_code((job, [facts.checksum for facts in blocks.facts])))
+        self._lineage = Lineage(jvm)
+        self._held = self._next = Held()
+        self._base: Restore | None = None
+        self._since_base: list[Task] = []
+        self._tried: Task | None = None
+        self._piped_stages, self._misses = 0, 0
+        self._outcome: Callable[[], SparkOutcome | None] = lambda: None
+        self._closed = self.released = self.exported = False
+
+    @property
+    def abandoned(self) -> bool:
+        """Whether nobody can ask for this run's result any more."""
+        return self._closed and self._outcome() is None and not self.exported
+
+    def run(self, stage: Stage) -> list[Report]:
+        return self.apply(stage, str(stage))
+
+    def apply(self, task: Task, label: str) -> list[Any]:
+        def attempt() -> list[Any]:
+            self._held = self._lineage.bounded(self._held)
+            self._next, records = self._step(self._held, task, label)
+            return records
+
+        self._tried = task
+        return self._recovering(label, attempt)
+
+    def commit(self) -> None:
+        assert self._tried
+        self._held = self._next
+        self._since_base.append(self._tried)
+
+    def save(self, chunks: Chunker, folder: str) -> None:
+        def attempt() -> None:
+            self.files.delete(folder)
+            rdd = self._jvm.python(self._with_blocks(self._held), tasks.save, self._run, chunks)
+            files.write_chunks(self._jvm.to_frame(rdd), folder)
+
+        self._recovering("checkpoint", attempt)
+
+    def restore(self, restore: Restore) -> list[Any]:
+        self.saved(restore)
+        return self._recovering("resume", self._replay)
+
+    def saved(self, restore: Restore) -> None:
+        self._base, self._since_base = restore, []
+
+    def outcome(self) -> SparkOutcome:
+        outcome = SparkOutcome(self)
+        self._outcome = weakref.ref(outcome)
+        return outcome
+
+    def close(self) -> None:
+        self._closed = True
+        if self.abandoned and not self._jvm.stopped:
+            self.release()
+
+    def release(self) -> None:
+        """Keeps just the last shuffle's output, if that is a result in use. Spark removes it with the result."""
+        if not self.released:
+            self.released = True
+            self._lineage.drop(keep=None if self.abandoned else self._held)
+            self._run.destroy(True)
+
+    def read(self, reader: Reader[Any], needs_block: bool, encode: Any) -> Any:
+        if needs_block and self.released:
+            raise PregelError("the graph is closed; read a result's edges before closing it")
+        records = self._held.records
+        source = self._jvm.of_blocks(self._blocks.whole.union(records) if needs_block else records, self._count)
+        return self._jvm.python(source, partial(tasks.read, with_users_code(reader), encode))
+
+    def _with_blocks(self, held: Held) -> Any:
+        blocks = self._blocks.whole if self._piped_stages else self._blocks.handles
+        return self._jvm.of_blocks(blocks if held.records is None else blocks.union(held.records), self._count)
+
+    def _step(self, held: Held, task: Task, label: str) -> tuple[Held, list[Any]]:
+        started = time.time()
+        self._blocks.keep_cached()
+        order: Any = pickle.dumps(task)
+        if getattr(task, "aggregated", None):
+            order = self._lineage.broadcast(order)
+        keyed = self._jvm.python(self._with_blocks(held), tasks.apply, self._run, order, held.attempts)
+        shuffled = self._lineage.shuffle(keyed, self._count)
+        records = wire.receive(self._jvm.for_driver(shuffled.records, self._count))
+        raise_first_error(records)
+        receipts = only(tasks.Receipt, records)
+        self._piped_stages = max(self._piped_stages - 1, 0)
+        self.costs.bytes_shuffled += sum(receipt.bytes_sent for receipt in receipts)
+        self.costs.launch_seconds += max(min(time.time(), *(receipt.started for receipt in receipts)) - started, 0)
+        if redone := {block: receipt.redone for block, receipt in enumerate(receipts) if receipt.redone}:
+            listing = ", ".join(f"{stages} of block {block}" for block, stages in redone.items())
+            self.costs.recoveries.append(f"{label}: Spark recomputed lost stages from lineage: {listing}")
+        held = Held(shuffled.records, shuffled.shuffle, [receipt.attempt for receipt in receipts])
+        return held, [record for record in records if not isinstance(record, tasks.Receipt)]
+
+    def _replay(self) -> list[Any]:
+        """Rebuild the held records from the last checkpoint, or from the start. Stages are deterministic."""
+        held, records = Held(), []
+        self._lineage.drop(keep=None)
+        if base := self._base:
+            chunks = self._jvm.from_frame(files.read_chunks(self._jvm.session, *base.folders))
+            scattered = self._lineage.shuffle(self._jvm.python(chunks, tasks.scatter, self._run, base), self._count)
+            held, records = self._step(scattered, base.gather, "resume")
+        for task in self._since_base:
+            held, _ = self._step(self._lineage.bounded(held), task, "rollback")
+        self._held = held
+        return records
+
+    def _recovering(self, label: str, action: Callable[[], T]) -> T:
+        repairs: list[Callable[[], object]] = []
+        for attempts_left in reversed(range(_MAX_RECOVERIES + 1)):
+            try:
+                with self._jvm.job(f"pregel {self._name}: {label}"):
+                    while repairs:
+                        repairs[0]()
+                        del repairs[0]
+                    return action()
+            except Py4JJavaError as error:
+                if not attempts_left or self.released or (remedy := self._remedy(label, str(error))) is None:
+                    raise
+                repairs = remedy + [repair for repair in repairs if repair not in remedy]
+        raise AssertionError("unreachable")
+
+    def _remedy(self, label: str, failure: str) -> list[Callable[[], object]] | None:
+        """What to do before another attempt, or None if that is pointless."""
+        if tasks.CHANGED_INPUT in failure:
+            raise GraphError(
+                "Spark lost a block and read the input again, but got other rows. Save the input to a table first"
+            ) from None
+        if tasks.MISSING_FILE in failure:
+            # Tasks that keep landing on other hosts than their copies are better off with piped blocks.
+            self._misses += 1
+            self._piped_stages = 4 ** (self._misses - 1)
+            self.costs.recoveries.append(f"{label}: a block's local copy was out of reach, so it came from the RDD")
+            return [self._blocks.cache]
+        if any(sign in failure for sign in _CUT_IS_LOST):
+            origin = "the last checkpoint" if self._base else "the start"
+            self.costs.recoveries.append(
+                f"{label}: rolled back to {origin} and ran {len(self._since_base)} stages again"
+            )
+            return [self._replay]
+        if any(sign in failure for sign in _PASSING):
+            self.costs.recoveries.append(
+                f"{label}: Spark gave up after repeated losses, so the job was submitted again"
+            )
+            return []
+        return None
+
+
+class SparkOutcome:
+    def __init__(self, execution: SparkExecution) -> None:
+        self._execution = execution
+
+    def collect(self, read: Reader[T], needs_block: bool) -> list[T]:
+        run = self._execution
+        return run._recovering(
+            "collect", lambda: wire.parcels(run._jvm.collect(run.read(read, needs_block, wire.frames)))
+        )
+
+    def to_spark(self, read: Reader[pa.RecordBatch], needs_block: bool, schema: pa.Schema) -> Any:
+        run = self._execution
+        run.exported = True
+        return frames.unpacked(run._jvm.to_frame(run.read(read, needs_block, tasks.as_batches)), schema)

@@ -1,0 +1,65 @@
+"""Keeps a run's lineage short, and frees the shuffles and broadcasts that drop out of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from pyspark import StorageLevel
+
+from pregel_dataflow.backends.spark.jvm import Jvm
+
+STAGES_BETWEEN_CUTS = 25
+"""Fewer cost more copies. More cost scheduling time, disk, and recomputation after a loss."""
+
+
+@dataclass(frozen=True)
+class Held:
+    """The records that a stage addressed to blocks. There are none before the first."""
+
+    records: Any = None
+    shuffle: int | None = None
+    attempts: list[int] = field(default_factory=list)
+    """The task attempt that ran each block."""
+
+
+class Lineage:
+    def __init__(self, jvm: Jvm) -> None:
+        self._jvm = jvm
+        self._shuffles: list[int] = []
+        self._broadcasts: list[Any] = []
+        self._cuts: list[Any] = []
+
+    def broadcast(self, value: Any) -> Any:
+        self._broadcasts.append(self._jvm.context.broadcast(value))
+        return self._broadcasts[-1]
+
+    def shuffle(self, keyed: Any, blocks: int) -> Held:
+        records, shuffle = self._jvm.shuffle(keyed, blocks)
+        self._shuffles.append(shuffle)
+        return Held(records, shuffle)
+
+    def bounded(self, held: Held) -> Held:
+        """The same records. Every so often they are copied to two executors, and their past is forgotten."""
+        if len(self._shuffles) < STAGES_BETWEEN_CUTS or held.shuffle is None:
+            return held
+        cut = held.records
+        if not self._cuts or self._cuts[-1] is not cut:  # else an attempt has failed
+            self._cuts.append(cut)
+            level = StorageLevel.DISK_ONLY if self._jvm.is_local else StorageLevel.DISK_ONLY_2
+            self._jvm.persist(cut, level, "pregel state").rdd().localCheckpoint()
+        cut.count()
+        self._cuts.pop()
+        self.drop(keep=None)
+        self._cuts.append(cut)
+        return Held(cut, None, held.attempts)
+
+    def drop(self, keep: Held | None) -> None:
+        while self._cuts:
+            self._cuts.pop().unpersist(True)
+        while self._broadcasts:
+            self._broadcasts.pop().destroy(True)
+        while self._shuffles:
+            shuffle = self._shuffles.pop()
+            if keep is None or shuffle != keep.shuffle:
+                self._jvm.drop_shuffle(shuffle)

@@ -1,0 +1,85 @@
+"""Records as bytes between the processes of one run. Arrays are read in place, without a copy.
+
+Nothing in this form outlives a run; checkpoints have a format of their own.
+"""
+
+from __future__ import annotations
+
+import io
+import pickle
+import struct
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+FRAME_BYTES = 1 << 27
+"""Larger parcels are split, since Spark takes no frame or cell of 2 GiB."""
+
+_HEADER = struct.Struct("<qii")
+"""Sender, the sender's count of parcels so far, and the frame's place in its parcel."""
+_ALIGNMENT = 16
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        # A slice would take its whole parent along.
+        if isinstance(value, pa.Array) and value.get_total_buffer_size() > value.nbytes + 256:
+            return pa.concat_arrays([value]).__reduce__()
+        return NotImplemented
+
+
+def pieces(value: Any) -> list[Any]:
+    """The buffers whose concatenation `loads` reads."""
+    buffers: list[pickle.PickleBuffer] = []
+    _Pickler(stream := io.BytesIO(), 5, buffer_callback=buffers.append).dump(value)
+    views = [stream.getbuffer(), *(buffer.raw() for buffer in buffers)]
+    sizes = np.array([len(views), *(view.nbytes for view in views)], np.int64).tobytes()
+    return [piece for view in (memoryview(sizes), *views) for piece in (view, bytes(-view.nbytes % _ALIGNMENT))]
+
+
+def loads(data: Any) -> Any:
+    view = memoryview(data)
+    count = int(np.frombuffer(view, np.int64, 1)[0])
+    parts, at = [], 0
+    for size in (8 + 8 * count, *np.frombuffer(view, np.int64, count, 8).tolist()):
+        parts.append(view[at : at + size])
+        at += size + -size % _ALIGNMENT
+    return pickle.loads(parts[1], buffers=parts[2:])
+
+
+def frames(value: Any, sender: int, number: int = 0) -> Iterator[bytes]:
+    parts = pieces(value)
+    if sum(map(len, parts)) <= FRAME_BYTES:
+        yield b"".join([_HEADER.pack(sender, number, 0), *parts])
+        return
+    whole = memoryview(b"".join(parts))
+    for place, start in enumerate(range(0, len(whole), FRAME_BYTES)):
+        yield b"".join([_HEADER.pack(sender, number, place), whole[start : start + FRAME_BYTES]])
+
+
+def parcels(received: Iterable[Any]) -> list[Any]:
+    """The values in some frames, in order of their senders, however they arrived."""
+    found: dict[tuple[int, int], dict[int, memoryview]] = defaultdict(dict)
+    for frame in received:
+        sender, number, place = _HEADER.unpack_from(frame)
+        found[sender, number][place] = memoryview(frame)[_HEADER.size :]
+    ordered = [[parts[place] for place in range(len(parts))] for _, parts in sorted(found.items())]
+    return [loads(parts[0] if len(parts) == 1 else b"".join(parts)) for parts in ordered]
+
+
+def send(addressed: Iterable[tuple[int, Any]], sender: int, number: int = 0) -> Iterator[tuple[int, bytes]]:
+    """One parcel for each address."""
+    by_address = defaultdict(list)
+    for address, record in addressed:
+        by_address[address].append(record)
+    while by_address:
+        address, records = by_address.popitem()
+        for frame in frames(records, sender, number):
+            yield address, frame
+
+
+def receive(received: Iterable[Any]) -> list[Any]:
+    return [record for records in parcels(received) for record in records]
