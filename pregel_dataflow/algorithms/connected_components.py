@@ -1,26 +1,107 @@
-"""Connected components."""
+"""Connected components by union-find within each block, then on the graph of the labels that are left.
 
-from collections.abc import Sequence
+A vertex's label is an id in its component, and no larger than its own. Superstep 0 turns the edges into labels and
+messages, and no edge is read again. A message is an id in the receiver's component too:
+
+- A link is a smaller id than the receiver's. The receiver's block joins it with the receiver's label.
+- A poll is a larger one: a vertex whose label the receiver is. It gets a link back if the receiver has a better
+  label, so labels jump over whole chains. One vertex polls for all in its block that share its label.
+"""
+
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 import pregel_dataflow as pregel
+from pregel_dataflow.algorithms._union_find import Array, joined, sets_of_targets, singletons
+from pregel_dataflow.model.block_program import ActiveBlock, BlockMessages
 
 
-class ConnectedComponents(pregel.Program[pregel.VertexId, pregel.VertexId]):
-    combiner = pregel.Min
-    direction = "both"
+class ConnectedComponents(pregel.BlockProgram[pregel.VertexId, pregel.VertexId]):
+    aggregators = {"unsettled": pregel.Aggregator(pregel.Or, bool)}
 
-    def initial_value(self, vertex: pregel.Vertex[Any, Any]) -> pregel.VertexId:
-        return vertex.id
+    def initial_value(self, block: ActiveBlock) -> pa.Array:  # type: ignore[override]
+        return block.ids
 
-    def compute(self, vertex: pregel.Vertex[Any, Any], messages: Sequence[Any]) -> None:
-        label = min(messages, default=vertex.value)
-        if vertex.superstep == 0 or label < vertex.value:
-            vertex.value = label
-            vertex.send_to_neighbors(label)
-        vertex.vote_to_halt()
+    def compute(self, block: ActiveBlock, messages: BlockMessages) -> None:  # type: ignore[override]
+        if block.superstep == 0:
+            self.join_edges(block)
+        else:
+            self.join_labels(block, messages)
+
+    def join_edges(self, block: ActiveBlock) -> None:
+        roots = sets_of_targets(len(block.targets), block.offsets, block.slots)
+        sources = np.flatnonzero(np.diff(block.offsets))
+        sets = np.arange(len(roots), len(roots) + len(block.ids), dtype=np.int32)
+        sets[sources] = roots[block.slots[block.offsets[sources]]]
+        labels = smallest_of_each(np.concatenate([sets, roots]), pa.concat_arrays([block.ids, block.targets]))
+        block.values, links = labels[: len(sets)], labels[len(sets) :]
+        slots = np.flatnonzero(marks(pc.less(links, block.targets)))
+        block.send_to_slots(slots, links.take(slots))
+        block.aggregate("unsettled", True)
+
+    def join_labels(self, block: ActiveBlock, messages: BlockMessages) -> None:
+        ids, count = block.ids, len(block.ids)
+        is_link = marks(pc.less(messages.values, ids.take(messages.receivers)))
+        linked, polled = messages.receivers[is_link], messages.receivers[~is_link]
+
+        # The nodes of the contracted graph are the distinct labels and links, numbered in order.
+        names, nodes = numbered(pa.concat_arrays([block.values, messages.values.filter(is_link)]))
+        old, links = nodes[:count], nodes[count:]
+        own_node = pc.index_in(ids, names).fill_null(-1).to_numpy()
+        named = np.flatnonzero(own_node >= 0)
+        roots = joined(singletons(len(names)), np.r_[old[linked], old[named]], np.r_[links, own_node[named]])
+        new = roots[old]
+        block.values = names.take(new)
+
+        elsewhere = np.ones(len(names), bool)
+        elsewhere[own_node[named]] = False
+        beaten = np.flatnonzero(elsewhere & (roots != singletons(len(names))))
+        block.send(names.take(beaten), names.take(roots[beaten]))
+
+        outdated = new[polled] != own_node[polled]
+        block.send(messages.values.filter(~is_link).filter(outdated), names.take(new[polled[outdated]]))
+
+        labels, pollers = np.unique(new, return_index=True)
+        block.send(names.take(labels[elsewhere[labels]]), ids.take(pollers[elsewhere[labels]]))
+
+        block.aggregate("unsettled", bool(block.superstep == 1 or len(beaten) or outdated.any() or (new != old).any()))
+
+    def master(self, step: pregel.Step) -> None:
+        if step.superstep and not step.aggregated("unsettled"):
+            step.halt()
+
+
+def marks(condition: pa.Array) -> Array:
+    return np.asarray(condition.to_numpy(zero_copy_only=False))
+
+
+def smallest_of_each(sets: Array, ids: pa.Array) -> pa.Array:
+    """For each id, the smallest in its set."""
+    smallest = pa.table({"set": sets, "id": ids}).group_by("set", use_threads=False).aggregate([("id", "min")])
+    rows = np.empty(sets.max() + 1, np.int32)
+    rows[smallest["set"].to_numpy()] = singletons(len(smallest))
+    return smallest["id_min"].combine_chunks().take(rows[sets])
+
+
+def numbered(ids: pa.Array) -> tuple[pa.Array, Array]:
+    """The distinct ids in order, and each id's position among them."""
+    encoded = ids.dictionary_encode()
+    order = pc.sort_indices(encoded.dictionary).to_numpy()
+    positions = np.empty(len(order), np.int32)
+    positions[order] = singletons(len(order))
+    return encoded.dictionary.take(order), positions[encoded.indices.to_numpy()]
 
 
 def connected_components(graph: pregel.Graph, **run_options: Any) -> pregel.Result:
-    """Label each vertex with the smallest id in its component. Direction is ignored."""
+    """Label each vertex with the smallest id in its component. The direction of edges is ignored.
+
+    An isolated vertex is a component of its own. Weights, self-loops and parallel edges change nothing.
+    Long chains and large hubs cost few supersteps.
+
+    >>> connected_components(pregel.Graph([("b", "a"), ("b", "c"), ("d", "e")], ["f"])).to_dict()
+    {'a': 'a', 'b': 'a', 'c': 'a', 'd': 'd', 'e': 'd', 'f': 'f'}
+    """
     return pregel.run(ConnectedComponents(), graph, **run_options)
