@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import os
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Self
@@ -121,6 +122,17 @@ class Result(Rows):
 
     def to_dict(self) -> dict[Any, Any]:
         return dict(self.to_list())
+
+    def save_report(self, path: str | os.PathLike[str]) -> None:
+        """Write a page about the run: one HTML file that needs no other, and no network."""
+        from pregel_dataflow.report import pages
+
+        pages.save(pages.of_run(self, standalone=True), path)
+
+    def _repr_html_(self) -> str:
+        from pregel_dataflow.report import pages
+
+        return pages.of_run(self, standalone=False)
 
     def __repr__(self) -> str:
         ending = "converged" if self.converged else "stopped at the cap"

@@ -18,7 +18,7 @@ class _Options(PipelineOptions):  # type: ignore[misc]
     """Beam builds a new argument parser for each view, a hundred times a pipeline: a third of a small stage."""
 
     def view_as(self, cls: type) -> Any:
-        views = vars(self).setdefault("_views", {})
+        views = self.__dict__.setdefault("_views", {})
         if cls not in views:
             views[cls] = super().view_as(cls)
         return views[cls]

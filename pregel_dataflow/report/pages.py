@@ -1,0 +1,90 @@
+"""Fills the templates. A page is a whole file, or a fragment for a notebook."""
+
+from __future__ import annotations
+
+import os
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+
+from pregel_dataflow.report import comparison_charts, drawing, figures, measurement, run_charts, text
+
+if TYPE_CHECKING:
+    from pregel_dataflow.engine.result import Result
+    from pregel_dataflow.engine.stats import RunStats
+    from pregel_dataflow.report.comparison import Comparison
+
+_LISTED_SUPERSTEPS = 200
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("pregel_dataflow.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters.update(
+    cell=lambda value: text.clipped(text.cell(value)),
+    count="{:,}".format,
+    counted=text.counted,
+    image=figures.data_uri,
+    seconds=text.seconds,
+    size=text.size,
+)
+
+
+def save(page: str, path: str | os.PathLike[str]) -> None:
+    Path(path).expanduser().write_text(page, encoding="utf-8")
+
+
+def of_run(result: Result, standalone: bool) -> str:
+    stats, half = result.stats, _LISTED_SUPERSTEPS // 2
+    steps = stats.supersteps
+    return _TEMPLATES.get_template("run.html").render(
+        standalone=standalone,
+        result=result,
+        stats=stats,
+        graph=stats.graph,
+        graph_charts=list(run_charts.of_graph(stats.graph)),
+        superstep_charts=list(run_charts.of_supersteps(stats)),
+        aggregate_charts=run_charts.of_aggregates(stats),
+        listed=steps if len(steps) <= _LISTED_SUPERSTEPS else [*steps[:half], None, *steps[-half:]],
+        drawing=_drawing(stats),
+    )
+
+
+def of_comparison(comparison: Comparison, standalone: bool) -> str:
+    measurements = list(comparison.measurements.values())
+    details = [("Time with loading and compiling", partial(comparison_charts.whole_time, measurements))]
+    if any(each.seconds_by_superstep for each in measurements):
+        details.append(("Time of each superstep", partial(comparison_charts.by_superstep, measurements)))
+    return _TEMPLATES.get_template("comparison.html").render(
+        standalone=standalone,
+        comparison=comparison,
+        subject=comparison._subject(),
+        verdict=comparison._verdict(),
+        repeats=len(measurements[0].run_seconds_by_repeat),
+        table=measurement.table(measurements),
+        costs=[("Time and bytes moved in supersteps, by runner", partial(comparison_charts.costs, measurements))],
+        details=details,
+    )
+
+
+def _drawing(stats: RunStats) -> dict[str, Any] | None:
+    """None if there is nothing to say. Otherwise a note, and frames if the graph can be drawn."""
+    graph, steps = stats.graph, stats.supersteps
+    traced = [step for step in steps if step.trace is not None]
+    shown = traced if len(traced) <= drawing.MAX_FRAMES else [*traced[: drawing.MAX_FRAMES - 1], traced[-1]]
+    ids = sorted({vertex.id for step in shown for vertex in step.trace or ()})
+    if max(graph.vertices, len(ids)) > drawing.MAX_VERTICES or graph.edges > drawing.MAX_EDGES:
+        limits = f"{drawing.MAX_VERTICES} vertices and {drawing.MAX_EDGES} edges"
+        return {"note": f"Only a graph of up to {limits} is drawn.", "frames": ()} if traced else None
+    if not ids:
+        return None
+    note = f"{len(shown)} of {len(steps):,} supersteps are drawn." if len(shown) < len(steps) else ""
+    if graph.edges and not any(map(drawing.edges_of, shown)):
+        note += " No vertex holds an out-edge, so no edge is drawn."
+    picture = drawing.Drawing.of(ids, shown, graph.directed)
+    return {"note": note, "wide": picture.wide, "frames": picture.frames(shown)}

@@ -1,0 +1,42 @@
+"""Values and amounts as short text, for a terminal, a page or a chart."""
+
+from __future__ import annotations
+
+from typing import Any
+
+_CELL_WIDTH = 100
+
+
+def printable(text: str) -> str:
+    """Users' text must not steer the terminal."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+
+
+def clipped(text: str, width: int = _CELL_WIDTH) -> str:
+    return printable(text if len(text) <= width else text[: width - 3] + "...")
+
+
+def cell(value: Any) -> str:
+    if isinstance(value, str):
+        return printable(value)
+    return clipped(
+        "null" if value is None else f"{value:.6g}" if isinstance(value, float) and value % 1 else str(value)
+    )
+
+
+def counted(count: int, one: str, many: str | None = None) -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def rounded(number: float) -> str:
+    """Three digits, and no exponent."""
+    return f"{number:,.0f}" if number >= 100 else f"{float(f'{number:.3g}'):.4f}".rstrip("0").rstrip(".")
+
+
+def seconds(amount: float) -> str:
+    return f"{rounded(amount * 1000)} ms" if 0 < amount < 1 else f"{rounded(amount)} s"
+
+
+def size(amount: float) -> str:
+    power = sum(amount >= 999.5 * 1000**step for step in range(4))
+    return f"{rounded(amount / 1000**power)} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
