@@ -1,16 +1,29 @@
 """Ready-made algorithms. Each takes a graph, its own options and those of `pregel.run`, and returns a `Result`."""
 
 from pregel_dataflow.algorithms.bfs import bfs
+from pregel_dataflow.algorithms.bipartite_matching import bipartite_matching
 from pregel_dataflow.algorithms.connected_components import connected_components
+from pregel_dataflow.algorithms.core_number import core_number
 from pregel_dataflow.algorithms.extremes import max_value, min_value
+from pregel_dataflow.algorithms.label_propagation import label_propagation
 from pregel_dataflow.algorithms.pagerank import pagerank
+from pregel_dataflow.algorithms.semi_clustering import semi_clustering
 from pregel_dataflow.algorithms.shortest_paths import shortest_paths
+from pregel_dataflow.algorithms.strongly_connected_components import strongly_connected_components
+from pregel_dataflow.algorithms.triangles import clustering_coefficient, triangle_count
 
 __all__ = [
     "bfs",
+    "bipartite_matching",
+    "clustering_coefficient",
     "connected_components",
+    "core_number",
+    "label_propagation",
     "max_value",
     "min_value",
     "pagerank",
+    "semi_clustering",
     "shortest_paths",
+    "strongly_connected_components",
+    "triangle_count",
 ]

@@ -1,6 +1,7 @@
 """Refuses options and input for which an algorithm has no answer."""
 
 import math
+import warnings
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -45,6 +46,14 @@ def refuse_bad_edge(result: pregel.Result, if_negative: str = "weights must not 
         fault = "a null weight" if is_null else f"the weight {weight}"
         rule = if_negative if math.isfinite(weight) else "weights must be finite numbers"
         raise pregel.GraphError(f"the edge from {src!r} to {dst!r} has {fault}; {rule}")
+
+
+def warn_of_cap(result: pregel.Result, algorithm: str, iterations: int | None) -> None:
+    """For a run that left work undone. If `max_supersteps` was the cause, `run` has said so."""
+    if result.converged:
+        result.converged = False
+        message = f"{algorithm} stopped at iterations={iterations} before it settled"
+        warnings.warn(message, pregel.ConvergenceWarning, stacklevel=3)
 
 
 def as_ids(name: str, given: Any, graph: pregel.Graph) -> frozenset[pregel.VertexId]:

@@ -10,16 +10,18 @@ from pregel_dataflow.algorithms import _checks
 
 DEFAULT_TOLERANCE = 1e-8
 
+Vertex = pregel.Vertex[float, float]
 
-def share_equally(vertex: pregel.Vertex[float, float]) -> None:
+
+def share_equally(vertex: Vertex) -> None:
     if vertex.out_degree:
         vertex.send_to_neighbors(vertex.value / vertex.out_degree)
     else:
         vertex.aggregate("dangling", vertex.value)
 
 
-def share_by_weight(vertex: pregel.Vertex[float, float]) -> None:
-    if vertex.superstep == 0 and math.isnan(_checks.lightest_weight(vertex, False)):
+def share_by_weight(vertex: Vertex) -> None:
+    if vertex.superstep == 1 and math.isnan(_checks.lightest_weight(vertex, False)):
         return
     total = 0.0
     for edge in vertex.edges:
@@ -36,10 +38,7 @@ def start_cold(vertex: pregel.Vertex[Any, float], jump_chance: float) -> float:
 
 
 def start_warm(vertex: pregel.Vertex[Any, float], jump_chance: float) -> float:
-    rank = jump_chance if vertex.value is None else float(vertex.value)
-    if not 0 <= rank < math.inf:
-        raise pregel.GraphError(f"warm_start needs finite vertex values of at least 0, not {rank}")
-    return rank
+    return jump_chance if vertex.value is None else float(vertex.value)
 
 
 @dataclass(frozen=True)
@@ -47,17 +46,49 @@ class PageRank(pregel.Program[float, float]):
     iterations: int
     damping: float = 0.85
     tolerance: float = 0.0
-    jumps: dict[pregel.VertexId, float] = field(default_factory=dict)
-    """The chance that a jump lands on each vertex. Empty if it is the same for all."""
     # Functions and not flags, so that values that go unread may be of any type.
-    start: Callable[..., float] = start_cold
     share: Callable[..., None] = share_equally
 
     combiner = pregel.Sum
+    aggregators = {"dangling": pregel.Aggregator(pregel.Sum), "change": pregel.Aggregator(pregel.Sum)}
+
+    def initial_value(self, vertex: pregel.Vertex[Any, float]) -> float:
+        return self.jump_chance(vertex)
+
+    def compute(self, vertex: Vertex, messages: Sequence[float]) -> None:
+        self.iterate(vertex, messages, vertex.superstep)
+
+    def iterate(self, vertex: Vertex, messages: Sequence[float], iteration: int) -> None:
+        if iteration > 0:
+            jumping = 1 - self.damping + self.damping * vertex.aggregated("dangling")
+            rank = self.damping * sum(messages) + jumping * self.jump_chance(vertex)
+            vertex.aggregate("change", abs(rank - vertex.value))
+            vertex.value = rank
+        if iteration < self.iterations:
+            self.share(vertex)
+        else:
+            vertex.vote_to_halt()
+
+    def jump_chance(self, vertex: pregel.Vertex[Any, float]) -> float:
+        return 1 / vertex.num_vertices
+
+    def master(self, step: pregel.Step) -> None:
+        if step.superstep > 1 and step.aggregated("change") < self.tolerance:
+            step.halt()
+
+
+@dataclass(frozen=True)
+class PageRankWithOptions(PageRank):
+    """Spends one superstep first on checking its input and adding up the starting ranks."""
+
+    start: Callable[..., float] = start_cold
+    jumps: dict[pregel.VertexId, float] = field(default_factory=dict)
+    """The chance that a jump lands on each vertex. Empty if it is the same for all."""
+
     aggregators = {
-        "total": pregel.Aggregator(pregel.Sum),
-        "dangling": pregel.Aggregator(pregel.Sum),
-        "change": pregel.Aggregator(pregel.Sum),
+        **PageRank.aggregators,
+        "total": pregel.Aggregator(pregel.Sum, sticky=True),
+        "bad_start": pregel.Aggregator(pregel.Min, tuple[pregel.VertexId, float], sticky=True),
         "found": _checks.FOUND,
         "bad_edge": _checks.BAD_EDGE,
     }
@@ -65,33 +96,24 @@ class PageRank(pregel.Program[float, float]):
     def initial_value(self, vertex: pregel.Vertex[Any, float]) -> float:
         return self.start(vertex, self.jump_chance(vertex))
 
-    def compute(self, vertex: pregel.Vertex[float, float], messages: Sequence[float]) -> None:
-        if vertex.superstep > 0:
-            total = vertex.aggregated("total")  # 1, except after a warm start
-            jumping = 1 - self.damping + self.damping * vertex.aggregated("dangling") / total
-            rank = self.damping * sum(messages) / total + jumping * self.jump_chance(vertex)
-            vertex.aggregate("change", abs(rank - vertex.value / total))
-            vertex.value = rank
-        elif vertex.id in self.jumps:
-            vertex.aggregate("found", 1)
-        vertex.aggregate("total", vertex.value)
-        if vertex.superstep < self.iterations:
-            self.share(vertex)
-        else:
-            vertex.vote_to_halt()
+    def compute(self, vertex: Vertex, messages: Sequence[float]) -> None:
+        if vertex.superstep == 0:
+            vertex.aggregate("total", vertex.value)
+            vertex.aggregate("found", int(vertex.id in self.jumps))
+            if not 0 <= vertex.value < math.inf:
+                vertex.aggregate("bad_start", (vertex.id, vertex.value))
+            return
+        if vertex.superstep == 1:
+            vertex.value /= vertex.aggregated("total")
+        self.iterate(vertex, messages, vertex.superstep - 1)
 
     def jump_chance(self, vertex: pregel.Vertex[Any, float]) -> float:
         return self.jumps.get(vertex.id, 0.0) if self.jumps else 1 / vertex.num_vertices
 
     def master(self, step: pregel.Step) -> None:
-        if step.superstep == 1:
-            if (
-                step.aggregated("bad_edge")
-                or step.aggregated("found") < len(self.jumps)
-                or not step.aggregated("total")
-            ):
-                step.halt()
-        elif step.superstep > 1 and step.aggregated("change") < self.tolerance:
+        unusable = step.aggregated("bad_start") or step.aggregated("bad_edge") or not step.aggregated("total")
+        settled = step.superstep > 2 and step.aggregated("change") < self.tolerance
+        if step.superstep and (unusable or step.aggregated("found") < len(self.jumps) or settled):
             step.halt()
 
 
@@ -129,22 +151,31 @@ def pagerank(
         tolerance = DEFAULT_TOLERANCE
     if iterations is not None:
         _checks.check_count("iterations", iterations)
-    program = PageRank(
-        int(iterations or _enough_iterations(damping, tolerance)),
-        float(damping),
-        float(tolerance or 0),
-        {} if personalization is None else _as_chances(personalization, graph),
-        start_warm if warm_start else start_cold,
-        share_by_weight if weighted else share_equally,
-    )
-    result = pregel.run(program, graph, **run_options)
-    _checks.refuse_bad_edge(result)
-    _checks.refuse_unknown("personalization", program.jumps, result, graph, run_options)
+    settings = int(iterations or _enough_iterations(damping, tolerance)), float(damping), float(tolerance or 0)
+    if weighted or warm_start or personalization is not None:
+        program = PageRankWithOptions(
+            *settings,
+            share_by_weight if weighted else share_equally,
+            start_warm if warm_start else start_cold,
+            {} if personalization is None else _as_chances(personalization, graph),
+        )
+        result = pregel.run(program, graph, **run_options)
+        _checks.refuse_bad_edge(result)
+        _checks.refuse_unknown("personalization", program.jumps, result, graph, run_options)
+        _refuse_bad_start(result)
+    else:
+        result = pregel.run(PageRank(*settings), graph, **run_options)
+    if iterations and tolerance and result.aggregated["change"] >= tolerance:
+        _checks.warn_of_cap(result, "pagerank", iterations)
+    return result
+
+
+def _refuse_bad_start(result: pregel.Result) -> None:
+    if bad_start := result.aggregated["bad_start"]:
+        id, value = bad_start
+        raise pregel.GraphError(f"warm_start needs finite vertex values of at least 0, but {id!r} has {value}")
     if result.supersteps and not result.aggregated["total"]:
         raise pregel.GraphError("warm_start needs a vertex value above 0, but all are 0")
-    if iterations and tolerance and result.aggregated["change"] >= tolerance:
-        result.converged = False
-    return result
 
 
 def _enough_iterations(damping: float, tolerance: float | None) -> int:

@@ -1,0 +1,30 @@
+"""Reads `vertex.edges`, which come in order of their targets, as those of a simple graph."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pregel_dataflow as pregel
+
+
+def simple_edges(vertex: pregel.Vertex[Any, Any]) -> list[pregel.Edge[Any]]:
+    """One edge to each neighbour other than the vertex itself."""
+    edges = vertex.edges
+    return [
+        edges[at]
+        for at in range(len(edges))
+        if edges[at].target != vertex.id and (at == 0 or edges[at].target != edges[at - 1].target)
+    ]
+
+
+def edges_to(edges: Sequence[Any], target: pregel.VertexId) -> range:
+    """The positions of all edges to one target, found by bisection."""
+    low, high = 0, len(edges)
+    while low < high:
+        middle = (low + high) // 2
+        if edges[middle].target < target:
+            low = middle + 1
+        else:
+            high = middle
+    while high < len(edges) and edges[high].target == target:
+        high += 1
+    return range(low, high)

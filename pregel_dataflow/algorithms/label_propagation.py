@@ -1,0 +1,146 @@
+"""Communities by label propagation (Raghavan et al., 2007).
+
+A vertex remembers the label at the end of each edge, so only changes are sent. Neighbours that move at once can swap
+labels for ever. So by default a vertex moves only to a label with more votes than its own, and only if a coin says so.
+"""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+import pregel_dataflow as pregel
+from pregel_dataflow.algorithms import _checks
+from pregel_dataflow.algorithms._neighbors import edges_to, simple_edges
+
+L = TypeVar("L")
+
+State: TypeAlias = tuple[L | None, bool, list[tuple[L, float]] | None]
+"""The label, whether it is fixed, and the vote of each edge: None until a label is heard."""
+
+Change: TypeAlias = tuple[pregel.VertexId, L]
+Vertex: TypeAlias = pregel.Vertex[State[L], Change[L]]
+
+
+def equal_weight(edge: pregel.Edge[Any]) -> float:
+    return 1.0
+
+
+def own_weight(edge: pregel.Edge[Any]) -> float:
+    return float(edge.value)
+
+
+def check_nothing(vertex: pregel.Vertex[Any, Any], negative_allowed: bool) -> float:
+    return 0.0
+
+
+def tally(votes: list[tuple[Any, float]], own: Any) -> tuple[Any, float, float]:
+    """The label with most votes, the smallest on a tie; its votes; and those for one's own label."""
+    votes = sorted(votes)
+    best, most, for_own, total = votes[0][0], 0.0, 0.0, 0.0
+    for at in range(len(votes)):
+        label, weight = votes[at]
+        total = weight + (total if at and label == votes[at - 1][0] else 0.0)
+        if total > most:
+            best, most = label, total
+        if label == own:
+            for_own = total
+    return best, most, for_own
+
+
+@dataclass(frozen=True)
+class Propagation(pregel.Program[State[L], Change[L]]):
+    iterations: int = sys.maxsize
+    synchronous: bool = False
+    # Functions and not a flag, so that edge values that go unread may be of any type.
+    weight: Callable[..., float] = equal_weight
+    check: Callable[..., float] = check_nothing
+
+    direction = "both"
+    aggregators = {"unsettled": pregel.Aggregator(pregel.Or, bool), "bad_edge": _checks.BAD_EDGE}
+
+    def compute(self, vertex: Vertex[L], messages: Sequence[Change[L]]) -> None:
+        label, fixed, votes = vertex.value
+        waits = False
+        if vertex.superstep == 0:
+            self.check(vertex, False)
+            if label is not None:
+                self.announce(vertex, label)
+        elif not fixed:
+            heard = [(messages[0][1], 0.0)] * len(vertex.edges) if votes is None else votes
+            for sender, theirs in messages:
+                for at in edges_to(vertex.edges, sender):
+                    heard[at] = theirs, self.weight(vertex.edges[at])
+            best, most, for_own = tally(heard, label)
+            if most > for_own or (self.synchronous and most > 0 and best != label):
+                vertex.aggregate("unsettled", True)
+                waits = not self.may_move(vertex, label, best)
+                if not waits:
+                    label = best
+                    self.announce(vertex, best)
+            vertex.value = label, False, heard
+        if not waits:
+            vertex.vote_to_halt()
+
+    def may_move(self, vertex: Vertex[L], label: Any, best: Any) -> bool:
+        if self.synchronous or label is None:
+            return True
+        # At first all want to move. The order of labels then does what the coin does, and faster.
+        return bool(best < label) if vertex.superstep == 1 else vertex.random() < 0.5
+
+    def announce(self, vertex: Vertex[L], label: L) -> None:
+        for edge in simple_edges(vertex):
+            edge.send((vertex.id, label))
+
+    def master(self, step: pregel.Step) -> None:
+        if step.superstep > self.iterations or step.aggregated("bad_edge"):
+            step.halt()
+
+
+class LabelPropagation(Propagation[pregel.VertexId]):
+    def initial_value(self, vertex: pregel.Vertex[Any, Any]) -> State[Any]:
+        return vertex.id, False, None
+
+
+class SeededLabelPropagation(Propagation[L]):
+    def initial_value(self, vertex: pregel.Vertex[Any, Any]) -> State[L]:
+        seed = vertex.value if vertex.value == vertex.value else None  # NaN is no label
+        return seed, seed is not None, None
+
+
+def label_propagation(
+    graph: pregel.Graph,
+    *,
+    iterations: int | None = None,
+    synchronous: bool = False,
+    weighted: bool = False,
+    seeded: bool = False,
+    **run_options: Any,
+) -> pregel.Result:
+    """Find communities: each vertex ends with a label that is commonest among its neighbours. Labels start as ids.
+
+    iterations: a cap on the rounds. With synchronous, their number.
+    synchronous: in each round all take the commonest label, the smallest on a tie. This is CDLP of LDBC
+        Graphalytics. It may never settle, so it needs iterations.
+    weighted: an edge's vote is its value.
+    seeded: the graph's vertex values are labels that never change. Vertices with a null take labels from their
+        neighbours, and stay null if none arrives.
+
+    Every edge votes at both ends, so parallel edges and edges both ways each count. Self-loops do not vote. An
+    isolated vertex keeps its label. Unless synchronous, the communities depend on `seed`.
+
+    >>> label_propagation(pregel.Graph([("a", "b"), ("c", "d"), ("d", "e"), ("e", "c")], ["f"])).to_dict()
+    {'a': 'a', 'b': 'a', 'c': 'c', 'd': 'c', 'e': 'c', 'f': 'f'}
+    """
+    if iterations is not None:
+        _checks.check_count("iterations", iterations)
+    elif synchronous:
+        raise pregel.PregelError("synchronous label propagation may never settle; give iterations too")
+    settings = min(int(iterations or sys.maxsize), sys.maxsize), bool(synchronous)
+    kind = SeededLabelPropagation if seeded else LabelPropagation
+    program: Propagation[Any] = kind(*settings, own_weight, _checks.lightest_weight) if weighted else kind(*settings)
+    result = pregel.run(program, graph, **run_options)
+    _checks.refuse_bad_edge(result)
+    if not synchronous and result.aggregated["unsettled"]:
+        _checks.warn_of_cap(result, "label_propagation", iterations)
+    return result.select("_1")

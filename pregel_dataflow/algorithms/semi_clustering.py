@@ -1,0 +1,104 @@
+"""Greedy semi-clustering, as in section 5.4 of the Pregel paper."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import pregel_dataflow as pregel
+from pregel_dataflow.algorithms import _checks
+from pregel_dataflow.algorithms._neighbors import edges_to, simple_edges
+
+
+class Cluster(NamedTuple):
+    members: list[pregel.VertexId]
+    score: float
+    inner_weight: float
+    boundary_weight: float
+
+
+Vertex = pregel.Vertex[list[Cluster], list[Cluster]]
+
+
+@dataclass(frozen=True)
+class SemiClustering(pregel.Program[list[Cluster], list[Cluster]]):
+    max_clusters: int
+    max_size: int
+    boundary_factor: float
+    iterations: int
+
+    direction = "both"
+    aggregators = {"changed": pregel.Aggregator(pregel.Or, bool), "bad_edge": _checks.BAD_EDGE}
+
+    def compute(self, vertex: Vertex, messages: Sequence[list[Cluster]]) -> None:
+        if vertex.superstep == 0 and math.isnan(_checks.lightest_weight(vertex, False)):
+            return
+        edges = [edge for edge in vertex.edges if edge.target != vertex.id]
+        weight = sum([float(edge.value) for edge in edges], 0.0)
+        candidates = [cluster for clusters in messages for cluster in clusters]
+        if vertex.superstep == 0:
+            candidates.append(Cluster([vertex.id], 1.0, 0.0, weight))
+        for at in range(len(candidates)):
+            if vertex.id not in candidates[at].members and len(candidates[at].members) < self.max_size:
+                candidates.append(self.extended(candidates[at], vertex.id, edges, weight))
+
+        kept = self.best(vertex.value + [cluster for cluster in candidates if vertex.id in cluster.members])
+        if [cluster.members for cluster in kept] != [cluster.members for cluster in vertex.value]:
+            vertex.aggregate("changed", True)
+        vertex.value = kept
+        if vertex.superstep < self.iterations:
+            best = self.best(candidates)
+            for edge in simple_edges(vertex):
+                edge.send(best)
+        vertex.vote_to_halt()
+
+    def extended(self, cluster: Cluster, id: pregel.VertexId, edges: Sequence[Any], weight: float) -> Cluster:
+        within = sum([float(edges[at].value) for member in cluster.members for at in edges_to(edges, member)], 0.0)
+        inner, boundary = cluster.inner_weight + within, cluster.boundary_weight + weight - 2 * within
+        members = sorted(cluster.members + [id])  # noqa: RUF005 - this form compiles
+        pairs = len(members) * (len(members) - 1) / 2
+        return Cluster(members, (inner - self.boundary_factor * boundary) / pairs, inner, boundary)
+
+    def best(self, clusters: list[Cluster]) -> list[Cluster]:
+        kept = clusters[:0]
+        for cluster in sorted(clusters, key=lambda cluster: (-cluster.score, cluster.members)):
+            if len(kept) < self.max_clusters and cluster.members not in [other.members for other in kept]:
+                kept.append(cluster)
+        return kept
+
+    def master(self, step: pregel.Step) -> None:
+        if step.aggregated("bad_edge") or (step.superstep and not step.aggregated("changed")):
+            step.halt()
+
+
+def semi_clustering(
+    graph: pregel.Graph,
+    *,
+    max_clusters: int = 5,
+    max_size: int = 5,
+    boundary_factor: float = 0.5,
+    iterations: int = 10,
+    **run_options: Any,
+) -> pregel.Result:
+    """The best overlapping clusters that each vertex was found to be in, best first.
+
+    max_clusters: how many a vertex keeps, and how many it passes on in a superstep.
+    max_size: the most members of a cluster.
+    boundary_factor: f, from 0 to 1, in the score (I - f * B) / (V * (V - 1) / 2) of a cluster with V members, inner
+        weight I and boundary weight B. A singleton scores 1.
+    iterations: the most rounds. The search ends sooner if a round changes no vertex's clusters.
+
+    Each cluster is `(members, score, inner_weight, boundary_weight)`. Direction and self-loops are ignored, and the
+    weights of parallel edges add up. An isolated vertex has just its singleton.
+
+    >>> graph = pregel.Graph([("a", "b", 4.0), ("b", "c", 1.0)])
+    >>> semi_clustering(graph, max_clusters=2).to_dict()["a"][0]
+    Cluster(members=['a', 'b'], score=3.5, inner_weight=4.0, boundary_weight=1.0)
+    """
+    for name, count in (("max_clusters", max_clusters), ("max_size", max_size), ("iterations", iterations)):
+        _checks.check_count(name, count)
+    _checks.check_number("boundary_factor", boundary_factor, most=1)
+    program = SemiClustering(int(max_clusters), int(max_size), float(boundary_factor), int(iterations))
+    result = pregel.run(program, graph, **run_options)
+    _checks.refuse_bad_edge(result)
+    return result

@@ -1,0 +1,131 @@
+"""Strong components by trimming and colouring (Orzan, 2004). Three phases repeat, each until it sends nothing.
+
+TRIM: a vertex that has no live edge in, or none out, is a component. It leaves, as do those that were claimed.
+COLOR: each vertex draws a colour, and takes the least colour that reaches it.
+CLAIM: a vertex that kept its own colour claims all of that colour that reach it. They are its component.
+
+Colours are random because ids that follow the edges, as in a citation graph, would give one component a round.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import pregel_dataflow as pregel
+from pregel_dataflow.algorithms.connected_components import connected_components
+
+TRIM, COLOR, CLAIM = range(3)
+
+Color = tuple[float, pregel.VertexId]
+
+
+class State(NamedTuple):
+    component: pregel.VertexId | None
+    color: Color
+    ins: int
+    outs: int
+    gone: bool
+
+
+class News(NamedTuple):
+    phase: int
+    color: Color
+    component: pregel.VertexId
+    """The smallest id claimed so far."""
+    lost_ins: int
+    lost_outs: int
+
+
+Vertex = pregel.Vertex[State, News]
+
+
+class StronglyConnectedComponents(pregel.Program[State, News]):
+    direction = "both"
+    aggregators = {
+        "phase": pregel.Aggregator(pregel.Max, int, sticky=True),
+        "busy": pregel.Aggregator(pregel.Or, bool),
+    }
+
+    def combiner(self, a: News, b: News) -> News:
+        """Colours only fall along edges, so the greatest that comes back is the receiver's own, if any is."""
+        if a.phase == TRIM:
+            return News(TRIM, a.color, a.component, a.lost_ins + b.lost_ins, a.lost_outs + b.lost_outs)
+        if a.color == b.color:
+            return a if a.component < b.component else b
+        return a if (a.color < b.color) == (a.phase == COLOR) else b
+
+    def initial_value(self, vertex: pregel.Vertex[Any, News]) -> State:
+        ins = outs = 0
+        for edge in vertex.edges:
+            if edge.target != vertex.id:
+                ins, outs = ins + int(edge.incoming), outs + int(not edge.incoming)
+        return State(None, (0.0, vertex.id), ins, outs, False)
+
+    def compute(self, vertex: Vertex, messages: Sequence[News]) -> None:
+        phase, starting = vertex.aggregated("phase"), not vertex.aggregated("busy")
+        if vertex.value.gone:
+            vertex.vote_to_halt()
+        elif phase == TRIM:
+            self.trim(vertex, messages)
+        elif phase == COLOR:
+            self.color(vertex, messages, starting)
+        else:
+            self.claim(vertex, messages, starting)
+
+    def trim(self, vertex: Vertex, messages: Sequence[News]) -> None:
+        component, color, ins, outs, _ = vertex.value
+        for news in messages:
+            ins, outs = ins - news.lost_ins, outs - news.lost_outs
+        if component is None and ins > 0 and outs > 0:
+            vertex.value = State(None, color, ins, outs, False)
+            return
+        vertex.value = State(vertex.id if component is None else component, color, ins, outs, True)
+        for edge in vertex.edges:
+            edge.send(News(TRIM, color, vertex.id, int(not edge.incoming), int(edge.incoming)))
+        vertex.aggregate("busy", True)
+        vertex.vote_to_halt()
+
+    def color(self, vertex: Vertex, messages: Sequence[News], starting: bool) -> None:
+        state = vertex.value
+        # Favours vertices with many edges, which tend to lie in the largest component.
+        color = (vertex.random() / state.ins / state.outs, vertex.id) if starting else state.color
+        for news in messages:
+            color = min(color, news.color)
+        if starting or color != state.color:
+            vertex.value = state._replace(color=color)
+            self.tell(vertex, News(COLOR, color, vertex.id, 0, 0))
+
+    def claim(self, vertex: Vertex, messages: Sequence[News], starting: bool) -> None:
+        state = vertex.value
+        claims = [news.component for news in messages if news.color == state.color]
+        if claims or (starting and state.color[1] == vertex.id):
+            smallest = min(vertex.id, min(claims, default=vertex.id))
+            if state.component is None or smallest < state.component:
+                vertex.value = state._replace(component=smallest)
+                self.tell(vertex, News(CLAIM, state.color, smallest, 0, 0))
+
+    def tell(self, vertex: Vertex, news: News) -> None:
+        """Colours go forwards, claims backwards."""
+        for edge in vertex.edges:
+            if edge.incoming == (news.phase == CLAIM):
+                edge.send(news)
+        vertex.aggregate("busy", True)
+
+    def master(self, step: pregel.Step) -> None:
+        if step.superstep == 0:
+            step.set("phase", TRIM)
+        elif not step.aggregated("busy"):
+            step.set("phase", (step.aggregated("phase") + 1) % 3)
+
+
+def strongly_connected_components(graph: pregel.Graph, **run_options: Any) -> pregel.Result:
+    """Label each vertex with the smallest id among those that it can both reach and be reached from.
+
+    A vertex on no cycle, such as an isolated one, is a component of its own. Weights, self-loops and parallel edges
+    change nothing. On an undirected graph these are the connected components.
+
+    >>> strongly_connected_components(pregel.Graph([("a", "b"), ("b", "c"), ("c", "b")])).to_dict()
+    {'a': 'a', 'b': 'b', 'c': 'b'}
+    """
+    if not graph.directed:
+        return connected_components(graph, **run_options)
+    return pregel.run(StronglyConnectedComponents(), graph, **run_options).select("component")
