@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from pregel_dataflow.errors import (
+    CheckpointError,
+    CheckpointWarning,
     CompileError,
     CompileWarning,
     ConvergenceWarning,
@@ -29,6 +31,8 @@ __all__ = [
     "Aggregator",
     "And",
     "BlockProgram",
+    "CheckpointError",
+    "CheckpointWarning",
     "CompileError",
     "CompileWarning",
     "ConvergenceWarning",

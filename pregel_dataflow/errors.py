@@ -17,12 +17,20 @@ class CompileError(ProgramError):
     """The program cannot run as machine code, and `compile=True` demands that it does."""
 
 
+class CheckpointError(PregelError):
+    """Checkpoints cannot be written, are all damaged, or belong to another run."""
+
+
 class PregelWarning(UserWarning):
     """Base of all warnings of this package."""
 
 
 class CompileWarning(PregelWarning):
     """The program runs interpreted, which gives the same answer more slowly."""
+
+
+class CheckpointWarning(PregelWarning):
+    """The newest checkpoint is not whole, so the run continues from further back."""
 
 
 class ConvergenceWarning(PregelWarning):

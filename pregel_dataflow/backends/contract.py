@@ -95,7 +95,8 @@ class BlockExecution(Execution, Protocol):
     def apply(self, task: Task, label: str) -> list[Any]:
         """As `run`, for any task that gives the same records each time. Returns those for the driver."""
 
-    def save(self, chunks: Chunker, folder: str) -> None: ...
+    def save(self, chunks: Chunker, folder: str) -> list[int]:
+        """Returns the folder's digest."""
 
     def restore(self, restore: Restore) -> list[Any]:
         """Hold what was saved. Returns the records for the driver."""

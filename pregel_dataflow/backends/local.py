@@ -94,11 +94,12 @@ class LocalExecution:
     def held_by(self, block: int) -> list[Any]:
         return self._held[block]
 
-    def save(self, chunks: Chunker, folder: str) -> None:
+    def save(self, chunks: Chunker, folder: str) -> list[int]:
         def write(block: Block) -> None:
             self.files.write_chunks(folder, block.index, chunks(self._job, block, self._held[block.index]))
 
         _each(write, self._blocks, self._threaded)
+        return self.files.digest(folder)
 
     def restore(self, restore: Restore) -> list[Any]:
         chunks = (chunk for folder in restore.folders for chunk in self.files.read_chunks(folder))

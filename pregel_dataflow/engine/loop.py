@@ -33,6 +33,14 @@ class Barrier:
     superstep: int = 0
     history: list[SuperstepStats] = field(default_factory=list)
     interpreted_because: str | None = None
+    edges_changed: bool = False
+    """Since the last checkpoint."""
+    halted: bool = False
+    """By the master."""
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.active or self.messages) and not self.halted
 
 
 @dataclass
@@ -41,25 +49,34 @@ class Loop:
     execution: Execution
     at: Barrier
 
-    def run(self, cap: int | None, after_superstep: Callable[[Barrier], object]) -> bool:
-        """Returns whether the run ended by itself."""
+    def run(self, cap: int | None, pause: Callable[[Barrier], int | None], patience: int | None = None) -> bool:
+        """Returns whether the run ended by itself.
+
+        `pause` is called between supersteps. Its result, at first `patience`, is how many may pass without a call.
+        """
         at = self.at
-        while at.active or at.messages:
+        while self.proceeds():
+            if cap is not None and at.superstep >= cap:
+                return False
+            self.advance(min(filter(None, [patience, cap and cap - at.superstep]), default=None))
+            patience = pause(at)
+        return True
+
+    def proceeds(self) -> bool:
+        """Whether there is to be another superstep. The master has its say only if there is work for one."""
+        at = self.at
+        if at.has_work:
             step = master.MasterStep(self.spec, at.superstep, at.aggregated)
             with blamed(f"master failed before superstep {at.superstep}"):
                 at.program.master(step)
-            if step.halted:
-                break
-            if cap is not None and at.superstep >= cap:
-                return False
-            self._superstep()
-            after_superstep(at)
-        return True
+            at.halted = step.halted
+        return at.has_work
 
     def finish(self) -> None:
         self._stage("finish")
 
-    def _superstep(self) -> None:
+    def advance(self, most: int | None) -> None:
+        """Run at least one superstep."""
         at, started = self.at, time.perf_counter()
         reports = self._stage("compute")
         at.messages = sum(report.mailed for report in reports)
@@ -81,6 +98,7 @@ class Loop:
             if report.error:
                 raise report.error
             at.interpreted_because = at.interpreted_because or report.interpreted_because
+            at.edges_changed |= report.edges_changed
         self.execution.commit()
         at.vertices = sum(report.vertices for report in reports)
         at.edges = sum(report.edges for report in reports)
@@ -107,5 +125,6 @@ class Loop:
         for batch in batches:
             values = self.spec.value.to_python(batch["value"])
             received = nullable(ListOf(self.spec.message)).to_python(batch["received"])
-            vertices += map(VertexTrace, batch["id"].to_pylist(), values, batch["halted"].to_pylist(), received)
+            ids, halted, targets = (batch[name].to_pylist() for name in ("id", "halted", "targets"))
+            vertices += map(VertexTrace, ids, values, halted, received, targets)
         return sorted(vertices, key=lambda vertex: vertex.id) if batches else None

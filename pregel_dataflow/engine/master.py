@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import dis
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from pregel_dataflow.kernel.blame import blamed
+from pregel_dataflow.model import code
+from pregel_dataflow.model.program import Program
 from pregel_dataflow.model.spec import Spec
+
+_CONSTANT = (type(None), bool, int, float, str)
+_HARMLESS = {"superstep", "aggregated", "set", "halt", "abs", "float", "int", "len", "max", "min", *vars(math)}
 
 
 def identities(spec: Spec) -> dict[str, Any]:
@@ -20,7 +27,7 @@ def reduce(spec: Spec, before: Mapping[str, Any], partials: Sequence[Mapping[str
     totals = identities(spec)
     for name, aggregator in spec.aggregators.items():
         kind = aggregator.kind
-        values = [kind.to_python(partial[name])[0] for partial in partials if name in partial]
+        values = [value for partial in partials if name in partial for value in kind.to_python(partial[name])]
         if aggregator.sticky and before[name] is not None:
             values.insert(0, kind.check(before[name]))
         with blamed(f"aggregator {name!r} failed"):
@@ -31,6 +38,22 @@ def reduce(spec: Spec, before: Mapping[str, Any], partials: Sequence[Mapping[str
 
 def stored(spec: Spec, aggregated: Mapping[str, Any]) -> dict[str, pa.Array]:
     return {name: spec.aggregators[name].kind.to_arrow([value]) for name, value in aggregated.items()}
+
+
+def runs_anywhere(program: Program[Any, Any]) -> bool:
+    """Whether nobody could tell if the master ran in a task: it only reads its step, plain fields and constants."""
+    master = code.as_function(type(program).master)
+    if master is None or master.__closure__:
+        return False
+    for unit in code.code_objects(master.__code__):
+        for step in dis.get_instructions(unit):
+            in_place = step.opname == "BINARY_OP" and step.argrepr.endswith("=")
+            if in_place or (step.opname.startswith(("STORE_", "DELETE_", "IMPORT_")) and "_FAST" not in step.opname):
+                return False
+    fields, constants = code.attributes_read(program, code.names_in(master)), code.globals_read(master)
+    plain_fields = all(isinstance(value, (*_CONSTANT, tuple, list, set, frozenset, dict)) for value in fields.values())
+    plain_constants = all(value is math or isinstance(value, _CONSTANT) for value in constants.values())
+    return plain_fields and plain_constants and set(code.names_in(master)) <= {*fields, *constants, *_HARMLESS}
 
 
 class MasterStep:

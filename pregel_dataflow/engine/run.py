@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import math
+import os
 import time
 import warnings
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from typing import Any, Literal
 
+from pregel_dataflow.backends.contract import BlockExecution
 from pregel_dataflow.engine import master, runners
-from pregel_dataflow.engine.loop import Barrier, Loop
+from pregel_dataflow.engine.burst import loop_for
+from pregel_dataflow.engine.checkpoints.keeper import Keeper
+from pregel_dataflow.engine.loop import Barrier
 from pregel_dataflow.engine.progress import Progress, reporter
 from pregel_dataflow.engine.result import Result
 from pregel_dataflow.engine.stats import RunStats
@@ -34,27 +40,36 @@ def run(
     compile: bool | Literal["auto"] = "auto",
     max_supersteps: int | None = None,
     seed: int = 0,
+    checkpoint_dir: str | os.PathLike[str] | None = None,
+    checkpoint_every: int | None = None,
+    resume: bool = False,
     combine_at: str = "both",
     message_budget: int = 2**31,
     progress: bool | Progress = False,
-    trace: bool = False,
+    trace: bool | Literal["auto"] = "auto",
     pipeline_options: Sequence[str] = (),
 ) -> Result:
     """Run supersteps until all vertices have halted and no message is in transit.
 
-    runner: "local" or "spark". With "auto", Spark DataFrames and spark-submit mean Spark.
+    runner: "local", "spark", "dataframe" or "beam". With "auto", Spark DataFrames and spark-submit mean "spark",
+        Spark Connect DataFrames mean "dataframe", and local data means "local".
     compile: "auto" falls back to the interpreter with a warning, True makes that an error, and False
         interprets, for debuggers.
     max_supersteps: stop there with a warning and `converged=False`.
     seed: for `vertex.random()`.
+    checkpoint_dir: where to keep checkpoints: any path that the runner can write to.
+    checkpoint_every: supersteps between them. By default they are spaced to take a twentieth of the time.
+    resume: continue from the newest whole checkpoint there, or start afresh if there is none.
     combine_at: where the combiner applies: "sender", "receiver", "both" or "off".
     message_budget: the most bytes of uncombined messages, requests and rows from one block in one superstep.
     progress: True for a progress bar, or a function to call with each superstep's statistics.
     trace: keep every vertex's state after every superstep in the statistics. For up to 1,000 vertices.
+        "auto" keeps the first 24 supersteps of a graph of up to 30 vertices, for the report to draw.
     pipeline_options: for the beam runner, as on Beam's command line.
     """
     _check_options(graph, compile, max_supersteps, seed)
     runner, name = runners.choose(runner, graph), type(program).__name__
+    _check_checkpoint_options(runner, checkpoint_dir, checkpoint_every, resume)
     started = time.perf_counter()
     spec = bind(program, graph._types, combine_at)
     if runner == "beam":
@@ -71,16 +86,19 @@ def run(
     if obstacle:
         warnings.warn(f"{name} runs interpreted: {obstacle}", CompileWarning, stacklevel=2)
     size = GraphStats.of(loaded.facts, graph.directed)
-    if trace and size.vertices > MAX_TRACED_VERTICES:
-        raise PregelError(f"a trace is for up to {MAX_TRACED_VERTICES:,} vertices, not {size.vertices:,}")
 
-    job = Job(spec, loaded.placement, executor, trace)
+    job = Job(spec, loaded.placement, executor, _traced_supersteps(trace, size))
     at = Barrier(program, master.identities(spec), size.vertices, sum(size.edges_per_block), size.vertices)
     direction = program.direction if graph.directed else "out"
     with closing(loaded.start(job, direction)) as execution, reporter(progress, name) as report:
         running_at = time.perf_counter()
-        loop = Loop(spec, execution, at)
-        converged = loop.run(max_supersteps, lambda at: report(at.history[-1]))
+        watch = _Watch(report, max_supersteps)
+        if checkpoint_dir is not None:
+            assert isinstance(execution, BlockExecution)
+            watch.keeper = keeper = Keeper(spec, seed, execution, os.fspath(checkpoint_dir), checkpoint_every)
+            keeper.resume(at) if resume else keeper.require_unused()
+        loop = loop_for(job, execution, at)
+        converged = loop.run(max_supersteps, watch.pause, watch.patience(at))
         loop.finish()
         outcome = execution.outcome()
 
@@ -99,6 +117,7 @@ def run(
         load_seconds=loaded_at - compiled_at,
         compile_seconds=compiled_at - started + running_at - loaded_at,
         run_seconds=time.perf_counter() - running_at,
+        checkpoint_seconds=watch.keeper.seconds if watch.keeper else 0.0,
         **vars(execution.costs),
     )
     return Result(
@@ -110,6 +129,46 @@ def run(
         aggregated=at.aggregated,
         stats=stats,
     )
+
+
+@dataclass
+class _Watch:
+    """What happens on the driver between supersteps."""
+
+    report: Progress
+    cap: int | None
+    keeper: Keeper | None = None
+    reported: int = 0
+
+    def pause(self, at: Barrier) -> int | None:
+        if self.keeper:
+            self.keeper.offer(at, last=at.superstep == self.cap)
+        for step in at.history[self.reported :]:
+            self.report(step)
+        self.reported = len(at.history)
+        return self.patience(at)
+
+    def patience(self, at: Barrier) -> int | None:
+        return self.keeper.supersteps_until_due(at) if self.keeper else None
+
+
+def _traced_supersteps(trace: bool | Literal["auto"], size: GraphStats) -> float:
+    if trace == "auto":
+        return 24 if size.vertices <= 30 and size.edges <= 200 else 0
+    if trace and size.vertices > MAX_TRACED_VERTICES:
+        raise PregelError(f"a trace is for up to {MAX_TRACED_VERTICES:,} vertices, not {size.vertices:,}")
+    return math.inf if trace else 0
+
+
+def _check_checkpoint_options(runner: str, directory: Any, every: Any, resume: bool) -> None:
+    if directory is None and (resume or every is not None):
+        raise PregelError(f"{'resume' if resume else 'checkpoint_every'} needs a checkpoint_dir")
+    if directory is not None and not os.fspath(directory):
+        raise PregelError("checkpoint_dir is empty; name a directory")
+    if directory is not None and runner == "beam":
+        raise PregelError("the beam runner is a baseline and keeps no checkpoints; leave out checkpoint_dir")
+    if every is not None and (not isinstance(every, int) or every < 1):
+        raise PregelError(f"checkpoint_every must be a whole number of at least 1, not {every!r}")
 
 
 def _check_options(graph: Any, compile: Any, max_supersteps: Any, seed: Any) -> None:

@@ -18,6 +18,8 @@ class VertexTrace:
     halted: bool
     received: list[Any] | None
     """None if the vertex did not run."""
+    targets: list[Any] | None = None
+    """Of its out-edges, if the graph has at most 400. With direction "in", a vertex knows of none."""
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,15 @@ class RunStats:
     runner: str
     graph: GraphStats
     supersteps: list[SuperstepStats]
+    """After a resume, only those that followed the checkpoint."""
     load_seconds: float
     """Close to zero if an earlier run has loaded the graph."""
     compile_seconds: float
     run_seconds: float
     launch_seconds: float
     """The part of `run_seconds` that went into building and starting jobs, before any of their tasks ran."""
+    checkpoint_seconds: float
+    """The part of `run_seconds` that went into writing checkpoints."""
     bytes_read: int
     """Read from storage between supersteps; the input does not count."""
     bytes_written: int

@@ -74,6 +74,9 @@ class Topology:
         src, dst = self.ids.take(self.sources()), self.targets.take(self.slots)
         return EdgeList(src, dst, self.edge_values, self.incoming)
 
+    def filled_values(self) -> pa.Array:
+        return pa.array(np.ones(len(self.slots))) if self.edge_values is None else self.edge_values
+
     @property
     def num_out_edges(self) -> int:
         return len(self.slots) if self.out_degrees is None else int(self.out_degrees.sum())

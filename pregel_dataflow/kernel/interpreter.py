@@ -75,8 +75,7 @@ class Interpreter:
         return Cells(np.array(positions, np.int32), self.spec.message.to_arrow([cells[at] for at in positions]))
 
     def _edge_values(self, work: Work, written: dict[int, Any]) -> pa.Array:
-        values = work.topology.edge_values
-        values = pa.array(np.ones(len(work.topology.slots))) if values is None else values
+        values = work.topology.filled_values()
         positions = sorted(written)
         return replace_at(values, np.array(positions), self.spec.edge.to_arrow([written[at] for at in positions]))
 

@@ -116,7 +116,7 @@ def deliver(
         counts[cells.positions] = True
     else:
         found = np.concatenate(receivers)
-        order = _sender_order(inbox)
+        order = sender_order(inbox)
         order = order[found[order] >= 0] if found.min() < 0 else order
         found = found[order]
         messages = concat([mail.messages for mail in inbox]).take(order[stable_order(found)])
@@ -125,7 +125,7 @@ def deliver(
     return vertices, offsets_of(counts if len(vertices) == size else counts[vertices]), messages
 
 
-def _sender_order(inbox: Sequence[Mail]) -> Array:
+def sender_order(inbox: Sequence[Mail]) -> Array:
     """By the senders' ids, so that what a vertex sees does not depend on how the graph is split."""
     signed = [mail.runs for mail in inbox if mail.runs is not None]
     if len(signed) < len(inbox):

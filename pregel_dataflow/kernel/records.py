@@ -94,6 +94,7 @@ class Report:
     created: int = 0
     """Vertices that messages created, which the stage's `num_vertices` could not count."""
     read_counts: bool = False
+    edges_changed: bool = False
     aggregates: Mapping[str, pa.Array] = field(default_factory=dict)
     seconds: float = 0.0
     trace: pa.RecordBatch | None = None

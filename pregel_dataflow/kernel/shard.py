@@ -25,6 +25,12 @@ class Shard:
     block: Block
     state: State
 
+    @staticmethod
+    def unstarted(spec: Spec, placement: Placement, block: Block) -> Shard:
+        everyone = np.ones(len(block.topology.ids), bool)
+        values = pa.nulls(len(everyone), spec.value.stored)
+        return Shard(spec, placement, block, State(values, active=everyone, fresh=everyone))
+
     @property
     def rebuilt(self) -> bool:
         return self.state.topology is not None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import time
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,9 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pregel_dataflow.errors import PregelError
-from pregel_dataflow.graph.block import Block
+from pregel_dataflow.graph.block import Block, Topology
 from pregel_dataflow.graph.build import DRIVER, Addressed, only
-from pregel_dataflow.graph.ids import Array, Placement
+from pregel_dataflow.graph.ids import Array, Placement, concat, offsets_of
 from pregel_dataflow.kernel import mail, resolver
 from pregel_dataflow.kernel.columns import convert, replace_at, rows_at
 from pregel_dataflow.kernel.executor import Effects, Executor, Notes, Work
@@ -26,6 +27,10 @@ from pregel_dataflow.model.program import overrides
 from pregel_dataflow.model.spec import Spec
 from pregel_dataflow.model.types import FLOAT, INT
 
+MAX_TRACED_EDGES = 400
+_MOST_ROUNDS = 10_000
+"""A monotone program that never settles must still reach the barrier, where the master and the cap apply."""
+
 
 @dataclass(frozen=True)
 class Job:
@@ -34,7 +39,7 @@ class Job:
     spec: Spec
     placement: Placement
     executor: Executor
-    trace: bool = False
+    traced_supersteps: float = 0
 
     def run(self, stage: Stage, block: Block, records: Sequence[Any]) -> Addressed:
         """Takes the records that the last stage addressed to this block, in order of their senders.
@@ -44,6 +49,7 @@ class Job:
         """
         started = time.perf_counter()
         task = _Task(self, stage, block, records)
+        before = task.shard.state
         try:
             outgoing = list(getattr(task, stage.phase)())
         except PregelError as error:
@@ -59,9 +65,11 @@ class Job:
                 active=int(np.count_nonzero(shard.state.active)),
                 mailed=sum(len(record.messages) for _, record in outgoing if isinstance(record, Mail)),
                 requests=sum(len(record.rows) for _, record in outgoing if isinstance(record, Requests)),
+                edges_changed=shard.state.topology is not before.topology
+                or shard.state.edge_values is not before.edge_values,
                 seconds=time.perf_counter() - started,
                 **dataclasses.asdict(task.notes),
-                **task.facts,
+                **task.facts | task.counts,
             ),
         )
 
@@ -74,26 +82,28 @@ class _Task:
         self.inbox, self.requests = only(Mail, records), only(Requests, records)
         self.notes = Notes()
         self.facts: dict[str, Any] = {}
+        self.counts: Counter[str] = Counter()
+        self.partials: dict[str, list[pa.Array]] = defaultdict(list)
         states = only(State, records)
         self.inputs = None if states else block.input_values
-        self.shard = Shard(job.spec, job.placement, block, states[0] if states else self._unstarted(block))
+        place = job.spec, job.placement, block
+        self.shard = Shard(*place, states[0]) if states else Shard.unstarted(*place)
 
     def compute(self) -> Addressed:
-        executor, known = self.job.executor, len(self.shard.ids)
-        self.shard, receivers = mail.find_receivers(self.shard, self.inbox, self.stage.superstep)
-        self.facts["created"] = len(self.shard.ids) - known
-        shard = self._initialize()
-        vertices, bounds, messages = mail.deliver(shard, self.inbox, receivers, executor, self.notes)
-        values = rows_at(shard.state.values, vertices)
-        work = Work(self.stage, shard.topology, vertices, values, bounds, messages, self.notes)
-        if len(vertices):
-            effects = executor.compute(work)
-            yield from mail.post(shard, effects, executor, self.notes)
-            yield from mail.post_requests(shard, effects)
-            self.shard = resolver.apply_own_edits(self._after(work, effects), vertices, effects)
-            self.facts |= {"ran": len(vertices), "sent": effects.sent, "aggregates": effects.aggregates}
-        if self.job.trace:
-            self.facts["trace"] = _trace(self.shard, work)
+        stage, inbox = self.stage, self.inbox
+        for _ in range(self._extra_rounds()):
+            outgoing, inbox = self._round(stage, inbox), []
+            for address, record in outgoing:
+                if address == self.index and isinstance(record, Mail):
+                    inbox.append(record)
+                else:
+                    yield address, record
+            if not inbox:
+                break
+            stage = dataclasses.replace(stage, superstep=max(stage.superstep, 1))
+        else:
+            yield from self._round(stage, inbox)
+        self.facts["aggregates"] = {name: concat(partials) for name, partials in self.partials.items()}
         yield self.index, self.shard.state
 
     def resolve(self) -> Addressed:
@@ -106,9 +116,31 @@ class _Task:
         shard = self._initialize()
         yield self.index, Final(shard.ids, shard.state)
 
-    def _unstarted(self, block: Block) -> State:
-        everyone = np.ones(len(block.topology.ids), bool)
-        return State(pa.nulls(len(everyone), self.spec.value.stored), active=everyone, fresh=everyone)
+    def _extra_rounds(self) -> int:
+        """Under a hash few messages stay in their block, and a single block gains nothing."""
+        placement = self.job.placement
+        local_work_pays = self.spec.program.monotone and placement.partitioner and placement.blocks > 1
+        return min(len(self.shard.ids), _MOST_ROUNDS) if local_work_pays else 0
+
+    def _round(self, stage: Stage, inbox: Sequence[Mail]) -> Addressed:
+        """Deliver the mail, and run each vertex that is active or has some."""
+        executor, known = self.job.executor, len(self.shard.ids)
+        self.shard, receivers = mail.find_receivers(self.shard, inbox, stage.superstep)
+        self.counts["created"] += len(self.shard.ids) - known
+        shard = self._initialize()
+        vertices, bounds, messages = mail.deliver(shard, inbox, receivers, executor, self.notes)
+        values = rows_at(shard.state.values, vertices)
+        work = Work(stage, shard.topology, vertices, values, bounds, messages, self.notes)
+        if len(vertices):
+            effects = executor.compute(work)
+            yield from mail.post(shard, effects, executor, self.notes)
+            yield from mail.post_requests(shard, effects)
+            self.shard = resolver.apply_own_edits(self._after(work, effects), vertices, effects)
+            self.counts.update(ran=len(vertices), sent=effects.sent)
+            for name, partial in effects.aggregates.items():
+                self.partials[name].append(partial)
+        if self.stage.superstep < self.job.traced_supersteps:
+            self.facts["trace"] = _trace(self.shard, work)
 
     def _initialize(self) -> Shard:
         state = self.shard.state
@@ -141,7 +173,7 @@ class _Task:
             values=replace_at(state.values, work.vertices, effects.values),
             active=active,
             edge_values=state.edge_values if effects.edge_values is None else effects.edge_values,
-            emitted=state.emitted if emitted is None else (*state.emitted, emitted.field("row")),
+            emitted=state.emitted if emitted is None else (concat([*state.emitted, emitted.field("row")]),),
         )
 
 
@@ -150,4 +182,11 @@ def _trace(shard: Shard, work: Work) -> pa.RecordBatch:
     received = pa.LargeListArray.from_arrays(work.bounds, work.messages)
     rows = pc.index_in(shard.ids, work.topology.ids.take(work.vertices))
     columns = [shard.ids, shard.state.values, pa.array(~shard.state.active), received.take(rows)]
-    return pa.RecordBatch.from_arrays(columns, ["id", "value", "halted", "received"])
+    targets = _out_targets(shard.structure) if work.stage.num_edges <= MAX_TRACED_EDGES else pa.nulls(len(rows))
+    return pa.RecordBatch.from_arrays([*columns, targets], ["id", "value", "halted", "received", "targets"])
+
+
+def _out_targets(topology: Topology) -> pa.Array:
+    out = np.ones(len(topology.slots), bool) if topology.incoming is None else ~topology.incoming
+    offsets = offsets_of(out)[topology.offsets]
+    return pa.LargeListArray.from_arrays(offsets, topology.targets.take(topology.slots[out]))

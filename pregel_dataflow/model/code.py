@@ -23,6 +23,16 @@ def code_objects(code: CodeType) -> Iterator[CodeType]:
             yield from code_objects(constant)
 
 
+def code_key(unit: CodeType) -> Any:
+    """What code does, without where it stands."""
+    constants = [
+        code_key(c) if isinstance(c, CodeType) else sorted(map(repr, c)) if isinstance(c, frozenset) else repr(c)
+        for c in unit.co_consts
+    ]
+    shape = unit.co_argcount, unit.co_kwonlyargcount, unit.co_flags, unit.co_exceptiontable
+    return unit.co_code, constants, unit.co_names, unit.co_varnames, unit.co_freevars, unit.co_cellvars, shape
+
+
 def names_in(function: FunctionType) -> list[str]:
     """All global and attribute names that a function mentions."""
     return sorted({name for code in code_objects(function.__code__) for name in code.co_names})

@@ -130,6 +130,13 @@ class Program(Generic[V, M]):
     direction: str = "out"
     """Which edges `vertex.edges` holds: "out", "in" or "both"."""
 
+    monotone: bool = False
+    """True promises that the answer does not depend on when messages arrive, as in shortest paths.
+
+    With a partitioner, a block then delivers its own messages at once until it has none, all in one superstep.
+    Such extra calls in superstep 0 see `superstep` as 1.
+    """
+
     edge_type: Any = None
     """The type of edge values, if it is not that of the input."""
 

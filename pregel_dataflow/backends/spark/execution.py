@@ -77,13 +77,14 @@ class SparkExecution:
         self._held = self._next
         self._since_base.append(self._tried)
 
-    def save(self, chunks: Chunker, folder: str) -> None:
-        def attempt() -> None:
+    def save(self, chunks: Chunker, folder: str) -> list[int]:
+        def attempt() -> list[int]:
             self.files.delete(folder)
             rdd = self._jvm.python(self._with_blocks(self._held), tasks.save, self._run, chunks)
             files.write_chunks(self._jvm.to_frame(rdd), folder)
+            return self.files.digest(folder)
 
-        self._recovering("checkpoint", attempt)
+        return self._recovering("checkpoint", attempt)
 
     def restore(self, restore: Restore) -> list[Any]:
         self.saved(restore)
@@ -123,7 +124,7 @@ class SparkExecution:
     def _step(self, held: Held, task: Task, label: str) -> tuple[Held, list[Any]]:
         started = time.time()
         self._blocks.keep_cached()
-        order: Any = pickle.dumps(task)
+        order: Any = pickle.dumps(task) if isinstance(task, Stage) else with_users_code(task)
         if getattr(task, "aggregated", None):
             order = self._lineage.broadcast(order)
         keyed = self._jvm.python(self._with_blocks(held), tasks.apply, self._run, order, held.attempts)
@@ -142,7 +143,8 @@ class SparkExecution:
 
     def _replay(self) -> list[Any]:
         """Rebuild the held records from the last checkpoint, or from the start. Stages are deterministic."""
-        held, records = Held(), []
+        held = Held()
+        records: list[Any] = []
         self._lineage.drop(keep=None)
         if base := self._base:
             chunks = self._jvm.from_frame(files.read_chunks(self._jvm.session, *base.folders))

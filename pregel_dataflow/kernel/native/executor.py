@@ -144,9 +144,7 @@ class Native:
         return call
 
     def _add_writable_edges(self, call: Call, work: Work) -> Array:
-        values = work.topology.edge_values
-        values = pa.array(np.ones(len(work.topology.slots))) if values is None else values
-        call[frame.EDGE_VALUES] = words = call.words(self.spec.edge, values).copy()
+        call[frame.EDGE_VALUES] = words = call.words(self.spec.edge, work.topology.filled_values()).copy()
         call[frame.EDGE_STRIDE] = width(self.spec.edge)
         return words
 

@@ -9,7 +9,7 @@ import inspect
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -105,7 +105,7 @@ class Plan:
         yield [(n, type(v).__name__, self._key(v)) for n, v in self.attributes.items() if n not in self.parameters]
         for function in self.functions:
             names = code.names_in(function)
-            yield _code_key(function.__code__)
+            yield code.code_key(function.__code__)
             for scope in (code.globals_read(function), code.closure_of(function), function.__kwdefaults__ or {}):
                 yield [(name, self._key(value, names)) for name, value in scope.items()]
             yield self._key(function.__defaults__)
@@ -164,12 +164,3 @@ def _type_key(kind: ValueType) -> Any:
     parts = [getattr(kind, name) for name in ("inner", "item", "key", "value") if hasattr(kind, name)]
     inner = [_type_key(part) for part in (*parts, *getattr(kind, "fields", ()))]
     return str(kind), getattr(kind, "names", ()), inner
-
-
-def _code_key(unit: CodeType) -> Any:
-    constants = [
-        _code_key(c) if isinstance(c, CodeType) else sorted(map(repr, c)) if isinstance(c, frozenset) else repr(c)
-        for c in unit.co_consts
-    ]
-    shape = unit.co_argcount, unit.co_kwonlyargcount, unit.co_flags, unit.co_exceptiontable
-    return unit.co_code, constants, unit.co_names, unit.co_varnames, unit.co_freevars, unit.co_cellvars, shape

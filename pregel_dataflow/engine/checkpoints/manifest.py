@@ -1,0 +1,85 @@
+"""The file that makes a checkpoint whole: the driver's state, and what each folder must hold."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import json
+import pickle
+import zlib
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import cloudpickle
+import pyarrow as pa
+
+from pregel_dataflow.backends import frames
+from pregel_dataflow.engine import master
+from pregel_dataflow.engine.checkpoints.identity import Identity
+from pregel_dataflow.engine.loop import Barrier
+from pregel_dataflow.errors import CheckpointError
+from pregel_dataflow.model.spec import Spec, parameters_of
+
+FORMAT = 1
+_COUNTS = ("superstep", "vertices", "edges", "active", "messages")
+
+
+@dataclass(frozen=True)
+class Manifest:
+    identity: Identity
+    counts: dict[str, int]
+    aggregated: dict[str, str]
+    master: dict[str, dict[str, str]]
+    folders: dict[str, list[int]]
+    """The digest of each, by its name."""
+
+    @staticmethod
+    def of(spec: Spec, at: Barrier, identity: Identity, folders: dict[str, list[int]]) -> Manifest:
+        batches = {name: pa.record_batch([x], ["value"]) for name, x in master.stored(spec, at.aggregated).items()}
+        before = parameters_of(spec.program)
+        attributes = {name: _encoded(name, value) for name, value in parameters_of(at.program).items()}
+        return Manifest(
+            identity,
+            {name: getattr(at, name) for name in _COUNTS},
+            {name: base64.b64encode(frames.serialize(batch)).decode() for name, batch in batches.items()},
+            {name: x for name, x in attributes.items() if name not in before or x != _encoded(name, before[name])},
+            folders,
+        )
+
+    def restore(self, spec: Spec, at: Barrier) -> None:
+        for name in _COUNTS:
+            setattr(at, name, self.counts[name])
+        for name, text in self.aggregated.items():
+            (at.aggregated[name],) = spec.aggregator(name).read_kind.to_python(
+                frames.deserialize(base64.b64decode(text))["value"]
+            )
+        for name, forms in self.master.items():
+            value = json.loads(forms["json"]) if "json" in forms else pickle.loads(base64.b64decode(forms["pickle"]))
+            object.__setattr__(at.program, name, value)
+
+    def to_bytes(self) -> bytes:
+        body = {"format": FORMAT, **asdict(self)}
+        return json.dumps({**body, "crc32": _checksum(body)}, indent=1).encode()
+
+    @staticmethod
+    def from_bytes(data: bytes) -> Manifest:
+        body = json.loads(data)
+        if body.pop("crc32") != _checksum(body):
+            raise ValueError("its manifest does not match its checksum")
+        if (version := body.pop("format")) > FORMAT:
+            raise CheckpointError(f"the checkpoint has format {version}; upgrade pregel-dataflow to read it")
+        return Manifest(**body)
+
+
+def _checksum(body: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(body, sort_keys=True).encode())
+
+
+def _encoded(name: str, value: Any) -> dict[str, str]:
+    with contextlib.suppress(TypeError, ValueError):
+        if repr(json.loads(text := json.dumps(value))) == repr(value):
+            return {"json": text}
+    try:
+        return {"pickle": base64.b64encode(cloudpickle.dumps(value)).decode()}
+    except Exception as error:
+        raise CheckpointError(f"the master's attribute {name!r} cannot be saved: {error}") from None

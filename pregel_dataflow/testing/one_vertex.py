@@ -1,0 +1,116 @@
+"""Runs one vertex for one superstep."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pregel_dataflow.backends.local import LocalGraph
+from pregel_dataflow.engine import master
+from pregel_dataflow.graph.build import only
+from pregel_dataflow.graph.facts import observed_types
+from pregel_dataflow.graph.graph import Graph
+from pregel_dataflow.graph.ids import locate
+from pregel_dataflow.kernel import mail
+from pregel_dataflow.kernel.choice import choose_executor
+from pregel_dataflow.kernel.records import Mail, Report, Requests, Stage, State
+from pregel_dataflow.kernel.shard import Shard
+from pregel_dataflow.kernel.superstep import Job
+from pregel_dataflow.model.program import Program
+from pregel_dataflow.model.spec import bind
+
+_INITIAL: Any = object()
+
+
+@dataclass(frozen=True)
+class VertexRun:
+    """What one call of `compute` did."""
+
+    value: Any
+    """None if the vertex removed itself."""
+    halted: bool
+    removed: bool
+    sent: list[tuple[Any, Any]]
+    """(target, message), uncombined: first those along edges, then those by id, each in the order sent."""
+    edges: list[tuple[Any, Any]]
+    """(target, value), after the call."""
+    aggregated: dict[str, Any]
+    """The reduction of what it gave to each aggregator that it gave to."""
+    emitted: list[Any]
+    requests: list[tuple[Any, ...]]
+    """Such as ("add_edge", src, dst, value), in the order in which they would apply."""
+
+
+def run_vertex(
+    program: Program[Any, Any],
+    id: Any,
+    *,
+    value: Any = _INITIAL,
+    messages: Iterable[Any] = (),
+    edges: Iterable[Any] = (),
+    superstep: int = 0,
+    aggregated: Mapping[str, Any] | None = None,
+    num_vertices: int | None = None,
+    seed: int = 0,
+    compile: bool = False,
+) -> VertexRun:
+    """Call `compute` once. `edges` are the out-edges: targets, or (target, value) pairs.
+
+    Without `value`, the vertex has its initial one. Aggregators that `aggregated` leaves out read as their identity.
+    """
+    out_edges = [(id, *edge) if isinstance(edge, tuple) else (id, edge) for edge in edges]
+    graph = Graph(out_edges, [(id,) if value is _INITIAL else (id, value)], partitions=1)
+    loaded = LocalGraph(graph)
+    spec = bind(program, observed_types(graph._types, loaded.facts), combine_at="off")
+    job = Job(spec, loaded.placement, choose_executor(spec, compile, seed, 2**31)[0])
+    (block,) = loaded.blocks(program.direction)
+    if value is not _INITIAL:
+        block = dataclasses.replace(block, input_values=None)
+
+    ids, own_id = block.topology.ids, spec.id.to_arrow([id])
+    is_own = np.arange(len(ids)) == locate(ids, own_id)[0]
+    values = [spec.value.check(value) if own and value is not _INITIAL else None for own in is_own]
+    records: list[Any] = [State(spec.value.to_arrow(values), is_own, is_own if value is _INITIAL else None)]
+    if inbox := [spec.message.check(message) for message in messages]:
+        records.append(Mail(0, spec.message.to_arrow(inbox), ids=pa.concat_arrays([own_id] * len(inbox))))
+    visible = master.MasterStep(spec, superstep, aggregates := master.identities(spec))
+    for name, aggregate in (aggregated or {}).items():
+        visible.set(name, aggregate)
+    stage = Stage("compute", superstep, num_vertices or len(ids), len(out_edges), master.stored(spec, aggregates))
+
+    output = [record for _, record in job.run(stage, block, records)]
+    (report,) = only(Report, output)
+    if report.error:
+        raise report.error
+    return _describe(Shard(spec, job.placement, block, only(State, output)[0]), own_id, report, output)
+
+
+def _describe(shard: Shard, own_id: pa.Array, report: Report, output: list[Any]) -> VertexRun:
+    spec, state, (at,) = shard.spec, shard.state, locate(shard.ids, own_id)
+    edges = shard.topology.edge_list()
+    own = edges.take(np.flatnonzero(locate(own_id, edges.src) == 0))
+    return VertexRun(
+        value=None if at < 0 else spec.value.to_python(state.values[at : at + 1])[0],
+        halted=bool(at < 0 or not state.active[at]),
+        removed=bool(at < 0),
+        sent=[
+            pair
+            for each in only(Mail, output)
+            for pair in zip(
+                mail.target_ids(shard, each).to_pylist(), spec.message.to_python(each.messages), strict=True
+            )
+        ],
+        edges=list(zip(own.dst.to_pylist(), spec.edge.to_python(own.filled_values()), strict=True)),
+        aggregated={name: spec.aggregators[name].kind.to_python(x)[0] for name, x in report.aggregates.items()},
+        emitted=[row for rows in state.emitted for row in spec.row.to_python(rows)],
+        requests=[
+            (each.kind, *row[1:])
+            for each in only(Requests, output)
+            for row in spec.logs[each.kind].to_python(each.rows)
+        ],
+    )

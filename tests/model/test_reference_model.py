@@ -1,0 +1,44 @@
+import pytest
+from programs import scramble_case
+from reference import World, answer_of
+
+import pregel_dataflow as pregel
+
+
+@pytest.mark.parametrize("compile", [False, True])
+@pytest.mark.parametrize(("combined", "text_ids"), [(False, True), (True, False)])
+def test_random_mutating_programs_match_the_reference(compile, combined, text_ids):
+    for seed in range(25):
+        program, edges, ids = scramble_case(seed, combined, text_ids, mutates=seed % 5 > 0)
+        graph = pregel.Graph(edges, ids, partitions=[1, 2, 7][seed % 3])
+        assert answer_of(pregel.run(program, graph, compile=compile)) == World(program, edges, ids).answer(), seed
+
+
+@pytest.mark.parametrize("combine_at", ["sender", "receiver", "off"])
+def test_the_place_of_combining_changes_nothing(combine_at):
+    for seed in range(8):
+        program, edges, ids = scramble_case(seed, combined=True)
+        result = pregel.run(program, pregel.Graph(edges, ids, partitions=3), compile=False, combine_at=combine_at)
+        assert answer_of(result) == World(program, edges, ids).answer(), seed
+
+
+def test_a_graph_is_unchanged_by_a_mutating_run():
+    program, edges, ids = scramble_case(3)
+    graph = pregel.Graph(edges, ids, partitions=2)
+    first, second = (answer_of(pregel.run(program, graph, compile=False)) for _ in range(2))
+    assert first == second
+    assert first["edges"] != sorted(edges)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_run_continues_from_every_superstep_on_any_number_of_blocks(seed, tmp_path):
+    program, edges, ids = scramble_case(seed, combined=seed % 2, text_ids=seed % 3 == 0, mutates=seed < 4)
+    expected = World(program, edges, ids).answer()
+    options = {"compile": False, "checkpoint_dir": tmp_path, "resume": True}
+    for cap in range(1, expected["supersteps"]):
+        with pytest.warns(pregel.ConvergenceWarning):
+            result = pregel.run(
+                program, pregel.Graph(edges, ids, partitions=cap % 4 + 1), max_supersteps=cap, **options
+            )
+        assert len(result.stats.supersteps) == 1
+    assert answer_of(pregel.run(program, pregel.Graph(edges, ids), **options)) == expected
