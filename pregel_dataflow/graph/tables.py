@@ -36,6 +36,13 @@ def is_connect_frame(data: Any) -> bool:
     return any(cls.__module__.startswith("pyspark.sql.connect") for cls in type(data).__mro__)
 
 
+def spark_column(name: str) -> Any:
+    """The column of just this name, be there a dot or a space in it."""
+    from pyspark.sql import functions
+
+    return functions.col("`" + name.replace("`", "``") + "`")
+
+
 def select(data: Any, role: str, ids: dict[str, str], value: ValueColumns, default_value: str) -> Table:
     """Take the id columns, which `ids` maps from our names to the user's, and the value's columns."""
     pandas = sys.modules.get("pandas")
@@ -81,12 +88,9 @@ def _from_spark(frame: Any, /, ids: dict[str, str], value: ValueColumns) -> Tabl
     from pyspark.sql import functions
     from pyspark.sql.pandas.types import to_arrow_type
 
-    def column(name: str) -> Any:
-        return functions.col("`" + name.replace("`", "``") + "`")
-
-    columns = [column(theirs).alias(ours) for ours, theirs in ids.items()]
+    columns = [spark_column(theirs).alias(ours) for ours, theirs in ids.items()]
     if value is not None:
-        whole = column(value) if isinstance(value, str) else functions.struct(*map(column, value))
+        whole = spark_column(value) if isinstance(value, str) else functions.struct(*map(spark_column, value))
         columns.append(whole.alias("value"))
     selected = frame.select(*columns)
     try:

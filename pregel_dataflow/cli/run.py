@@ -1,0 +1,104 @@
+"""`pregel run`."""
+
+from __future__ import annotations
+
+import sys
+import time
+from contextlib import ExitStack
+from typing import Any
+
+import click
+
+from pregel_dataflow.cli.algorithm import Algorithm, AlgorithmCommand
+from pregel_dataflow.cli.inputs import GraphInput, input_options
+
+overwrite_option = click.option("--overwrite", is_flag=True, help="Replace output that exists.")
+
+
+@click.command(cls=AlgorithmCommand, short_help="Run an algorithm, or a program of your own, on a graph.")
+@input_options
+@click.option("--runner", type=click.Choice(["auto", "local", "spark", "dataframe", "beam"]), default="auto")
+@click.option("--partitions", type=click.IntRange(1), metavar="N", help="The number of blocks.")
+@click.option("--compile/--no-compile", default=None, help="Insist on machine code, or interpret.")
+@click.option("--max-supersteps", type=click.IntRange(0), metavar="N", help="Stop there, with a warning.")
+@click.option("--seed", type=int, help="For vertex.random(). Default: 0.")
+@click.option("--combine-at", type=click.Choice(["sender", "receiver", "both", "off"]), help="Default: both.")
+@click.option(
+    "--message-budget", type=click.IntRange(1), metavar="BYTES", help="For one block's messages in one superstep."
+)
+@click.option("--pipeline-option", "pipeline_options", multiple=True, metavar="OPTION", help="For Beam; repeatable.")
+@click.option("--checkpoint-dir", metavar="PATH", help="Keep checkpoints there.")
+@click.option("--checkpoint-every", type=click.IntRange(1), metavar="N", help="Supersteps between checkpoints.")
+@click.option("--resume", is_flag=True, help="Go on from the latest checkpoint.")
+@click.option("--output", "-o", metavar="PATH", help="Write the vertices: .csv, .tsv, .parquet or table:NAME.")
+@click.option("--output-edges", metavar="PATH", help="Write the final edges.")
+@click.option("--output-emitted", metavar="PATH", help="Write the emitted rows.")
+@click.option("--report", metavar="FILE.html", help="Write a page about the run.")
+@overwrite_option
+@click.option("--top", type=click.IntRange(0), default=10, metavar="N", help="Rows in the summary. Default: 10.")
+@click.option("--trace", is_flag=True, help="Show every vertex after every superstep. For small graphs.")
+@click.option("--progress/--no-progress", default=None, help="Default: only on a terminal.")
+def run(
+    algorithm: Algorithm,
+    graph_input: GraphInput,
+    runner: str,
+    partitions: int | None,
+    output: str | None,
+    output_edges: str | None,
+    output_emitted: str | None,
+    report: str | None,
+    overwrite: bool,
+    top: int,
+    progress: bool | None,
+    resume: bool,
+    trace: bool,
+    **run_options: Any,
+) -> None:
+    """Run ALGORITHM on the graph in EDGES.
+
+    ALGORITHM is a built-in one or file.py:Class; `pregel run ALGORITHM --help` shows its parameters.
+    EDGES is a file, a folder, a glob, a URL that Spark can read, or table:NAME.
+    """
+    from pregel_dataflow.cli import summary
+    from pregel_dataflow.io import writing
+
+    if resume and not run_options["checkpoint_dir"]:
+        raise click.UsageError("--resume needs --checkpoint-dir")
+    # An algorithm may have defaults of its own for what is not given.
+    run_options = {name: value for name, value in run_options.items() if value not in (None, ())}
+    run_options |= {name: True for name, given in (("resume", resume), ("trace", trace)) if given}
+    paths = {"vertices": output, "edges": output_edges, "emitted": output_emitted}
+    writing.check_distinct([*paths.values(), report])
+    graph_input.check_exists()
+    with ExitStack() as stack:
+        destinations = {
+            table: writing.destination(path, overwrite, graph_input.master, graph_input.options.verbatim)
+            for table, path in paths.items()
+            if path
+        }
+        page = writing.LocalFile(report, overwrite) if report else None
+        graph_input.session(runner)  # Spark's start is no part of loading
+        started = time.perf_counter()
+        reading = graph_input.read(runner)
+        read_seconds = time.perf_counter() - started
+        graph = stack.enter_context(reading.graph(partitions))
+        shows_progress = sys.stderr.isatty() if progress is None else progress
+        result = algorithm.run(graph, runner=graph_input.runner(runner), progress=shows_progress, **run_options)
+
+        def table(name: str) -> Any:
+            rows = result if name == "vertices" else getattr(result, name)
+            return rows.to_spark() if result.stats.runner in ("spark", "dataframe") else rows.to_arrow()
+
+        written = [destination.write(table(name), _KEYS[name]) for name, destination in destinations.items()]
+        if page:
+            with page.staged() as staged:
+                result.save_report(staged)
+            written.append(page.path)
+        if trace:
+            click.echo(summary.trace(result.stats) + "\n")
+        click.echo(summary.of_run(reading, graph.id_type, read_seconds, result, written))
+        if top:
+            click.echo("\n" + summary.top_rows(table("vertices"), top))
+
+
+_KEYS = {"vertices": ["id"], "edges": ["src", "dst"], "emitted": []}

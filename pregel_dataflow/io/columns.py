@@ -1,0 +1,151 @@
+"""Finds the ids and the value among a table's columns."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from pregel_dataflow.errors import GraphError
+from pregel_dataflow.io.options import ReadOptions
+
+EDGES, VERTICES = "edges", "vertices"
+
+_NOUN = "(node|vertex)?(id)?"
+_USUAL = {
+    "src": re.compile(f"(src|source|from|origin){_NOUN}|start(id|node|nodeid)"),
+    "dst": re.compile(f"(dst|dest|destination|target|to){_NOUN}|end(id|node|nodeid)"),
+    "id": re.compile("id|(node|vertex)(id)?"),
+}
+_PAIRS = {("source", "target"), ("from", "to"), ("origin", "destination")}
+_NEO4J_ID = re.compile(r"[^:]*:(START_ID|END_ID|ID)(?:\((.*)\))?", re.IGNORECASE)
+_NEO4J_TYPE = re.compile(r":(int|long|float|double|string)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Columns:
+    names: tuple[str, ...]
+    ids: dict[str, int]
+    """The positions of "src" and "dst", or of "id"."""
+    values: tuple[int, ...] = ()
+    is_record: bool = False
+    weight: int | None = None
+    """The position of a value that must be a number."""
+
+    @property
+    def used(self) -> dict[str, int]:
+        return {self.names[position]: position for position in (*self.ids.values(), *self.values)}
+
+    @property
+    def id_names(self) -> list[str]:
+        return [self.names[position] for position in self.ids.values()]
+
+    @property
+    def value(self) -> str | list[str]:
+        """As `Graph` takes it."""
+        names = [self.names[position] for position in self.values]
+        return names[0] if names and not self.is_record else names
+
+    def __str__(self) -> str:
+        parts = [f"{role} = {self.names[position]}" for role, position in self.ids.items()]
+        if self.values:
+            parts.append("value = " + " + ".join(self.names[position] for position in self.values))
+        unused = [name for name in self.names if name not in self.used]
+        return ", ".join(parts) + (f"; not used: {listing(unused, str)}" if unused else "")
+
+
+def listing(names: Sequence[str], show: Callable[[str], str] = repr) -> str:
+    return ", ".join(map(show, names[:12])) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
+
+
+def numbered(count: int) -> list[str]:
+    return [f"column{position + 1}" for position in range(count)]
+
+
+def key(name: str) -> str:
+    """What is left of a name without letter case, punctuation and Neo4j's annotations."""
+    neo4j = _NEO4J_ID.fullmatch(name.strip())
+    return re.sub(r"[\W_]", "", (neo4j[1] if neo4j else _NEO4J_TYPE.sub("", name)).casefold())
+
+
+def id_space(name: str) -> str | None:
+    """Neo4j's `:START_ID(Person)` says that these ids are unique only among persons."""
+    neo4j = _NEO4J_ID.fullmatch(name)
+    return neo4j[2] if neo4j else None
+
+
+def asked_ids(role: str, options: ReadOptions) -> dict[str, str | None]:
+    return {"src": options.src, "dst": options.dst} if role == EDGES else {"id": options.id}
+
+
+def is_header(cells: Sequence[str], role: str, options: ReadOptions) -> bool:
+    """Whether the cells name all id columns, in the usual way or as the options do."""
+    asked = asked_ids(role, options)
+    usual = all(any(_USUAL[ours].fullmatch(key(cell)) for cell in cells) for ours in asked)
+    return usual or all(
+        _named(cells, theirs) if theirs and not theirs.isdecimal() else _usual(cells, ours)
+        for ours, theirs in asked.items()
+    )
+
+
+def choose(names: Sequence[str], role: str, options: ReadOptions, by_position: bool = False) -> Columns:
+    """`by_position` lets the first columns be the ids if nothing names them."""
+    names = tuple(name or default for name, default in zip(names, numbered(len(names)), strict=True))
+    asked = asked_ids(role, options)
+    found = {ours: [_find(names, theirs)] if theirs else _usual(names, ours) for ours, theirs in asked.items()}
+    if by_position and not all(found.values()):
+        free = (position for position in range(len(names)) if [position] not in found.values())
+        found = {ours: positions or [next(free, -1)] for ours, positions in found.items()}
+    ids = _settled(names, found)
+    wanted = options.edge_value if role == EDGES else options.vertex_value
+    if wanted is None:
+        default = "weight" if role == EDGES else "value"
+        values = [at for at, name in enumerate(names) if key(name) == default and at not in ids.values()]
+        if len(values) > 1:
+            raise GraphError(f"several columns are named {default!r}; rename one, or give its number")
+    else:
+        values = [_find(names, name) for name in ([wanted] if isinstance(wanted, str) else wanted)]
+    is_record = wanted is not None and not isinstance(wanted, str)
+    is_weight = role == EDGES and values and not is_record and key(names[values[0]]) == "weight"
+    columns = Columns(names, ids, tuple(values), is_record, values[0] if is_weight else None)
+    if len(columns.used) < len({*ids.values(), *values}):
+        raise GraphError(f"the columns {listing(names)} need distinct names")
+    return columns
+
+
+def _settled(names: Sequence[str], found: dict[str, list[int]]) -> dict[str, int]:
+    flags = " and ".join(f"--{ours}" for ours in found)
+    if any(positions in ([], [-1]) for positions in found.values()):
+        raise GraphError(f"cannot find the ids among the columns {listing(names)}; name them with {flags}")
+    found = {ours: [at for at in some if key(names[at]) == ours] or some for ours, some in found.items()}
+    if "src" in found:  # `source` beside `from` and `to` is something else
+        pairs = [(a, b) for a in found["src"] for b in found["dst"] if (key(names[a]), key(names[b])) in _PAIRS]
+        if len(pairs) == 1:
+            found = {"src": [pairs[0][0]], "dst": [pairs[0][1]]}
+    for ours, positions in found.items():
+        if len(positions) > 1:
+            raise GraphError(f"each of {listing([names[at] for at in positions])} could be the {ours}; give --{ours}")
+    ids = {ours: positions[0] for ours, positions in found.items()}
+    if len(set(ids.values())) < len(ids):
+        raise GraphError(f"the column {names[ids['src']]!r} cannot be both the src and the dst; give {flags}")
+    return ids
+
+
+def _usual(names: Sequence[str], ours: str) -> list[int]:
+    return [position for position, name in enumerate(names) if _USUAL[ours].fullmatch(key(name))]
+
+
+def _named(names: Sequence[str], wanted: str) -> list[int]:
+    exact = [position for position, name in enumerate(names) if name == wanted]
+    return exact or [position for position, name in enumerate(names) if key(name) == key(wanted) != ""]
+
+
+def _find(names: Sequence[str], wanted: str) -> int:
+    positions = _named(names, wanted)
+    if len(positions) > 1:
+        raise GraphError(f"several columns are named {wanted!r}; give the number of one, counting from 1")
+    if positions:
+        return positions[0]
+    if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        return int(wanted) - 1
+    raise GraphError(f"there is no column {wanted!r}; the columns are {listing(names)}")

@@ -1,0 +1,135 @@
+"""How a text file is laid out, and the formats whose first lines declare that."""
+
+from __future__ import annotations
+
+import enum
+import json
+import re
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from pregel_dataflow.errors import GraphError
+from pregel_dataflow.io.columns import EDGES, Columns, choose
+from pregel_dataflow.io.options import WHITESPACE, ReadOptions
+
+
+class Marked(enum.Enum):
+    """What a line is that begins with a comment mark and yet has a row's shape, as `#java,#scala` does."""
+
+    COMMENT = enum.auto()
+    ROW = enum.auto()
+    UNKNOWN = enum.auto()
+
+
+@dataclass(frozen=True)
+class Size:
+    """What a file promises: ids from 1 to `rows` and to `columns`, in so many edges."""
+
+    rows: int
+    columns: int
+    edges: int
+
+
+@dataclass(frozen=True)
+class Layout:
+    format: str
+    """In words."""
+    columns: Columns
+    preamble: tuple[str, ...] = ()
+    """The first file's lines before its first row."""
+    skip_lines: int = 0
+    header: tuple[str, ...] = ()
+    denies_header: bool = False
+    """The user says that there is none, whatever a first line looks like."""
+    separator: str = WHITESPACE
+    widths: tuple[int, int] = (0, 0)
+    """The fewest and the most cells in a row. Empty cells may follow."""
+    marks: str = "#%"
+    marked: Marked = Marked.COMMENT
+    directed: bool | None = None
+    prefixes: dict[str, str] = field(default_factory=dict)
+    """By column name. They keep apart the ids of two sides that are numbered independently."""
+    size: Size | None = None
+    schema: pa.Schema | None = None
+    """For JSON Lines, which has types."""
+
+
+def shown(text: str) -> str:
+    return repr(text if len(text) <= 80 else text[:77] + "...")
+
+
+def declared_format(lines: list[str]) -> str | None:
+    content = [line.strip() for line in lines if line.strip()]
+    if content and content[0].lower().lstrip("%").startswith("matrixmarket") and content[0].startswith("%"):
+        return "mtx"
+    if re.fullmatch(r"p\s+[a-z]+\s+\d+\s+\d+", next((line for line in content if line[0] != "c"), "")):
+        return "dimacs"
+    return "jsonl" if content and re.match(r'\[?\s*\{\s*"|[\[{]$', content[0]) else None
+
+
+def matrix_market(lines: list[str], options: ReadOptions) -> Layout:
+    content = [(at, line.lower().split()) for at, line in enumerate(lines) if line.strip() and at >= options.skip_lines]
+    banner = content[0][1] if content else []
+    if len(banner) != 5 or banner[0].lstrip("%") != "matrixmarket":
+        raise GraphError("Matrix Market begins with a line like '%%MatrixMarket matrix coordinate real general'")
+    _, _, storage, entry, symmetry = banner
+    known = {storage: ("coordinate",), entry: ("real", "double", "integer", "pattern")}
+    for word, words in (known | {symmetry: ("general", "symmetric")}).items():
+        if word not in words:
+            raise GraphError(f"a Matrix Market file must be {' or '.join(words)} to be a graph, not {word}")
+    at, counts = next(((at, cells) for at, cells in content if cells[0][0] != "%"), (len(lines), []))
+    if len(counts) != 3 or not all(map(str.isdecimal, counts)):
+        raise GraphError(f"line {at + 1} must give the numbers of rows, columns and entries")
+    size, names = Size(*map(int, counts)), ["row", "column", *(["weight"] if entry != "pattern" else [])]
+    return Layout(
+        f"Matrix Market, {entry} {symmetry}",
+        choose(names, EDGES, options, by_position=True),
+        preamble=tuple(lines[: at + 1]),
+        widths=(len(names), len(names)),
+        marks="%",
+        directed=symmetry == "general",
+        prefixes={} if size.rows == size.columns else {"row": "row:", "column": "column:"},
+        size=size,
+    )
+
+
+def dimacs(lines: list[str], options: ReadOptions) -> Layout:
+    content = ((at, line.split()) for at, line in enumerate(lines) if line.strip() and at >= options.skip_lines)
+    at, problem = next(((at, cells) for at, cells in content if cells[0][0] != "c"), (len(lines), []))
+    if not re.fullmatch(r"p (sp|edge|col) \d+ \d+", " ".join(problem)):
+        raise GraphError(f"line {at + 1} must be DIMACS's 'p sp VERTICES ARCS' or 'p edge VERTICES EDGES'")
+    arcs = problem[1] == "sp"
+    names = ["kind", "from", "to", *(["weight"] if arcs else [])]
+    return Layout(
+        "DIMACS",
+        choose(names, EDGES, options),
+        preamble=tuple(lines[: at + 1]),
+        widths=(len(names), len(names)),
+        marks="c",
+        directed=arcs,
+        size=Size(int(problem[2]), int(problem[2]), int(problem[3])),
+    )
+
+
+def json_lines(lines: list[str], role: str, options: ReadOptions) -> Layout:
+    """The types come from these lines, since Arrow's own guess would turn an id like 2024-01-01 into a time."""
+    records = []
+    for number, line in enumerate(lines, 1):
+        if number > options.skip_lines and line.strip():
+            try:
+                records.append(json.loads(line))
+            except ValueError:
+                records.append(None)
+            if not isinstance(records[-1], dict):
+                raise GraphError(f"line {number} is not a whole JSON object, as JSON Lines needs: {shown(line)}")
+    columns = choose(list(dict.fromkeys(name for record in records for name in record)), role, options)
+    fields = {}
+    for name, position in columns.used.items():
+        try:
+            fields[name] = pa.array([record.get(name) for record in records]).type
+        except (pa.ArrowException, OverflowError) as error:
+            raise GraphError(f"{name!r} must be all strings or all numbers of up to 64 bits: {error}") from None
+        if position == columns.weight or (pa.types.is_null(fields[name]) and position in columns.values):
+            fields[name] = pa.float64()
+    return Layout("JSON Lines", columns, skip_lines=options.skip_lines, schema=pa.schema(fields))

@@ -1,0 +1,54 @@
+"""What a user can say about how files are to be read."""
+
+from __future__ import annotations
+
+import codecs
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from pregel_dataflow.errors import GraphError
+
+if TYPE_CHECKING:
+    from pregel_dataflow.graph.tables import ValueColumns
+
+FORMATS = ("csv", "mtx", "dimacs", "jsonl", "parquet")
+WHITESPACE = " "
+"""As a separator: any run of spaces and tabs."""
+
+
+@dataclass
+class ReadOptions:
+    """The keywords of `read_graph`. None leaves the choice to the file."""
+
+    src: str | None = None
+    dst: str | None = None
+    id: str | None = None
+    edge_value: ValueColumns = None
+    vertex_value: ValueColumns = None
+    directed: bool | None = None
+    id_type: type | None = None
+    format: str | None = None
+    separator: str | None = None
+    header: bool | None = None
+    skip_lines: int = 0
+    comments: bool | None = None
+    decimal_comma: bool = False
+    verbatim: bool = False
+    encoding: str = "utf-8"
+
+    def __post_init__(self) -> None:
+        if self.separator is not None:
+            self.separator = {"tab": "\t", "\\t": "\t", "space": WHITESPACE}.get(self.separator, self.separator)
+            if len(self.separator) != 1 or self.separator in '"\r\n':
+                raise GraphError(f"the separator must be one character, 'tab' or 'space', not {self.separator!r}")
+        if self.format not in (None, *FORMATS):
+            raise GraphError(f"the format must be one of {', '.join(FORMATS)}, not {self.format!r}")
+        if self.id_type not in (None, int, str):
+            raise GraphError(f"id_type must be int or str, not {self.id_type!r}")
+        if not isinstance(self.skip_lines, int) or self.skip_lines < 0:
+            raise GraphError(f"skip_lines must be a whole number of at least 0, not {self.skip_lines!r}")
+        try:
+            "".encode(self.encoding)
+        except LookupError:
+            raise GraphError(f"there is no encoding {self.encoding!r}") from None
+        self.encoding = codecs.lookup(self.encoding).name.removesuffix("-sig")

@@ -1,0 +1,32 @@
+"""Tells what a path names: a file of this machine, or something that only Spark can reach."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import PurePosixPath
+
+TABLE = "table:"
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2"}
+
+
+def needs_spark(path: str) -> bool:
+    on_volume = path.startswith("/Volumes/") and "DATABRICKS_RUNTIME_VERSION" in os.environ
+    return on_volume or path.startswith(TABLE) or re.match(r"[a-zA-Z][a-zA-Z0-9+.-]+:/", path) is not None
+
+
+def extension(path: str) -> str:
+    """In lower case, and without that of a compression."""
+    name = PurePosixPath(path.lower())
+    return (name.with_suffix("") if name.suffix in COMPRESSIONS else name).suffix
+
+
+def compression(path: str) -> str | None:
+    return COMPRESSIONS.get(PurePosixPath(path.lower()).suffix)
+
+
+def spark_cause(error: Exception) -> str:
+    """The one line of a Spark error that says what went wrong."""
+    lines = str(getattr(error, "java_exception", error)).splitlines() or [type(error).__name__]
+    raised = [line for line in lines if re.match(r"[\w.]*(Error|Exception): ", line)]
+    return (raised[-1] if raised else lines[0]).strip()

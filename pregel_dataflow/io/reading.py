@@ -1,0 +1,291 @@
+"""Makes a graph from files or Spark's tables."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import re
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pregel_dataflow.backends import frames
+from pregel_dataflow.backends.session import active_session, under_spark_submit
+from pregel_dataflow.errors import GraphError
+from pregel_dataflow.graph.graph import Graph
+from pregel_dataflow.graph.tables import ValueColumns, is_connect_frame
+from pregel_dataflow.io import survey, typed
+from pregel_dataflow.io.columns import EDGES, VERTICES, Columns, id_space
+from pregel_dataflow.io.files import LocalFiles, SparkFiles, local_files, spark_url
+from pregel_dataflow.io.layout import Layout
+from pregel_dataflow.io.options import ReadOptions
+from pregel_dataflow.io.places import TABLE, extension, needs_spark
+from pregel_dataflow.io.text import TextInput
+from pregel_dataflow.io.typed import TypedInput
+
+SMALL_TEXT_BYTES = 1 << 26
+"""Up to here, this process reads a local text file, even if Spark could."""
+MAX_LOCAL_VERTICES = 1 << 28
+_PARQUET = (".parquet", ".pq", ".parq")
+_UNSUPPORTED = ".xlsx .xls .ods .zip .tar .tgz .xz .zst .7z .graphml .gml .gexf .xml .dot .net .orc .avro"
+
+
+@dataclass(frozen=True)
+class Source:
+    """The edges or the vertices, and how they were understood."""
+
+    path: str
+    format: str
+    columns: Columns
+    data: Any
+
+
+@dataclass(frozen=True)
+class Reading:
+    edges: Source
+    vertices: Source | None
+    directed: bool
+
+    def graph(self, partitions: int | None = None, partitioner: Callable[[Any], int] | None = None) -> Graph:
+        (src, dst), vertices = self.edges.columns.id_names, self.vertices
+        return Graph(
+            self.edges.data,
+            vertices.data if vertices else None,
+            src=src,
+            dst=dst,
+            id=vertices.columns.id_names[0] if vertices else "id",
+            edge_value=self.edges.columns.value,
+            vertex_value=vertices.columns.value if vertices else None,
+            directed=self.directed,
+            partitions=partitions,
+            partitioner=partitioner,
+        )
+
+
+def read_graph(
+    path: str | os.PathLike[str] | None,
+    vertices: str | os.PathLike[str] | None = None,
+    *,
+    src: str | None = None,
+    dst: str | None = None,
+    id: str | None = None,
+    edge_value: ValueColumns = None,
+    vertex_value: ValueColumns = None,
+    directed: bool | None = None,
+    id_type: type | None = None,
+    format: str | None = None,
+    separator: str | None = None,
+    header: bool | None = None,
+    skip_lines: int = 0,
+    comments: bool | None = None,
+    decimal_comma: bool = False,
+    verbatim: bool = False,
+    encoding: str = "utf-8",
+    partitions: int | None = None,
+    partitioner: Callable[[Any], int] | None = None,
+    spark: Any = None,
+) -> Graph:
+    """A graph from CSV, TSV, an edge list, Matrix Market, DIMACS, JSON Lines, Parquet or a Spark table.
+
+    `path` and `vertices` are each a file, a folder, a glob, a URL that Spark can read, or "table:NAME".
+    With a SparkSession as `spark`, or with a URL or a table, the graph is on Spark; otherwise it is local.
+    If `path` is None there are no edges, and a vertex's first value is read as the id of its parent.
+
+    An option that is None is left to the file. What the file leaves in doubt raises a GraphError that names the
+    flag of the `pregel` command that settles it; the keyword here has the same name.
+
+    src, dst, id, edge_value, vertex_value: columns, by name or by number from "1". Otherwise as for `Graph`.
+    id_type: int or str. By default the ids of a text file are ints only if all are written as ints are.
+    format: "csv" (any delimited text), "mtx", "dimacs", "jsonl" or "parquet".
+    header, skip_lines: whether the edges' first row names the columns, and how many lines to ignore before.
+    comments: whether lines that begin with # or % are comments.
+    verbatim: keep a ' before text that a spreadsheet would evaluate.
+    """
+    given = locals()
+    options = ReadOptions(**{field.name: given[field.name] for field in dataclasses.fields(ReadOptions)})
+    paths = [None if one is None else os.fspath(one) for one in (path, vertices)]
+    wanted = under_spark_submit() or any(map(needs_spark, filter(None, paths)))
+    session = spark or (active_session() if wanted else None)
+    reading = read(paths[0], paths[1], options, session)
+    if spark and isinstance(reading.edges.data, pa.Table):  # so that runner="auto" means this session
+        edges = dataclasses.replace(reading.edges, data=frames.from_arrow(for_spark(reading.edges.data), spark))
+        reading = dataclasses.replace(reading, edges=edges)
+    return reading.graph(partitions, partitioner)
+
+
+def for_spark(table: pa.Table) -> pa.Table:
+    """Spark has no unsigned ints and no dictionaries."""
+    types = [arrow.value_type if pa.types.is_dictionary(arrow) else arrow for arrow in table.schema.types]
+    types = [pa.int64() if pa.types.is_unsigned_integer(arrow) else arrow for arrow in types]
+    try:
+        return table.cast(pa.schema(zip(table.column_names, types, strict=True)))
+    except pa.ArrowInvalid as error:
+        raise GraphError(f"a number is too large; for ids, give --id-type str: {error}") from None
+
+
+def read(edges: str | None, vertices: str | None, options: ReadOptions, session: Any) -> Reading:
+    edges, listed, said_directed = _graphalytics(edges) if edges else (None, None, None)
+    paths = {role: path for role, path in ((EDGES, edges), (VERTICES, vertices or listed)) if path}
+    if not paths:
+        raise GraphError("there is no path to read")
+    if options.vertex_value and VERTICES not in paths:
+        raise GraphError("--vertex-value names a column of the vertices, but there is no --vertices")
+    inputs = {EDGES: _open(edges, EDGES, options, session, ())} if edges else {}
+    text = first if isinstance(first := inputs.get(EDGES), TextInput) else None
+    layout = text.layout if text else None
+    if path := paths.get(VERTICES):
+        own = dataclasses.replace(options, format=None, separator=None, header=None, skip_lines=0) if edges else options
+        own = dataclasses.replace(own, header=False) if extension(path) == ".v" else own
+        inputs[VERTICES] = _open(path, VERTICES, own, session, text.first_cells if text else ())
+    _keep_id_spaces_apart(list(inputs.values()))
+    id_type = _inspect(list(inputs.values()), options.id_type)
+
+    sources = {}
+    for role, one in inputs.items():
+        data, format = one.table(id_type, not edges) if isinstance(one, TextInput) else (one.data, one.format)
+        columns = one.layout.columns if isinstance(one, TextInput) else one.columns
+        if options.id_type:
+            data = typed.with_id_type(data, columns.id_names, id_type)
+        sources[role] = Source(paths[role], format, columns, data)
+    if layout and layout.size and VERTICES not in sources:
+        declared = _declared_vertices(layout, id_type, session)
+        sources[VERTICES] = Source(paths[EDGES], "all that the size line counts", Columns(("id",), {"id": 0}), declared)
+    if not edges:
+        none = pa.array([], pa.int64() if id_type is int else pa.string())
+        sources[EDGES] = Source(
+            "", "", Columns(("src", "dst"), {"src": 0, "dst": 1}), pa.table({"src": none, "dst": none})
+        )
+    choices = (options.directed, said_directed, layout.directed if layout else None, True)
+    return Reading(sources[EDGES], sources.get(VERTICES), next(choice for choice in choices if choice is not None))
+
+
+def _graphalytics(path: str) -> tuple[str, str | None, bool | None]:
+    """NAME.e has its vertices in NAME.v, and its direction in NAME.properties."""
+    if not (match := re.fullmatch(r"(.*)\.[ev]((?:\.gz|\.bz2)?)", path)) or path.startswith(TABLE):
+        return path, None, None
+    edges, vertices = (f"{match[1]}.{letter}{match[2]}" for letter in "ev")
+    if needs_spark(path):
+        return edges, vertices, None
+    properties = Path(f"{match[1]}.properties").expanduser()
+    text = properties.read_text("latin-1") if properties.is_file() else ""
+    said = re.search(r"^\s*graph\..*\.directed\s*=\s*(true|false)", text, re.MULTILINE)
+    return edges, vertices if local_files(vertices) else None, said[1] == "true" if said else None
+
+
+def _open(
+    path: str, role: str, options: ReadOptions, session: Any, known_ids: Collection[str]
+) -> TextInput | TypedInput:
+    if path.startswith(TABLE):
+        with _naming(path):
+            return typed.spark_table(session, path.removeprefix(TABLE), role, options)
+    names = [] if needs_spark(path) else local_files(path)
+    if not names:
+        if session is None:
+            raise GraphError(f"there is no file {path}")
+        remote = SparkFiles(session, [path], options.encoding)
+        if not _is_parquet(path, remote.names, options):
+            return TextInput(remote, role, options, known_ids)
+        with _naming(path):
+            nested = len({name.rpartition("/")[0] for name in remote.names}) > 1 and "=" not in remote.names[0]
+            return typed.of_frame(session.read.parquet(path, recursiveFileLookup=nested), "Parquet", role, options)
+    urls = _urls(names, session)
+    if _is_parquet(path, names, options):
+        with _naming(path):
+            return typed.local_parquet(path, names, role, options, session, urls)
+    if urls and sum(map(os.path.getsize, names)) > SMALL_TEXT_BYTES and "\n".encode(options.encoding) == b"\n":
+        return TextInput(SparkFiles(session, urls, options.encoding), role, options, known_ids)
+    return TextInput(LocalFiles(names, options.encoding), role, options, known_ids)
+
+
+@contextmanager
+def _naming(path: str) -> Iterator[None]:
+    try:
+        yield
+    except GraphError as error:
+        raise GraphError(f"{path}: {error}") from None
+
+
+def _urls(names: list[str], session: Any) -> list[str] | None:
+    """Only executors on this machine see its files."""
+    if session is None or is_connect_frame(session) or not session.conf.get("spark.master").startswith("local"):
+        return None
+    urls = [url for name in names if (url := spark_url(name))]
+    return urls if len(urls) == len(names) else None
+
+
+def _is_parquet(path: str, names: list[str], options: ReadOptions) -> bool:
+    if options.format:
+        return options.format == "parquet"
+    extensions = {extension(name) for name in names}
+    for unsupported in extensions & set(_UNSUPPORTED.split()):
+        raise GraphError(f"{path}: cannot read {unsupported} files; unpack it, or save it as CSV or Parquet")
+    if extensions & set(_PARQUET) and len(extensions - {*_PARQUET, ""}):
+        raise GraphError(f"{path} has Parquet files and others; choose some with a glob")
+    if extensions & set(_PARQUET) or extension(path.rstrip("/")) in _PARQUET:
+        return True
+    if extensions == {""} and os.access(names[0], os.R_OK):
+        with open(names[0], "rb") as file:
+            return file.read(5) == b"PAR1\x15"
+    return False
+
+
+def _keep_id_spaces_apart(inputs: list[TextInput | TypedInput]) -> None:
+    texts = [one for one in inputs if isinstance(one, TextInput) and not one.layout.schema]
+    spaces = [{name: space for name in one.layout.columns.id_names if (space := id_space(name))} for one in texts]
+    if len({space for some in spaces for space in some.values()}) > 1:
+        for one, some in zip(texts, spaces, strict=True):
+            one.keep_apart({name: f"{space}:" for name, space in some.items()})
+
+
+def _inspect(inputs: list[TextInput | TypedInput], id_type: type | None) -> type:
+    """Checks the text files, and finds one type for the ids of all inputs."""
+    texts = [one for one in inputs if isinstance(one, TextInput)]
+    if any(one.layout.prefixes for one in texts):
+        if id_type is int:
+            raise GraphError("the two sides are numbered independently, so the ids get a prefix and cannot be ints")
+        id_type = str
+    for one in inputs:
+        schema = one.layout.schema if isinstance(one, TextInput) else typed.schema_of(one.data)
+        if schema and not id_type:
+            id_type = typed.id_type_of(schema, (one.layout if isinstance(one, TextInput) else one).columns.id_names)
+    if texts and texts[0].layout.size:
+        id_type = id_type or int
+    tallies = [one.inspect(demands_ints=id_type is int) for one in texts]
+    if id_type:
+        return id_type
+    if survey.are_ints([tally for some in tallies for tally in some]):
+        return int
+    if survey.stray_id([tally for some in tallies for tally in some if tally.counts]):
+        for one, some in zip(texts, tallies, strict=True):
+            with one.placing():
+                if stray := survey.stray_id(some):
+                    raise stray
+    return str
+
+
+def _declared_vertices(layout: Layout, id_type: type, session: Any) -> Any:
+    assert layout.size
+    sides = {"row:": layout.size.rows, "column:": layout.size.columns} if layout.prefixes else {"": layout.size.rows}
+    total = sum(sides.values())
+    if session is not None:
+        from pyspark.sql import functions as sql
+
+        parts = [
+            session.range(1, count + 1).select(
+                sql.concat(sql.lit(prefix), sql.col("id").cast("string")).alias("id") if id_type is str else "id"
+            )
+            for prefix, count in sides.items()
+        ]
+        return parts[0].union(parts[1]) if len(parts) > 1 else parts[0]
+    if total > MAX_LOCAL_VERTICES:
+        raise GraphError(f"the size line counts {total:,} vertices; more than {MAX_LOCAL_VERTICES:,} need --master")
+    chunks = {prefix: pa.array(np.arange(1, count + 1)) for prefix, count in sides.items()}
+    if id_type is str:
+        chunks = {prefix: pc.utf8_replace_slice(ids.cast(pa.string()), 0, 0, prefix) for prefix, ids in chunks.items()}
+    return pa.table({"id": pa.chunked_array(chunks.values())})

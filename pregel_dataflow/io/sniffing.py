@@ -1,0 +1,267 @@
+"""Works out the layout of a CSV file or an edge list from its first lines, and refuses to guess."""
+
+from __future__ import annotations
+
+import csv
+import dataclasses
+import re
+import shlex
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from pregel_dataflow.errors import GraphError
+from pregel_dataflow.io import columns as naming
+from pregel_dataflow.io.columns import EDGES, Columns
+from pregel_dataflow.io.layout import Layout, Marked, shown
+from pregel_dataflow.io.options import WHITESPACE, ReadOptions
+
+_SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", WHITESPACE: "spaces"}
+_TITLE_ROWS = 30
+_ANY_WIDTH = 1 << 30
+_NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?")
+_WHOLE = re.compile(r"[+-]?\d+(\.0+)?")
+
+
+@dataclass(frozen=True)
+class _Row:
+    at: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        """The width without trailing empty cells."""
+        return max(position + 1 for position, cell in enumerate(self.cells) if cell)
+
+    def take(self, positions: Collection[int]) -> list[str]:
+        return [self.cells[position] if position < len(self.cells) else "" for position in positions]
+
+    def has_numbers(self, positions: Collection[int]) -> bool:
+        return all(map(_NUMBER.fullmatch, self.take(positions)))
+
+
+def split(line: str, separator: str) -> list[str]:
+    if '"' not in line or len(line) > csv.field_size_limit():
+        return line.split() if separator == WHITESPACE else [cell.strip() for cell in line.split(separator)]
+    line = line.replace("\t", " ").strip() if separator == WHITESPACE else line
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+
+
+def delimited(lines: list[str], role: str, options: ReadOptions, is_csv: bool, known_ids: Collection[str]) -> Layout:
+    """`known_ids` are cells of another file, which show that a row with one of them is no header."""
+    return _Head(lines, role, options, is_csv, known_ids).layout()
+
+
+class _Head:
+    def __init__(
+        self, lines: list[str], role: str, options: ReadOptions, is_csv: bool, known_ids: Collection[str]
+    ) -> None:
+        self.lines, self.role, self.options, self.is_csv, self.known_ids = lines, role, options, is_csv, known_ids
+        self.start, self.separators = options.skip_lines, list(options.separator or _SEPARATORS)
+        if excel := re.fullmatch(r'"?sep=(.)"?\W*', "".join(lines[self.start : self.start + 1]), re.IGNORECASE):
+            self.start, self.separators = self.start + 1, [options.separator or excel[1]]
+        self.marks = "" if options.comments is False else "#%"
+        content = [(at, line.strip()) for at, line in enumerate(lines) if at >= self.start and line.strip(" \t,;")]
+        self.comments = [at for at, line in content if line.startswith(tuple(self.marks))]
+        self.plain = sorted({at for at, _ in content} - set(self.comments))
+        self.asked = naming.asked_ids(role, options)
+
+    def layout(self) -> Layout:
+        layout = self._with_usual_header() or self._without_usual_header()
+        remarks = [self.lines[at].strip().lower() for at in self.comments if not self.plain or at < self.plain[0]]
+        konect = re.match(r"%\s*(sym|asym|bip)\b", remarks[0]) if remarks and self.role == EDGES else None
+        if konect:
+            sides = dict(zip(layout.columns.id_names, ("left:", "right:"), strict=True)) if konect[1] == "bip" else {}
+            return dataclasses.replace(layout, directed=konect[1] == "asym", prefixes=sides)
+        if any(re.match(r"#\s*undirected graph\b", remark) for remark in remarks):  # SNAP's
+            return dataclasses.replace(layout, directed=False)
+        return layout
+
+    def _rows(self, separator: str, positions: Sequence[int]) -> list[_Row]:
+        rows = (_Row(at, split(self.lines[at], separator)) for at in positions)
+        return [row for row in rows if any(row.cells)]
+
+    def _with_usual_header(self) -> Layout | None:
+        if self.options.header is False:
+            return None
+        for at in self.plain[:_TITLE_ROWS]:
+            fitting = [
+                separator
+                for separator in self.separators
+                if naming.is_header(split(self.lines[at], separator), self.role, self.options)
+                and not (separator == WHITESPACE and self._is_prose(at))
+            ]
+            if fitting:
+                separator = next((s for s in fitting if len(split(self.lines[at], s)) > 1), None)
+                layout = self._with_header(at, separator or (fitting[0] if len(fitting) == 1 else ","))
+                self._check_title(layout, at)
+                return layout
+        return None
+
+    def _is_prose(self, at: int) -> bool:
+        """A title like "Flights from Rome to Oslo" has the usual words, but not the shape of the rows below."""
+        if not (below := [line for line in self.plain if line > at][:_TITLE_ROWS]):
+            return False
+        width = len(split(self.lines[at], WHITESPACE))
+        fitting = sum(len(split(self.lines[line], WHITESPACE)) == width for line in below)
+        return 2 * fitting < len(below) or (len(self.separators) > 1 and self._separator(below) not in " \t")
+
+    def _with_header(self, at: int, separator: str) -> Layout:
+        header = _Row(at, split(self.lines[at], separator))
+        names = header.cells[: header.filled]
+        title = sum(line < at for line in self.plain)
+        return Layout(
+            self._format(separator, "a header" + (f" below {title} title line{'s' * (title > 1)}" if title else "")),
+            naming.choose(names, self.role, self.options, by_position=bool(self.options.header)),
+            preamble=tuple(self.lines[: at + 1]),
+            skip_lines=self.options.skip_lines,
+            header=tuple(names),
+            separator=separator,
+            widths=(len(names), len(header.cells)),
+            marks=self.marks,
+            marked=Marked.COMMENT if self.options.comments else Marked.ROW,
+        )
+
+    def _check_title(self, layout: Layout, header: int) -> None:
+        rows, ids = self._rows(layout.separator, self.plain), layout.columns.ids.values()
+        numeric = _mostly_numbers([row for row in rows if row.at > header], ids)
+        for row in (row for row in rows if row.at < header):
+            if row.has_numbers(ids) if numeric else all(row.take(ids)) and row.filled == len(layout.header):
+                advice = f"Give --skip-lines {header} or --no-header" if self.role == EDGES else "Remove it"
+                raise GraphError(
+                    f"line {header + 1} looks like a header, but line {row.at + 1} above it like one of the "
+                    f"{self.role}: {shown(self.lines[row.at])}. {advice}"
+                )
+
+    def _separator(self, positions: Sequence[int]) -> str:
+        """The one that yields numeric ids, or else the first that cuts most lines alike."""
+        needed, scores = len(self.asked), {}
+        for separator in self.separators:
+            rows = self._rows(separator, positions[:200])
+            widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
+            whole = sum(all(map(_WHOLE.fullmatch, row.take(range(needed)))) and len(row.cells) > 1 for row in rows)
+            alike = max(widths.values(), default=0)
+            # In a list of vertices, `New York` is one cell.
+            words = needed == 1 and separator == WHITESPACE and (self.is_csv or not _mostly_numbers(rows, [1]))
+            scores[separator] = (2 * whole > len(rows), 2 * alike > len(rows) and not words, separator != WHITESPACE)
+        best = max(scores, key=lambda separator: scores[separator])
+        if any(scores[best][:2]) or len(scores) == 1:
+            return best
+        used = [separator for separator in scores if any(separator in self.lines[at].strip() for at in positions)]
+        return used[0] if used and needed > 1 else ","
+
+    def _without_usual_header(self) -> Layout:
+        separator = self._separator(self.plain or self.comments)
+        rows = self._rows(separator, self.plain)
+        if self.options.header:
+            marked = [at for at in self.comments if not rows or at < rows[0].at][-1:]
+            first = [row for row in self._rows(separator, marked) if re.match(r"[#%]\w|#$", row.cells[0])] + rows
+            if not first:
+                raise GraphError("there is no header")
+            return self._with_header(first[0].at, separator)
+        usual = Counter(len(row.cells) for row in reversed(rows)).most_common(1)
+        width = max((row.filled for row in rows if len(row.cells) == usual[0][0]), default=0)
+        names, remark = self._names_in_comment(separator, width, rows)
+        if not rows and not names:
+            raise GraphError("there is nothing but comments; if they are rows, give --no-comments")
+        if not names and width < len(self.asked):
+            raise GraphError(
+                f"an edge needs two columns, but line {rows[-1].at + 1} has one: {shown(self.lines[rows[-1].at])}. "
+                "If it has more, give --separator"
+            )
+        if not names and any(name and not re.fullmatch(r"(column)?\d+", name) for name in self.asked.values()):
+            naming.choose(rows[0].cells, self.role, self.options)  # says which name is missing
+        columns = naming.choose(names or naming.numbered(width), self.role, self.options, by_position=True)
+        numeric = _mostly_numbers(rows, columns.ids.values())
+        body = self._below_title(rows, columns, names is not None, remark) if numeric else rows
+        if not names:
+            if self.options.header is None:
+                self._check_first_row(body, columns)
+            columns = self._with_default_value(columns, body, numeric)
+        loose = separator == WHITESPACE and self.role == EDGES and self.options.edge_value in ((), []) and numeric
+        title = len(rows) - len(body)
+        start = body[0].at if title else self.start if remark is None else remark + 1
+        header = "names in a comment" if names else "no header"
+        return Layout(
+            self._format(separator, header + (f", {title} title line{'s' * (title > 1)}" if title else "")),
+            columns,
+            preamble=tuple(self.lines[:start]),
+            skip_lines=self.options.skip_lines,
+            denies_header=self.options.header is False,
+            separator=separator,
+            widths=(max(columns.ids.values()) + 1, _ANY_WIDTH) if loose else (len(columns.names),) * 2,
+            marks=self.marks,
+            marked=Marked.COMMENT if numeric or self.options.comments else Marked.UNKNOWN,
+        )
+
+    def _names_in_comment(self, separator: str, width: int, rows: list[_Row]) -> tuple[list[str] | None, int | None]:
+        """As in SNAP's `# FromNodeId ToNodeId`."""
+        end = next((row.at for row in rows if row.filled == width and row.has_numbers([0])), None)
+        end = end if end is not None and _mostly_numbers(rows, [0]) else rows[0].at if rows else len(self.lines)
+        for at in reversed([at for at in self.comments if at < end and self.options.header is None]):
+            text = self.lines[at].strip().lstrip(self.marks).strip()
+            for candidate in (separator, *_SEPARATORS):
+                names = split(text, candidate)
+                names = names[: _Row(at, names).filled] if any(names) else []
+                if naming.is_header(names, self.role, self.options) and (len(names) <= width or not rows):
+                    return names + naming.numbered(width)[len(names) :], at
+        return None, None
+
+    def _below_title(self, rows: list[_Row], columns: Columns, named: bool, remark: int | None) -> list[_Row]:
+        """Above numeric ids, text is a title if an empty line or a comment sets it off and it is no header."""
+        first = next(number for number, row in enumerate(rows) if row.has_numbers(columns.ids.values()))
+        title = rows[:first]
+        if not title or first > _TITLE_ROWS or any(row.has_numbers([0]) for row in title):
+            return rows
+        may_be_header = title[-1].filled == len(columns.names) and not (named and title[-1].at < (remark or 0))
+        if not may_be_header and rows[first].at > title[-1].at + 1:
+            return rows[first:]
+        if may_be_header and self.options.header is None and not any(map(_NUMBER.fullmatch, title[-1].cells)):
+            raise self._unknown_header(title[-1], "seems to be a header, but not with the usual names")
+        return rows
+
+    def _check_first_row(self, rows: list[_Row], columns: Columns) -> None:
+        """A row is no header if it has numbers where the others do, or an id that comes again."""
+        first, ids = rows[0], columns.ids.values()
+        if first.filled != len(columns.names):
+            return  # reported as a bad row
+        others = [row for row in rows[1:] if row.cells != first.cells]
+        numeric = [position for position in range(first.filled) if _mostly_numbers(others, [position])]
+        if first.has_numbers(ids) or (numeric and first.has_numbers(numeric)):
+            return
+        elsewhere = {cell for row in others for cell in row.take(ids)}.union(self.known_ids) - {""}
+        if not elsewhere.isdisjoint(first.take(ids)) or (self.role != EDGES and (self.options.id or "").isdecimal()):
+            return
+        raise self._unknown_header(first, f"may be a header or one of the {self.role}")
+
+    def _unknown_header(self, row: _Row, doubt: str) -> GraphError:
+        names = zip(self.asked, row.take(range(len(self.asked))), strict=True)
+        flags = " ".join(f"--{ours} {shlex.quote(theirs)}" for ours, theirs in names)
+        return GraphError(
+            f"line {row.at + 1}, {shown(self.lines[row.at])}, {doubt}. If it is a header, name the id columns, "
+            f"as in {flags}; if not, give {'--no-header' if self.role == EDGES else '--id 1'}"
+        )
+
+    def _with_default_value(self, columns: Columns, rows: list[_Row], numeric_ids: bool) -> Columns:
+        """Without names, the column after the ids is the value."""
+        position = len(self.asked)
+        wanted = self.options.edge_value if self.role == EDGES else self.options.vertex_value
+        if wanted is not None or position >= len(columns.names) or max(columns.ids.values()) >= position:
+            return columns
+        if self.role != EDGES:
+            return dataclasses.replace(columns, values=(position,))
+        cells = [row.take([position])[0] for row in rows]
+        if any(map(_NUMBER.fullmatch, cells)):
+            return dataclasses.replace(columns, values=(position,), weight=position)
+        if any(cell.startswith("{'") for cell in cells):
+            raise GraphError("the edges have NetworkX's attributes; use write_weighted_edgelist, or give --unweighted")
+        if not numeric_ids and any(cells) and not all(self.asked.values()) and set(cells) != {"{}"}:
+            raise GraphError("there are three columns of text and no header; give --src and --dst, counting from 1")
+        return columns
+
+    def _format(self, separator: str, header: str) -> str:
+        return f"text with {_SEPARATORS.get(separator, repr(separator))}, {header}"
+
+
+def _mostly_numbers(rows: Sequence[_Row], positions: Collection[int]) -> bool:
+    return bool(rows) and 2 * sum(row.has_numbers(positions) for row in rows) >= len(rows)

@@ -1,0 +1,207 @@
+"""Looks at every cell before any is converted, since the last row may show that the ids are not ints."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pregel_dataflow.graph.ids import Array
+from pregel_dataflow.io import formulas
+from pregel_dataflow.io.cells import Cells, flags
+from pregel_dataflow.io.files import BadRow, Place, first_failure
+from pregel_dataflow.io.layout import Layout, shown
+
+_MISSING = r"(?i)^(na|n/a|null|none|\\n)?$"
+_NUMBERS = ("int", "digits", "pointed", "float")
+_TEXTS = ("foreign", "defused", "live", "text")
+
+
+def _patterns(point: str) -> dict[str, str]:
+    """A cell is of the first kind that it matches, or else "text"."""
+    other = "," if point == "." else "."
+    return {
+        "int": "^(0|-?[1-9][0-9]{0,18})$",
+        "digits": "^[+-]?[0-9]+$",  # as an int, 007 would be 7
+        "pointed": f"^[+-]?[0-9]+[{point}]0+$",
+        "float": f"(?i)^[+-]?(([0-9]+[{point}]?[0-9]*|[{point}][0-9]+)(e[+-]?[0-9]+)?|inf|infinity|nan)$",
+        "foreign": rf"^[+-]?[0-9][0-9.,\pZ]*[{other}][0-9][0-9.,]*([eE][+-]?[0-9]+)?$",
+        "empty": "^$",
+        "missing": _MISSING,
+        "defused": formulas.DEFUSED,
+        "live": formulas.LIVE,
+    }
+
+
+@dataclass
+class Tally:
+    """How many cells of each kind a column has, and the first of each."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    firsts: dict[str, tuple[Place, str]] = field(default_factory=dict)
+
+    def add(self, other: Tally) -> None:
+        self.counts += other.counts
+        for kind, first in other.firsts.items():
+            self.firsts[kind] = min(first, self.firsts.get(kind, first))
+
+    def count(self, *kinds: str) -> int:
+        return sum(self.counts[kind] for kind in kinds)
+
+    def first(self, *kinds: str) -> tuple[Place, str] | None:
+        return min((self.firsts[kind] for kind in kinds if kind in self.firsts), default=None)
+
+
+@dataclass
+class Survey:
+    rows: int = 0
+    tallies: dict[str, Tally] = field(default_factory=dict)
+    bad_rows: list[tuple[Place, str]] = field(default_factory=list)
+
+    def add(self, other: Survey) -> None:
+        self.rows += other.rows
+        self.bad_rows += other.bad_rows
+        for name, tally in other.tallies.items():
+            self[name].add(tally)
+
+    def __getitem__(self, name: str) -> Tally:
+        return self.tallies.setdefault(name, Tally())
+
+
+@dataclass(frozen=True)
+class Surveyor:
+    layout: Layout
+    demands_ints: bool
+    decimal_comma: bool
+
+    def survey(self, parts: Iterable[Cells]) -> Survey:
+        """Stops at a bad row, and returns it, because Spark would retry a task that raises."""
+        survey = Survey()
+        try:
+            for cells in parts:
+                survey.rows += len(cells.lines)
+                for name in cells.columns:
+                    survey[name].add(self._tally(cells, name))
+        except BadRow as bad:
+            survey.bad_rows.append((bad.place, bad.problem))
+        return survey
+
+    def _tally(self, cells: Cells, name: str) -> Tally:
+        column, columns, tally = cells.columns[name], self.layout.columns, Tally()
+        is_id = name in columns.id_names
+        kinds: Iterable[tuple[str, Array]]
+        if self.layout.schema:
+            kinds = [("empty", np.flatnonzero(flags(column.is_null())))]
+        elif is_id and self.demands_ints and not pc.any(pc.equal(column, "")).as_py():
+            self._check_ints(cells, name)
+            kinds = []
+        elif columns.used[name] == columns.weight and not self.decimal_comma and _casts(column, pa.float64()):
+            kinds = []
+        else:
+            kinds = _kinds(column, "," if self.decimal_comma and not is_id else ".")
+        for kind, rows in kinds:
+            if len(rows):
+                tally.counts[kind] = len(rows)
+                tally.firsts[kind] = cells.place(rows[0]), str(column[rows[0]].as_py())
+        return tally
+
+    def _check_ints(self, cells: Cells, name: str) -> None:
+        column, size = cells.columns[name], self.layout.size
+        try:
+            ids = as_ints(column).to_numpy()
+        except ValueError:
+            row = first_failure(as_ints, column)
+            raise BadRow(cells.place(row), f"the id {shown(column[row].as_py())} is not a 64-bit int") from None
+        if size:
+            last = size.columns if name == "column" else size.rows
+            for row in np.flatnonzero((ids < 1) | (ids > last))[:1].tolist():
+                raise BadRow(cells.place(row), f"the id {ids[row]} is not from 1 to {last}, as the size line says")
+
+
+def _casts(column: pa.Array, arrow: pa.DataType) -> bool:
+    try:
+        column[:100].cast(arrow)  # a cast that fails is slow
+        column.cast(arrow)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def _are_plain_ints(column: pa.Array) -> bool:
+    if pc.all(pc.ascii_is_decimal(column)).as_py():
+        lengths = pc.binary_length(column).to_numpy()
+        return bool(lengths.max() <= 18 and not (flags(pc.starts_with(column, "0")) & (lengths > 1)).any())
+    return False
+
+
+def _kinds(column: pa.Array, point: str) -> Iterator[tuple[str, Array]]:
+    if _are_plain_ints(column):
+        yield "int", np.arange(len(column))
+        return
+    patterns = _patterns(point)
+    special = flags(pc.match_substring_regex(column, "|".join(f"({pattern})" for pattern in patterns.values())))
+    yield "text", np.flatnonzero(~special)
+    rows = np.flatnonzero(special)
+    for kind, pattern in patterns.items():
+        cells = column.take(rows)
+        matches = flags(pc.match_substring_regex(cells, pattern))
+        if kind == "int":
+            digits = pc.ascii_lpad(pc.ascii_ltrim(cells, "-"), 19, "0")
+            matches = matches & flags(pc.or_(pc.less(digits, str(2**63)), pc.equal(cells, str(-(2**63)))))
+        yield kind, rows[matches]
+        rows = rows[~matches]
+
+
+def check_no_id_is_missing(survey: Survey, names: list[str]) -> None:
+    if gaps := [first for name in names if (first := survey[name].first("empty"))]:
+        found = ", ".join(f"{count:,} in {name!r}" for name in names if (count := survey[name].count("empty")))
+        raise BadRow(min(gaps)[0], f"an id is missing (in all: {found}). Drop or fill those rows")
+
+
+def are_ints(tallies: list[Tally]) -> bool:
+    """Only if all are written as ints are, so that no two ids become one."""
+    return all(tally.count("int") == tally.counts.total() for tally in tallies)
+
+
+def stray_id(tallies: list[Tally]) -> BadRow | None:
+    """Among ids that are mostly ints, a word may be an id or a row of totals."""
+    if not all(2 * tally.count("int", "digits", "pointed") > tally.counts.total() for tally in tallies):
+        return None
+    if odd := [first for tally in tallies if (first := tally.first("float", "missing", *_TEXTS))]:
+        place, text = min(odd)
+        return BadRow(place, f"the id {shown(text)} is not an int, as most are. Fix the row, or give --id-type str")
+    if odd := [first for tally in tallies if (first := tally.first("pointed"))]:
+        place, text = min(odd)
+        return BadRow(place, f"the id {shown(text)} may be a number or a name; give --id-type int or --id-type str")
+    return None
+
+
+def value_type(name: str, tally: Tally, is_weight: bool, decimal_comma: bool) -> pa.DataType:
+    numeric = is_weight or tally.count(*_NUMBERS, "foreign") > tally.count("defused", "live", "text")
+    if numeric and (first := tally.first(*_TEXTS)):
+        advice = "Fix the row"
+        if first == tally.first("foreign"):
+            advice = "Remove any thousands separators" + ("" if decimal_comma else "; for 0,5 give --decimal-comma")
+        raise BadRow(first[0], f"{shown(first[1])} in {name!r} is not a number. {advice}")
+    if is_weight or tally.count("pointed", "float") * numeric or tally.count("empty") == tally.counts.total():
+        return pa.float64()
+    return pa.int64() if numeric and not tally.count("digits") else pa.string()
+
+
+def as_ints(column: pa.Array) -> pa.Array:
+    if not _casts(column, pa.int64()):
+        column = pc.replace_substring_regex(column, r"^(?:\+|(-))?([0-9]+)(?:\.0+)?$", r"\1\2")
+    return column.cast(pa.int64())
+
+
+def as_numbers(column: pa.Array, arrow: pa.DataType, decimal_comma: bool) -> pa.Array:
+    column = pc.replace_substring(column, ",", ".") if decimal_comma else column
+    try:
+        return column.cast(arrow)
+    except pa.ArrowInvalid:
+        column = pc.if_else(pc.match_substring_regex(column, _MISSING), None, column)
+        return as_ints(column) if arrow == pa.int64() else column.cast(arrow)
