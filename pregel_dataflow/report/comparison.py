@@ -31,6 +31,7 @@ from pregel_dataflow.report.measurement import Measurement
 from pregel_dataflow.report.text import counted, printable
 
 _INTERPRETED = "-interpreted"
+_ON_SPARK = ("spark", "dataframe")
 _NAMES = (*engine_runners.RUNNERS, *(name + _INTERPRETED for name in engine_runners.RUNNERS if name != "beam"))
 
 
@@ -68,7 +69,8 @@ class Comparison:
         header, *rows = measurement.table(list(self.measurements.values()))
         alignment = ["left", *["right"] * len(self.measurements)]
         table = tabulate(rows, header, "pipe", disable_numparse=True, colalign=alignment)
-        return "\n".join([self._subject(), "", table, "", self._verdict(), *(f"- {d}" for d in self.differences)])
+        verdict = "\n- ".join([self._verdict(), *self.differences])
+        return "\n\n".join(filter(None, [self._subject(), table, self._caveat(), verdict]))
 
     def _repr_html_(self) -> str:
         from pregel_dataflow.report import pages
@@ -79,8 +81,14 @@ class Comparison:
         vertices, edges = counted(self.graph.vertices, "vertex", "vertices"), counted(self.graph.edges, "edge")
         return f"{printable(self.program)} on {vertices} and {edges}"
 
+    def _caveat(self) -> str:
+        on_spark = [each for name, each in self.measurements.items() if name.startswith(_ON_SPARK)]
+        if on_spark and len(on_spark[0].run_seconds_by_repeat) == 1:
+            return "The first run on Spark also warms it up. With repeat 3, that drops out of the times."
+        return ""
+
     def _verdict(self) -> str:
-        return f"The answers of all {len(self.measurements)} runners agree." if self.agree else "The answers differ:"
+        return "The answers agree." if self.agree else "The answers differ:"
 
 
 def compare(
@@ -155,7 +163,7 @@ def _prepare(names: list[str] | None, graph: Graph, pipeline_options: Sequence[s
         if find_spec("apache_beam") is None:
             raise PregelError("install Apache Beam with pip install 'pregel-dataflow[beam]', or name other runners")
         import_module("pregel_dataflow.backends.beam.options").parse(pipeline_options)
-    if names and not any(name.startswith(("spark", "dataframe")) for name in names):
+    if names and not any(name.startswith(_ON_SPARK) for name in names):
         return names
     spark = "dataframe" if is_connect_frame(engine_runners._session_of(graph)) else "spark"
     return names or ["local", spark, spark + _INTERPRETED, "beam"]

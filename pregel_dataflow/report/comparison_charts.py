@@ -43,9 +43,9 @@ def whole_time(measurements: Sequence[Measurement]) -> Figure:
 
 
 def by_superstep(measurements: Sequence[Measurement]) -> Figure:
-    figure, axes = panel("Time of each superstep, log scale", "superstep")
+    figure, axes = panel("Each superstep", "superstep")
     lines(axes, {each.runner: each.seconds_by_superstep for each in measurements})
-    axes.set_yscale("log")
+    axes.set(yscale="log", ylabel="log scale")
     times = [seconds for each in measurements for seconds in each.seconds_by_superstep]
     axes.set_ylim(min(times) / 4, max(times) * 4)
     axes.minorticks_off()
@@ -67,4 +67,4 @@ def _stack(
     axes.xaxis.set_major_locator(MaxNLocator(5))
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="x")
-    legend_below(axes)
+    legend_below(axes, 0.12)

@@ -32,6 +32,7 @@ _STYLE = {
     "axes.titlelocation": "left",
     "axes.titlesize": 10.5,
     "axes.titleweight": "bold",
+    "figure.constrained_layout.w_pad": 0.1,  # browsers set text a little wider than matplotlib expects
     "font.size": 9,
     "grid.color": "#e8ebee",
     "legend.frameon": False,
@@ -77,7 +78,7 @@ def panel(title: str, xlabel: str, unit: str = "") -> tuple[Figure, Axes]:
 
 def count_from_zero(axes: Axes) -> None:
     axes.set_ylim(0, max(axes.get_ylim()[1], 1))
-    axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.yaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
 
 
 def lines(axes: Axes, series: dict[str, Sequence[float]], first: int = 0) -> None:
@@ -86,9 +87,12 @@ def lines(axes: Axes, series: dict[str, Sequence[float]], first: int = 0) -> Non
         marker = "o" if len(values) <= _MARKED_POINTS else ""
         axes.plot(range(first, first + len(values)), values, label=label, marker=marker, markersize=3, clip_on=False)
     axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
-    if len(series) > 1:
-        legend_below(axes)
+    if len(series) == 2:
+        axes.lines[1].set_linestyle("--")  # the two often coincide
+        axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0, columnspacing=1)
+    elif len(series) > 2:
+        legend_below(axes, 0.22)
 
 
-def legend_below(axes: Axes) -> None:
-    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=4, columnspacing=1.2, handlelength=1.4)
+def legend_below(axes: Axes, gap: float) -> None:
+    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -gap), ncols=4, columnspacing=1.2, handlelength=1.4)

@@ -65,6 +65,7 @@ def of_comparison(comparison: Comparison, standalone: bool) -> str:
         comparison=comparison,
         subject=comparison._subject(),
         verdict=comparison._verdict(),
+        caveat=comparison._caveat(),
         repeats=len(measurements[0].run_seconds_by_repeat),
         table=measurement.table(measurements),
         costs=[("Time and bytes moved in supersteps, by runner", partial(comparison_charts.costs, measurements))],
@@ -86,5 +87,5 @@ def _drawing(stats: RunStats) -> dict[str, Any] | None:
     note = f"{len(shown)} of {len(steps):,} supersteps are drawn." if len(shown) < len(steps) else ""
     if graph.edges and not any(map(drawing.edges_of, shown)):
         note += " No vertex holds an out-edge, so no edge is drawn."
-    picture = drawing.Drawing.of(ids, shown, graph.directed)
-    return {"note": note, "wide": picture.wide, "frames": picture.frames(shown)}
+    picture = drawing.Drawing(ids, shown, graph.directed)
+    return {"note": note, "wide": picture.wide, "frames": picture.frames()}

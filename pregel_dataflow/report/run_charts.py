@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from pregel_dataflow.engine.stats import RunStats, SuperstepStats
 from pregel_dataflow.graph.facts import GraphStats
 from pregel_dataflow.report.figures import Chart, count_from_zero, lines, panel
-from pregel_dataflow.report.text import cell, clipped
+from pregel_dataflow.report.text import clipped
 
 _MAX_AGGREGATES = 12
 _LOG_FROM_RATIO = 1000
@@ -44,11 +44,13 @@ def of_supersteps(stats: RunStats) -> Iterator[tuple[str, Chart]]:
 def of_aggregates(stats: RunStats) -> Sequence[tuple[str, Chart]]:
     """Those that are numbers and change. The table has them all."""
     steps = stats.supersteps
-    series = {name: [step.aggregated[name] for step in steps] for name in (steps[0].aggregated if steps else ())}
+    series = {
+        name: [_plottable(step.aggregated[name]) for step in steps] for name in (steps[0].aggregated if steps else ())
+    }
     return [
         (name, partial(_aggregate, name, numbers, steps[0].superstep))
-        for name, values in series.items()
-        if len(set(map(cell, values))) > 1 and not all(map(math.isnan, numbers := list(map(_plottable, values))))
+        for name, numbers in series.items()
+        if len({f"{number:.9g}" for number in numbers}) > 1
     ][:_MAX_AGGREGATES]
 
 
@@ -107,5 +109,6 @@ def _aggregate(name: str, numbers: Sequence[float], first: int) -> Figure:
         axes.minorticks_off()
         numbers = [number if number > 0 else math.nan for number in numbers]
     lines(axes, {"": numbers}, first)
+    axes.set_xlim(first - 0.04 * len(numbers), first - 1 + 1.04 * len(numbers))
     axes.yaxis.set_major_formatter(lambda value, _: f"{value:,.7g}")
     return figure

@@ -13,7 +13,8 @@ def printable(text: str) -> str:
 
 
 def clipped(text: str, width: int = _CELL_WIDTH) -> str:
-    return printable(text if len(text) <= width else text[: width - 3] + "...")
+    text = printable(text[: width + 1])
+    return text if len(text) <= width else text[: width - 3] + "..."
 
 
 def cell(value: Any) -> str:

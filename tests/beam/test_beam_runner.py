@@ -266,6 +266,7 @@ def test_unusable_options_are_refused(options, message):
         beam(Inbox(), pregel.Graph(STAR), pipeline_options=options)
 
 
+@pytest.mark.slow
 def test_spark_frames_in_and_out(spark):
     result = beam(Distances("a"), pregel.Graph(spark.createDataFrame([("a", "b", 2.0)], ["src", "dst", "weight"])))
     assert sorted(map(tuple, result.to_spark().collect())) == [("a", 0.0), ("b", 2.0)]
