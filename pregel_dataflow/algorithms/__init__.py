@@ -5,6 +5,7 @@ from pregel_dataflow.algorithms.bipartite_matching import bipartite_matching
 from pregel_dataflow.algorithms.connected_components import connected_components
 from pregel_dataflow.algorithms.core_number import core_number
 from pregel_dataflow.algorithms.extremes import max_value, min_value
+from pregel_dataflow.algorithms.flatten_hierarchy import flatten_hierarchy
 from pregel_dataflow.algorithms.label_propagation import label_propagation
 from pregel_dataflow.algorithms.pagerank import pagerank
 from pregel_dataflow.algorithms.semi_clustering import semi_clustering
@@ -18,6 +19,7 @@ __all__ = [
     "clustering_coefficient",
     "connected_components",
     "core_number",
+    "flatten_hierarchy",
     "label_propagation",
     "max_value",
     "min_value",

@@ -39,10 +39,6 @@ class Search(pregel.Program[V | None, M]):
         vertex.aggregate("found", 1)
         return True
 
-    def master(self, step: pregel.Step) -> None:
-        if step.superstep and step.aggregated("found") < len(self.sources):
-            step.halt()
-
 
 @dataclass(frozen=True)
 class BreadthFirstSearch(Search[int, bool]):

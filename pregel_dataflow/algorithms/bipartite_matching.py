@@ -65,10 +65,6 @@ class BipartiteMatching(pregel.Program[State, Reply]):
             vertex.value = State(partner, False)
             vertex.send(partner, (vertex.id, True))
 
-    def master(self, step: pregel.Step) -> None:
-        if step.aggregated("on_both_sides") is not None:
-            step.halt()
-
 
 def bipartite_matching(graph: pregel.Graph, **run_options: Any) -> pregel.Result:
     """Each vertex's partner in a maximal matching, or null. No edge joins two vertices that are both without one.

@@ -66,7 +66,7 @@ class Propagation(pregel.Program[State[L], Change[L]]):
             self.check(vertex, False)
             if label is not None:
                 self.announce(vertex, label)
-        elif not fixed:
+        elif not fixed and vertex.aggregated("bad_edge") is None:
             heard = [(messages[0][1], 0.0)] * len(vertex.edges) if votes is None else votes
             for sender, theirs in messages:
                 for at in edges_to(vertex.edges, sender):
@@ -79,7 +79,7 @@ class Propagation(pregel.Program[State[L], Change[L]]):
                     label = best
                     self.announce(vertex, best)
             vertex.value = label, False, heard
-        if not waits:
+        if not waits or vertex.superstep == self.iterations:
             vertex.vote_to_halt()
 
     def may_move(self, vertex: Vertex[L], label: Any, best: Any) -> bool:
@@ -89,12 +89,9 @@ class Propagation(pregel.Program[State[L], Change[L]]):
         return bool(best < label) if vertex.superstep == 1 else vertex.random() < 0.5
 
     def announce(self, vertex: Vertex[L], label: L) -> None:
-        for edge in simple_edges(vertex):
-            edge.send((vertex.id, label))
-
-    def master(self, step: pregel.Step) -> None:
-        if step.superstep > self.iterations or step.aggregated("bad_edge"):
-            step.halt()
+        if vertex.superstep < self.iterations:
+            for edge in simple_edges(vertex):
+                edge.send((vertex.id, label))
 
 
 class LabelPropagation(Propagation[pregel.VertexId]):

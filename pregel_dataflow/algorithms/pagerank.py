@@ -59,22 +59,19 @@ class PageRank(pregel.Program[float, float]):
         self.iterate(vertex, messages, vertex.superstep)
 
     def iterate(self, vertex: Vertex, messages: Sequence[float], iteration: int) -> None:
-        if iteration > 0:
+        settled = iteration > 1 and vertex.aggregated("change") < self.tolerance
+        if iteration > 0 and not settled:
             jumping = 1 - self.damping + self.damping * vertex.aggregated("dangling")
             rank = self.damping * sum(messages) + jumping * self.jump_chance(vertex)
             vertex.aggregate("change", abs(rank - vertex.value))
             vertex.value = rank
-        if iteration < self.iterations:
+        if iteration < self.iterations and not settled:
             self.share(vertex)
         else:
             vertex.vote_to_halt()
 
     def jump_chance(self, vertex: pregel.Vertex[Any, float]) -> float:
         return 1 / vertex.num_vertices
-
-    def master(self, step: pregel.Step) -> None:
-        if step.superstep > 1 and step.aggregated("change") < self.tolerance:
-            step.halt()
 
 
 @dataclass(frozen=True)
@@ -112,8 +109,7 @@ class PageRankWithOptions(PageRank):
 
     def master(self, step: pregel.Step) -> None:
         unusable = step.aggregated("bad_start") or step.aggregated("bad_edge") or not step.aggregated("total")
-        settled = step.superstep > 2 and step.aggregated("change") < self.tolerance
-        if step.superstep and (unusable or step.aggregated("found") < len(self.jumps) or settled):
+        if step.superstep and (unusable or step.aggregated("found") < len(self.jumps)):
             step.halt()
 
 

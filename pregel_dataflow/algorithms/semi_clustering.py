@@ -31,7 +31,11 @@ class SemiClustering(pregel.Program[list[Cluster], list[Cluster]]):
     aggregators = {"changed": pregel.Aggregator(pregel.Or, bool), "bad_edge": _checks.BAD_EDGE}
 
     def compute(self, vertex: Vertex, messages: Sequence[list[Cluster]]) -> None:
-        if vertex.superstep == 0 and math.isnan(_checks.lightest_weight(vertex, False)):
+        vertex.vote_to_halt()
+        if vertex.superstep == 0:
+            if math.isnan(_checks.lightest_weight(vertex, False)):
+                return
+        elif vertex.aggregated("bad_edge") is not None or not vertex.aggregated("changed"):
             return
         edges = [edge for edge in vertex.edges if edge.target != vertex.id]
         weight = sum([float(edge.value) for edge in edges], 0.0)
@@ -50,7 +54,6 @@ class SemiClustering(pregel.Program[list[Cluster], list[Cluster]]):
             best = self.best(candidates)
             for edge in simple_edges(vertex):
                 edge.send(best)
-        vertex.vote_to_halt()
 
     def extended(self, cluster: Cluster, id: pregel.VertexId, edges: Sequence[Any], weight: float) -> Cluster:
         within = sum([float(edges[at].value) for member in cluster.members for at in edges_to(edges, member)], 0.0)
@@ -65,10 +68,6 @@ class SemiClustering(pregel.Program[list[Cluster], list[Cluster]]):
             if len(kept) < self.max_clusters and cluster.members not in [other.members for other in kept]:
                 kept.append(cluster)
         return kept
-
-    def master(self, step: pregel.Step) -> None:
-        if step.aggregated("bad_edge") or (step.superstep and not step.aggregated("changed")):
-            step.halt()
 
 
 def semi_clustering(

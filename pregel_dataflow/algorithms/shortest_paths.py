@@ -46,13 +46,13 @@ class Search(pregel.Program[V | None, M]):
         if vertex.superstep > 0:
             return False
         lightest = _checks.lightest_weight(vertex, self.negative_allowed)
-        vertex.aggregate("floor", lightest)
+        vertex.aggregate("floor", lightest)  # NaN for a bad edge, which ends the search
         if vertex.id not in self.sources or math.isnan(lightest):
             return False
         vertex.aggregate("found", 1)
         return True
 
-    def note(self, vertex: pregel.Vertex[Any, M], distance: float) -> None:
+    def accepts(self, vertex: pregel.Vertex[Any, M], distance: float) -> bool:
         """A new distance comes from a walk of `superstep` edges, which repeats a vertex only on a negative cycle."""
         first = vertex.value is None
         vertex.aggregate("reached", int(first))
@@ -60,11 +60,7 @@ class Search(pregel.Program[V | None, M]):
         too_light = distance < 2 * vertex.aggregated("floor")  # no path is below the floor; 2 allows for rounding
         if too_long or too_light:
             vertex.aggregate("negative_cycle", vertex.id)
-
-    def master(self, step: pregel.Step) -> None:
-        unknown_source = step.superstep and step.aggregated("found") < len(self.sources)
-        if unknown_source or step.aggregated("bad_edge") or step.aggregated("negative_cycle") is not None:
-            step.halt()
+        return vertex.aggregated("negative_cycle") is None and not math.isnan(vertex.aggregated("floor"))
 
 
 @dataclass(frozen=True)
@@ -73,8 +69,8 @@ class ShortestPaths(Search[float, float]):
 
     def compute(self, vertex: pregel.Vertex[float | None, float], messages: Sequence[float]) -> None:
         best = 0.0 if self.starts(vertex) else min(messages, default=math.inf)
-        if best <= self.cutoff and best < (math.inf if vertex.value is None else vertex.value):
-            self.note(vertex, best)
+        shorter = best < (math.inf if vertex.value is None else vertex.value)
+        if shorter and best <= self.cutoff and self.accepts(vertex, best):
             vertex.value = best
             for edge in vertex.edges:
                 edge.send(best + float(edge.value))
@@ -98,7 +94,8 @@ class ShortestRoutes(Search[Route, Offer]):
         vertex.vote_to_halt()
 
     def take(self, vertex: pregel.Vertex[Route | None, Offer], route: Route) -> None:
-        self.note(vertex, route.distance)
+        if not self.accepts(vertex, route.distance):
+            return
         if not self.keeps_paths:
             route.path.clear()
         vertex.value = route
@@ -124,9 +121,9 @@ def shortest_paths(
     predecessors: give `(distance, predecessor)`. A source has no predecessor.
     paths: give `(distance, predecessor, path)`, where the path lists the ids from a source to the vertex.
 
-    Of parallel edges the lightest counts, and self-loops change nothing. An isolated vertex is null unless it is
-    a source. Weights may be negative if edges are followed one way and there is no cutoff. It is an error if a
-    source is no vertex, a weight is null or not finite, or a source reaches a negative cycle.
+    Of parallel edges the lightest counts, and a self-loop matters only if it is negative. An isolated vertex is null
+    unless it is a source. Weights may be negative if edges are followed one way and there is no cutoff. It is an
+    error if a source is no vertex, a weight is null or not finite, or a source reaches a negative cycle.
 
     >>> graph = pregel.Graph([("a", "b", 1.0), ("b", "c", 1.0), ("a", "c", 5.0)], ["d"])
     >>> shortest_paths(graph, "a").to_dict()

@@ -40,10 +40,7 @@ Vertex = pregel.Vertex[State, News]
 
 class StronglyConnectedComponents(pregel.Program[State, News]):
     direction = "both"
-    aggregators = {
-        "phase": pregel.Aggregator(pregel.Max, int, sticky=True),
-        "busy": pregel.Aggregator(pregel.Or, bool),
-    }
+    aggregators = {"phase": pregel.Aggregator(pregel.Max, int), "busy": pregel.Aggregator(pregel.Or, bool)}
 
     def combiner(self, a: News, b: News) -> News:
         """Colours only fall along edges, so the greatest that comes back is the receiver's own, if any is."""
@@ -61,7 +58,9 @@ class StronglyConnectedComponents(pregel.Program[State, News]):
         return State(None, (0.0, vertex.id), ins, outs, False)
 
     def compute(self, vertex: Vertex, messages: Sequence[News]) -> None:
-        phase, starting = vertex.aggregated("phase"), not vertex.aggregated("busy")
+        starting = not vertex.aggregated("busy")
+        phase = (vertex.aggregated("phase") + int(starting)) % 3 if vertex.superstep else TRIM
+        vertex.aggregate("phase", phase)
         if vertex.value.gone:
             vertex.vote_to_halt()
         elif phase == TRIM:
@@ -109,12 +108,6 @@ class StronglyConnectedComponents(pregel.Program[State, News]):
             if edge.incoming == (news.phase == CLAIM):
                 edge.send(news)
         vertex.aggregate("busy", True)
-
-    def master(self, step: pregel.Step) -> None:
-        if step.superstep == 0:
-            step.set("phase", TRIM)
-        elif not step.aggregated("busy"):
-            step.set("phase", (step.aggregated("phase") + 1) % 3)
 
 
 def strongly_connected_components(graph: pregel.Graph, **run_options: Any) -> pregel.Result:
