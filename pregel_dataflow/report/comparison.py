@@ -186,6 +186,6 @@ def _timed(program: Any, graph: Graph, name: str, options: dict[str, Any]) -> tu
     result = call(graph, **options)
     if not isinstance(result, Result):
         raise PregelError(f"a function to compare must return a Result, not {type(result).__name__}")
-    if result.stats.runner != options["runner"] or (result.compiled and "compile" in options):
+    if result.stats.runner != options["runner"]:
         raise PregelError(f"the function did not run on {name}; it must pass its keyword arguments on to pregel.run")
     return result, time.perf_counter() - started

@@ -28,7 +28,7 @@ def costs(measurements: Sequence[Measurement], subject: str = "") -> Figure:
     parts = {"bytes_shuffled": ("shuffled", GREEN), "bytes_read": ("read", SKY), "bytes_written": ("written", PINK)}
     _stack(moved, measurements, parts, text.size)
     moved.xaxis.set_major_formatter(EngFormatter("B"))
-    moved.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    moved.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
     return figure
 
 
@@ -64,7 +64,7 @@ def _stack(
         ends = ends + widths
     axes.bar_label(bars, [spell(end) for end in ends], padding=4)
     axes.set(xlim=(0, ends.max() * 1.2 or 1), ylim=(len(names) - 0.5, -0.5))
-    axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="x")
     legend_below(axes, 0.12)

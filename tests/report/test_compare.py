@@ -146,6 +146,10 @@ def test_bad_options_are_refused_before_anything_runs(options, message):
         pregel.compare(lambda *_, **__: pytest.fail("it ran"), pregel.Graph(STAR), **options)
 
 
+def test_a_block_program_can_be_compared():
+    assert pregel.compare(pregel.algorithms.connected_components, pregel.Graph(STAR), runners=QUICK).agree
+
+
 def test_a_missing_beam_is_noticed_first(monkeypatch):
     monkeypatch.setattr(comparison, "find_spec", lambda _: None)
     with pytest.raises(pregel.PregelError, match=r"pregel-dataflow\[beam\]"):
