@@ -53,11 +53,6 @@ class Algorithm:
     def parameters(self, taken: set[str]) -> Iterator[Parameter]:
         """A parameter that is named like one of the command's own flags gets the prefix `--param-`."""
         is_class = isinstance(self.target, type)
-        annotated = self.target if dataclasses.is_dataclass(self.target) or not is_class else self.target.__init__
-        try:
-            hints = get_type_hints(annotated)
-        except NameError as error:
-            raise ProgramError(f"cannot read the annotations of {self.name}: {error}") from error
         for name, parameter in list(inspect.signature(self.target).parameters.items())[0 if is_class else 1 :]:
             if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
                 continue
@@ -66,7 +61,18 @@ class Algorithm:
             word = name.strip("_").replace("_", "-")
             flag = f"--param-{word}" if f"--{word}" in taken else f"--{word}"
             by_default = type(parameter.default) if type(parameter.default) in (int, float, bool, str) else Any
-            yield Parameter(name, flag, hints.get(name, by_default), parameter.default)
+            yield Parameter(name, flag, self._annotation(parameter) or by_default, parameter.default)
+
+    def _annotation(self, parameter: inspect.Parameter) -> Any:
+        """Of this parameter alone, since the class may have others that only a type checker can resolve."""
+        if parameter.annotation is parameter.empty:
+            return None
+        owners = (cls for cls in getattr(self.target, "__mro__", ()) if parameter.name in inspect.get_annotations(cls))
+        names = vars(sys.modules[next(owners, self.target).__module__])
+        try:
+            return get_type_hints(types.SimpleNamespace(__annotations__={"it": parameter.annotation}), names)["it"]
+        except NameError as error:
+            raise ProgramError(f"cannot read the annotation of {self.name}'s {parameter.name}: {error}") from error
 
 
 def built_in() -> dict[str, Callable[..., Any]]:

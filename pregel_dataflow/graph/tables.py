@@ -162,23 +162,23 @@ def _id_column(values: Any, place: str) -> pa.Array:
 
 def common_id_type(tables: Sequence[Table]) -> pa.DataType:
     """The Arrow type in which ids come back: the columns' own, or int64 if they differ in width."""
-    found: dict[str, pa.DataType] = {}
+    found: list[tuple[str, pa.DataType]] = []
     for table in tables:
         if isinstance(table.data, pa.Table) and not table.data.num_rows and table is not tables[0]:
             continue
         for name, arrow in table.id_types.items():
             arrow = arrow.value_type if pa.types.is_dictionary(arrow) else arrow
             if pa.types.is_integer(arrow) or is_text(arrow):
-                found[name] = arrow
+                found.append((name, arrow))
             elif not pa.types.is_null(arrow) and not (isinstance(table.data, pa.Table) and not len(table.data)):
                 hint = " (pandas turns ints into floats when one is null)" if pa.types.is_floating(arrow) else ""
                 raise GraphError(
                     f"ids must be ints or strings, but column {name!r} is {arrow}{hint}. Cast it to one of them"
                 )
-    if all(map(is_text, found.values())) and found:
+    widths = {arrow for _, arrow in found}
+    if widths and all(map(is_text, widths)):
         return pa.string()
-    if any(map(is_text, found.values())):
-        listing = ", ".join(f"{name!r} is {arrow}" for name, arrow in found.items())
+    if any(map(is_text, widths)):
+        listing = ", ".join(f"{name!r} is {arrow}" for name, arrow in found)
         raise GraphError(f"the id columns differ in type: {listing}. Cast them all to strings or all to ints")
-    widths = set(found.values())
     return widths.pop() if len(widths) == 1 else pa.int64()

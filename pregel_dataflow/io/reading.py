@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 import re
+import warnings
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ import pyarrow.compute as pc
 
 from pregel_dataflow.backends import frames
 from pregel_dataflow.backends.session import active_session, under_spark_submit
-from pregel_dataflow.errors import GraphError
+from pregel_dataflow.errors import GraphError, PregelWarning
 from pregel_dataflow.graph.graph import Graph
 from pregel_dataflow.graph.tables import ValueColumns, is_connect_frame
 from pregel_dataflow.io import survey, typed
@@ -257,11 +258,15 @@ def _inspect(inputs: list[TextInput | TypedInput], id_type: type | None) -> type
     if texts and texts[0].layout.size:
         id_type = id_type or int
     tallies = [one.inspect(demands_ints=id_type is int) for one in texts]
+    everywhere = [tally for some in tallies for tally in some if tally.counts]
+    if survey.mixes_accents(everywhere):
+        problem = "the ids spell accents both as one character and as two, so ids that look alike may differ"
+        warnings.warn(f"{problem}; normalize the file to NFC to merge them", PregelWarning, stacklevel=4)
     if id_type:
         return id_type
-    if survey.are_ints([tally for some in tallies for tally in some]):
+    if survey.are_ints(everywhere):
         return int
-    if survey.stray_id([tally for some in tallies for tally in some if tally.counts]):
+    if survey.stray_id(everywhere):
         for one, some in zip(texts, tallies, strict=True):
             with one.placing():
                 if stray := survey.stray_id(some):

@@ -84,7 +84,8 @@ class _Head:
     def _with_usual_header(self) -> Layout | None:
         if self.options.header is False:
             return None
-        for at in self.plain[:_TITLE_ROWS]:
+        counts_ids = (self.options.id or "").isdecimal() and self.role != EDGES
+        for at in self.plain[: 1 if counts_ids else _TITLE_ROWS]:
             fitting = [
                 separator
                 for separator in self.separators
@@ -125,6 +126,10 @@ class _Head:
     def _check_title(self, layout: Layout, header: int) -> None:
         rows, ids = self._rows(layout.separator, self.plain), layout.columns.ids.values()
         numeric = _mostly_numbers([row for row in rows if row.at > header], ids)
+        if any(not name or name[0].isdigit() for name in layout.header):  # as in "From,2020,To,2021"
+            for row in rows[:_TITLE_ROWS]:
+                if row.at > header and self.role == EDGES and naming.is_header(row.cells, EDGES, self.options):
+                    raise GraphError(f"lines {header + 1} and {row.at + 1} both look like a header; give --skip-lines")
         for row in (row for row in rows if row.at < header):
             if row.has_numbers(ids) if numeric else all(row.take(ids)) and row.filled == len(layout.header):
                 advice = f"Give --skip-lines {header} or --no-header" if self.role == EDGES else "Remove it"
@@ -143,7 +148,11 @@ class _Head:
             alike = max(widths.values(), default=0)
             # In a list of vertices, `New York` is one cell.
             words = needed == 1 and separator == WHITESPACE and (self.is_csv or not _mostly_numbers(rows, [1]))
-            scores[separator] = (2 * whole > len(rows), 2 * alike > len(rows) and not words, separator != WHITESPACE)
+            scores[separator] = (
+                whole * (2 * whole > len(rows)),
+                2 * alike > len(rows) and not words,
+                separator != WHITESPACE,
+            )
         best = max(scores, key=lambda separator: scores[separator])
         if any(scores[best][:2]) or len(scores) == 1:
             return best
@@ -229,6 +238,8 @@ class _Head:
         numeric = [position for position in range(first.filled) if _mostly_numbers(others, [position])]
         if first.has_numbers(ids) or (numeric and first.has_numbers(numeric)):
             return
+        if any(first.take(numeric)) and set(first.take(numeric)).isdisjoint(("NA", "null")):
+            others = []  # a word above numbers outweighs an id that comes again
         elsewhere = {cell for row in others for cell in row.take(ids)}.union(self.known_ids) - {""}
         if not elsewhere.isdisjoint(first.take(ids)) or (self.role != EDGES and (self.options.id or "").isdecimal()):
             return

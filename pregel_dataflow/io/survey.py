@@ -18,6 +18,7 @@ from pregel_dataflow.io.layout import Layout, shown
 
 _MISSING = r"(?i)^(na|n/a|null|none|\\n)?$"
 _NUMBERS = ("int", "digits", "pointed", "float")
+_ACCENTS = (r"\p{Latin}[\x{300}-\x{36f}]", "[À-ÖØ-öø-ž]")
 _TEXTS = ("foreign", "defused", "live", "text")
 
 
@@ -43,9 +44,11 @@ class Tally:
 
     counts: Counter[str] = field(default_factory=Counter)
     firsts: dict[str, tuple[Place, str]] = field(default_factory=dict)
+    accents: set[str] = field(default_factory=set)
 
     def add(self, other: Tally) -> None:
         self.counts += other.counts
+        self.accents |= other.accents
         for kind, first in other.firsts.items():
             self.firsts[kind] = min(first, self.firsts.get(kind, first))
 
@@ -107,6 +110,8 @@ class Surveyor:
             if len(rows):
                 tally.counts[kind] = len(rows)
                 tally.firsts[kind] = cells.place(rows[0]), str(column[rows[0]].as_py())
+        if is_id and tally.count("text") and not pc.all(pc.string_is_ascii(column)).as_py():
+            tally.accents = {form for form in _ACCENTS if pc.match_substring_regex(column, form).true_count}
         return tally
 
     def _check_ints(self, cells: Cells, name: str) -> None:
@@ -167,6 +172,11 @@ def are_ints(tallies: list[Tally]) -> bool:
     return all(tally.count("int") == tally.counts.total() for tally in tallies)
 
 
+def mixes_accents(tallies: list[Tally]) -> bool:
+    """Whether é is one character in some ids and two in others, as after editing on two systems."""
+    return len({form for tally in tallies for form in tally.accents}) == len(_ACCENTS)
+
+
 def stray_id(tallies: list[Tally]) -> BadRow | None:
     """Among ids that are mostly ints, a word may be an id or a row of totals."""
     if not all(2 * tally.count("int", "digits", "pointed") > tally.counts.total() for tally in tallies):
@@ -193,8 +203,9 @@ def value_type(name: str, tally: Tally, is_weight: bool, decimal_comma: bool) ->
 
 
 def as_ints(column: pa.Array) -> pa.Array:
+    """12.0 is 12, but 12.000 may be twelve thousand."""
     if not _casts(column, pa.int64()):
-        column = pc.replace_substring_regex(column, r"^(?:\+|(-))?([0-9]+)(?:\.0+)?$", r"\1\2")
+        column = pc.replace_substring_regex(column, r"^(?:\+|(-))?([0-9]+)(?:\.(?:0|00|0000+))?$", r"\1\2")
     return column.cast(pa.int64())
 
 

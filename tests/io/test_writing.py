@@ -1,0 +1,85 @@
+import csv
+import math
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import pregel_dataflow as pregel
+from pregel_dataflow.backends import frames
+from pregel_dataflow.io import generators, writing
+
+IDS = ["=1+1", "'=1+1", "@ann", "-5", "007", 'a,"b"', "#tag", "NA"]
+TABLE = pa.table({"src": IDS, "dst": ["x"] * len(IDS)})
+
+
+def sources(path, **options):
+    return sorted(frames.to_arrow(pregel.read_graph(path, **options)._tables[0].data)["src"].to_pylist())
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.TSV", "a.csv.GZ", "a.parquet", "new/a"])
+def test_ids_come_back_as_they_were(name, tmp_path):
+    writing.destination(str(tmp_path / name), overwrite=False).write(TABLE)
+    assert sources(tmp_path / name) == sorted(IDS)
+
+
+def test_csv_holds_no_formula_unless_verbatim(tmp_path):
+    for verbatim, expected in ((False, ["'=1+1", "''=1+1", "'@ann", *IDS[3:]]), (True, IDS)):
+        writing.destination(str(tmp_path / "a.csv"), overwrite=True, verbatim=verbatim).write(TABLE)
+        assert [row["src"] for row in csv.DictReader((tmp_path / "a.csv").read_text().splitlines())] == expected
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
+    (path := tmp_path / "a.csv").write_text("old")
+    with pytest.raises(RuntimeError), writing.LocalFile(str(path), overwrite=True).staged() as staged:
+        staged.write_text("half")
+        raise RuntimeError
+    assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "old")
+
+
+def test_spark_replaces_a_folder_whole_and_only_on_request(spark, tmp_path):
+    url = f"file://{tmp_path}/out.csv"
+    writing.destination(url, overwrite=False).write(TABLE)
+    with pytest.raises(pregel.PregelError, match="--overwrite"):
+        writing.destination(url, overwrite=False)
+    with pytest.raises(Exception, match="broken"):
+        writing.destination(url, overwrite=True).write(spark.range(1).selectExpr("string(raise_error('broken')) id"))
+    assert [path.name for path in tmp_path.iterdir()] == ["out.csv"]
+    assert sources(tmp_path / "out.csv") == sorted(IDS)
+    with pytest.raises(pregel.PregelError, match=r"holds out\.csv"):
+        writing.destination(f"file://{tmp_path}", overwrite=True)
+    with pytest.raises(pregel.PregelError, match="cannot write"):
+        writing.destination(f"{url}/_SUCCESS/below.parquet", overwrite=False)
+
+
+@pytest.mark.slow
+def test_a_spark_table(spark):
+    writing.destination("table:written_edges", overwrite=False).write(TABLE)
+    with pytest.raises(pregel.PregelError, match="--overwrite"):
+        writing.destination("table:written_edges", overwrite=False)
+    assert sources("table:written_edges") == sorted(IDS)
+
+
+def test_a_seed_gives_the_same_graph_on_spark(spark, tmp_path):
+    writing.destination(str(tmp_path / "a.parquet"), False).write(generators.rmat(14, weighted=True, spark=spark))
+    assert pq.read_table(tmp_path / "a.parquet").equals(generators.rmat(14, weighted=True))
+    assert not generators.rmat(8, seed=1).equals(generators.rmat(8))
+
+
+def test_rmat_has_the_skew_of_its_parameters():
+    edges = generators.rmat(10, edge_factor=256)
+    for column in edges.columns:
+        degrees = np.bincount(column)
+        assert (len(degrees) <= 1024, degrees.sum()) == (True, 256 * 1024)
+        assert degrees.max() / len(edges) == pytest.approx((0.57 + 0.19) ** 10, rel=0.05)
+
+
+def test_the_binary_tree():
+    assert generators.binary_tree(6).to_pydict() == {"src": [0, 0, 1, 1, 2], "dst": [1, 2, 3, 4, 5]}
+
+
+def test_log_normal_degrees_have_the_papers_parameters():
+    degrees = np.bincount(generators.log_normal(20_000)["src"])
+    assert np.median(degrees) == pytest.approx(math.exp(4), rel=0.05)
+    assert degrees.mean() == pytest.approx(127.1, rel=0.05)
