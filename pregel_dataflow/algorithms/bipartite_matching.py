@@ -33,7 +33,9 @@ class BipartiteMatching(pregel.Program[State, Reply]):
 
     def compute(self, vertex: Vertex, messages: Sequence[Reply]) -> None:
         phase = vertex.superstep % 4
-        if vertex.value.partner is None:
+        if vertex.aggregated("on_both_sides") is not None:
+            vertex.vote_to_halt()
+        elif vertex.value.partner is None:
             if phase == REQUEST:
                 self.request(vertex)
             elif phase == GRANT:
