@@ -108,14 +108,15 @@ def _of_json(piece: Piece, layout: Layout) -> tuple[Cells, int]:
 
 def _of_text(piece: Piece, layout: Layout) -> tuple[Cells, int]:
     """Also the line at which a row begins that does not end in this piece."""
-    trimmed = pc.ascii_trim_whitespace(piece.lines)
+    lines = pc.utf8_ltrim(piece.lines, "\ufeff")  # where files were joined
+    trimmed = pc.ascii_trim_whitespace(lines)
     marked = np.zeros(len(trimmed), bool)
     for mark in layout.marks:
         marked |= flags(pc.starts_with(trimmed, mark))
     comments = marked
     if marked.any() and layout.marked is not Marked.COMMENT:
         comments = flags(pc.match_substring_regex(trimmed, f"^[{layout.marks}]+( |$)"))
-    lines = trimmed if layout.separator == WHITESPACE else piece.lines
+    lines = trimmed if layout.separator == WHITESPACE else lines
     cells, bounds, at, end = _unquoted(lines, comments, layout) or _quoted(piece, lines, comments, layout)
 
     fewest, most = layout.widths

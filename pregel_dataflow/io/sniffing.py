@@ -111,16 +111,20 @@ class _Head:
         header = _Row(at, split(self.lines[at], separator))
         names = header.cells[: header.filled]
         title = sum(line < at for line in self.plain)
+        is_underlined = re.fullmatch(r"[-=+:|\s]*(--|==)[-=+:|\s]*", "".join(self.lines[at + 1 : at + 2]))
+        rows = self._rows(separator, [line for line in self.plain if line > at])
+        types = {row.take([names.index("Type")])[0].lower() for row in rows} if "Type" in names else set()  # Gephi's
         return Layout(
             self._format(separator, "a header" + (f" below {title} title line{'s' * (title > 1)}" if title else "")),
             naming.choose(names, self.role, self.options, by_position=bool(self.options.header)),
-            preamble=tuple(self.lines[: at + 1]),
+            preamble=tuple(self.lines[: at + (2 if is_underlined else 1)]),
             skip_lines=self.options.skip_lines,
             header=tuple(names),
             separator=separator,
             widths=(len(names), len(header.cells)),
             marks=self.marks,
             marked=Marked.COMMENT if self.options.comments else Marked.ROW,
+            directed=False if types == {"undirected"} else None,
         )
 
     def _check_title(self, layout: Layout, header: int) -> None:
@@ -262,6 +266,9 @@ class _Head:
         if self.role != EDGES:
             return dataclasses.replace(columns, values=(position,))
         cells = [row.take([position])[0] for row in rows]
+        has_arrows = not any(character.isalnum() for row in rows for character in row.take([1])[0])
+        if has_arrows and not all(self.asked.values()):
+            raise GraphError("the second column holds no ids; give --src and --dst, counting from 1")
         if any(map(_NUMBER.fullmatch, cells)):
             return dataclasses.replace(columns, values=(position,), weight=position)
         if any(cell.startswith("{'") for cell in cells):

@@ -161,7 +161,7 @@ def test_missing_pyspark_gets_one_line(monkeypatch):
 
 @pytest.mark.slow
 def test_missing_java_gets_one_line():
-    result = process("run pagerank edges.csv --runner spark", PATH="", JAVA_HOME="")
+    result = process("run pagerank edges.csv --runner spark", PATH="", JAVA_HOME="nowhere")
     assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)
     assert "Java" in result.stderr
 

@@ -77,6 +77,15 @@ def test_the_sides_of_a_bipartite_graph_stay_apart(tmp_path):
     assert neighbors(pregel.read_graph(path)) == {"row:1": [("column:1", 3.0)], "column:1": [], "column:2": []}
 
 
+@pytest.mark.parametrize(
+    "text", ["% sym unweighted\n1 2\n", "# Undirected graph: a.txt\n1 2\n", "Source,Target,Type\n1,2,Undirected\n"]
+)
+def test_a_file_can_say_that_it_is_undirected(text, tmp_path):
+    (path := tmp_path / "edges.txt").write_text(text)
+    assert neighbors(pregel.read_graph(path)) == {1: [(2, 1.0)], 2: [(1, 1.0)]}
+    assert neighbors(pregel.read_graph(path, directed=True)) == {1: [(2, 1.0)], 2: []}
+
+
 def test_a_graphalytics_pair(tmp_path):
     (tmp_path / "g.e").write_text("1 2 0.5\n")
     (tmp_path / "g.v").write_text("1\n2\n9\n")
