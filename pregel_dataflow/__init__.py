@@ -22,14 +22,16 @@ if TYPE_CHECKING:
     from pregel_dataflow.engine.run import run
     from pregel_dataflow.graph.graph import Graph
     from pregel_dataflow.io.reading import read_graph
-    from pregel_dataflow.model.block_program import BlockProgram
+    from pregel_dataflow.model.block_program import ActiveBlock, BlockMessages, BlockProgram
     from pregel_dataflow.model.inference import Vector
     from pregel_dataflow.model.reductions import Aggregator, And, Max, Min, Or, Reduction, Sum
     from pregel_dataflow.report.comparison import compare
 
 __all__ = [
+    "ActiveBlock",
     "Aggregator",
     "And",
+    "BlockMessages",
     "BlockProgram",
     "CheckpointError",
     "CheckpointWarning",
@@ -63,7 +65,6 @@ __all__ = [
 
 # Imported on first use, so that `pregel --help` does not wait for NumPy and Arrow.
 _HOMES = {
-    "BlockProgram": "model.block_program",
     "Graph": "graph.graph",
     "Result": "engine.result",
     "Rows": "engine.result",
@@ -71,6 +72,7 @@ _HOMES = {
     "compare": "report.comparison",
     "read_graph": "io.reading",
     "run": "engine.run",
+    **dict.fromkeys(("ActiveBlock", "BlockMessages", "BlockProgram"), "model.block_program"),
     **dict.fromkeys(("Aggregator", "And", "Max", "Min", "Or", "Reduction", "Sum"), "model.reductions"),
 }
 

@@ -1,4 +1,5 @@
 import os
+import socket
 import sys
 from pathlib import Path
 
@@ -8,6 +9,11 @@ DATA = Path(__file__).parents[2] / "shared" / "data"
 
 os.environ["PYSPARK_PYTHON"] = sys.executable
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 @pytest.fixture(scope="session")
@@ -23,6 +29,8 @@ def spark(tmp_path_factory):
     from pyspark.sql import SparkSession
 
     settings = {
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": str(free_port()),
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.driver.host": "127.0.0.1",
         "spark.local.dir": str(tmp_path_factory.mktemp("spark")),
@@ -37,3 +45,37 @@ def spark(tmp_path_factory):
     session = SparkSession.builder.master("local[2,2]").config(map=settings).getOrCreate()
     yield session
     session.stop()
+
+
+@pytest.fixture(scope="session")
+def connect_client(spark):
+    """A client of a real Connect server, which runs in the JVM of the shared session."""
+    if spark.version < "4":
+        pytest.skip("PySpark 3.5 ships no Connect server")
+    from pyspark.sql.connect.session import SparkSession
+
+    spark._jvm.org.apache.spark.sql.connect.service.SparkConnectService.start(spark._jsc.sc())
+    client = SparkSession("sc://127.0.0.1:" + spark.conf.get("spark.connect.grpc.binding.port"))
+    yield client
+    client.client.close()
+
+
+@pytest.fixture
+def connect(connect_client, monkeypatch):
+    """For one test, this process knows Spark only through Connect."""
+    monkeypatch.setenv("SPARK_CONNECT_MODE_ENABLED", "1")
+    monkeypatch.setattr(type(connect_client)._active_session, "session", connect_client, raising=False)
+    return connect_client
+
+
+@pytest.fixture
+def serverless(connect, monkeypatch):
+    """Connect, less what Databricks' serverless compute refuses."""
+
+    def refuse(*args, **kwargs):
+        raise RuntimeError("not supported on serverless compute")
+
+    for name in ("cache", "persist", "checkpoint", "localCheckpoint"):
+        monkeypatch.setattr(type(connect.range(1)), name, refuse)
+    monkeypatch.setattr(type(connect.conf), "set", refuse)
+    return connect

@@ -13,18 +13,28 @@ from urllib.parse import urlparse
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pregel_dataflow.errors import PregelError
+from pregel_dataflow.errors import CheckpointError
 
 COLUMN = "chunk"
+LARGE_CELLS = {
+    "compression": "none",
+    "parquet.enable.dictionary": "false",
+    "parquet.column.statistics.enabled": "false",
+    "parquet.page.size.row.check.min": "1",
+    "parquet.block.size.row.check.min": "1",
+}
+"""Parquet's defaults would buffer a hundred rows, and copy some of them into the footer."""
+
+
+def is_local(path: str) -> bool:
+    scheme = urlparse(path).scheme
+    return scheme == "file" or len(scheme) < 2 or not path.startswith(f"{scheme}:/")
 
 
 def local_path(path: str) -> Path:
-    scheme = urlparse(path).scheme
-    if scheme == "file":
-        return Path("/" + path.removeprefix("file:").lstrip("/"))
-    if len(scheme) > 1 and path.startswith(f"{scheme}:/"):
-        raise PregelError(f"{path} is no path of this machine; only the spark runner can keep files there")
-    return Path(path)
+    if not is_local(path):
+        raise CheckpointError(f"{path} is no path of this machine; only the spark runner can keep checkpoints there")
+    return Path("/" + path.removeprefix("file:").lstrip("/") if path.startswith("file:") else path)
 
 
 class LocalFiles:
@@ -65,15 +75,17 @@ class LocalFiles:
 
 
 def write_chunks(frame: Any, folder: str) -> None:
-    options = {"compression": "none", "parquet.enable.dictionary": "false", "parquet.page.size.row.check.min": "1"}
-    options |= {"parquet.block.size.row.check.min": "1", "parquet.column.statistics.enabled": "false"}
-    frame.toDF(COLUMN).write.options(**options).parquet(folder)
+    frame.toDF(COLUMN).write.options(**LARGE_CELLS).parquet(folder)
+
+
+def read_parquet(session: Any, schema: Any, *folders: str) -> Any:
+    patterns = ["".join(f"\\{c}" if c in "\\*?[]{}" else c for c in folder) for folder in folders]
+    strict = {"ignoreCorruptFiles": "false", "ignoreMissingFiles": "false"}
+    return session.read.schema(schema).options(**strict).parquet(*patterns)
 
 
 def read_chunks(session: Any, *folders: str) -> Any:
-    patterns = ["".join(f"\\{c}" if c in "\\*?[]{}" else c for c in folder) for folder in folders]
-    strict = {"ignoreCorruptFiles": "false", "ignoreMissingFiles": "false"}
-    return session.read.schema(f"{COLUMN} binary").options(**strict).parquet(*patterns)
+    return read_parquet(session, f"{COLUMN} binary", *folders)
 
 
 def digest(session: Any, folder: str) -> list[int]:

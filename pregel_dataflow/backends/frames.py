@@ -25,6 +25,11 @@ def serialize(batch: pa.RecordBatch) -> bytes:
     return bytes(sink.getvalue())
 
 
+def as_batches(batch: pa.RecordBatch, sender: int) -> Iterator[bytes]:
+    """The cells that `unpacked` reads."""
+    return map(serialize, slices(pa.Table.from_batches([batch])))
+
+
 def deserialize(data: Any) -> pa.RecordBatch:
     return pa.ipc.open_stream(data).read_next_batch()
 

@@ -10,12 +10,13 @@ from typing import Any
 import pyarrow as pa
 
 from pregel_dataflow.backends import wire
-from pregel_dataflow.errors import PregelError
+from pregel_dataflow.errors import GraphError, PregelError
 from pregel_dataflow.graph.build import DRIVER, Addressed, Builder, only
 
 ONE_BLOCK_EDGES = 500_000
 """Up to here, one task computes a superstep faster than Spark can schedule two."""
 BLOCK_EDGES = 32_000_000
+CHANGED_INPUT = "Spark lost a block and read the input again, but got other rows. Save the input to a table first"
 _ROWS_PER_PARCEL = 1 << 21
 
 
@@ -24,8 +25,8 @@ class RowCount:
     rows: int
 
 
-def blocks_for(rows: int, cores: int, most_edges: int = BLOCK_EDGES) -> int:
-    return 1 if rows <= ONE_BLOCK_EDGES else cores * math.ceil(rows / (most_edges * cores))
+def blocks_for(rows: int, cores: int) -> int:
+    return 1 if rows <= ONE_BLOCK_EDGES else cores * math.ceil(rows / (BLOCK_EDGES * cores))
 
 
 def errors_as_data(records: Addressed) -> list[tuple[int, Any]]:
@@ -41,12 +42,17 @@ def raise_first_error(records: Sequence[Any]) -> None:
         raise error
 
 
+def raise_if_input_changed(failure: str) -> None:
+    if CHANGED_INPUT in failure:
+        raise GraphError(CHANGED_INPUT) from None
+
+
 def split(builder: Builder, sender: int, batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, bytes]]:
-    for number, batch in enumerate(_coalesced(batches)):
+    for number, batch in enumerate(coalesced(batches)):
         yield from wire.send([*errors_as_data(builder.split(batch)), (DRIVER, RowCount(len(batch)))], sender, number)
 
 
-def _coalesced(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def coalesced(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """Spark's batches of 10,000 rows would make too many parcels."""
     pending: list[pa.RecordBatch] = []
     rows = size = 0

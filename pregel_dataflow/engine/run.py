@@ -48,6 +48,7 @@ def run(
     progress: bool | Progress = False,
     trace: bool | Literal["auto"] = "auto",
     pipeline_options: Sequence[str] = (),
+    scratch: str | os.PathLike[str] | None = None,
 ) -> Result:
     """Run supersteps until all vertices have halted and no message is in transit.
 
@@ -66,6 +67,8 @@ def run(
     trace: keep every vertex's state after every superstep in the statistics. For up to 1,000 vertices.
         "auto" keeps the first 24 supersteps of a graph of up to 30 vertices, for the report to draw.
     pipeline_options: for the beam runner, as on Beam's command line.
+    scratch: for the dataframe runner, where to keep state: a path with a slash in it, or a schema for tables.
+        By default it uses local checkpoints, or tables of the current schema where those are refused.
     """
     _check_options(graph, compile, max_supersteps, seed)
     runner, name = runners.choose(runner, graph), type(program).__name__
@@ -78,7 +81,7 @@ def run(
         compile = False
     executor, obstacle = choose_executor(spec, compile, seed, message_budget)
     compiled_at = time.perf_counter()
-    loaded = runners.load(runner, graph, pipeline_options)
+    loaded = runners.load(runner, graph, pipeline_options, None if scratch is None else os.fspath(scratch))
     loaded_at = time.perf_counter()
     if (types := observed_types(graph._types, loaded.facts)) != graph._types:
         spec = bind(program, types, combine_at)

@@ -27,7 +27,7 @@ def choose(runner: str, graph: Graph) -> str:
     return "spark" if any(map(is_spark_frame, data)) or under_spark_submit() else "local"
 
 
-def load(runner: str, graph: Graph, pipeline_options: Sequence[str]) -> LoadedGraph:
+def load(runner: str, graph: Graph, pipeline_options: Sequence[str], scratch: str | None = None) -> LoadedGraph:
     """The graph's blocks on this runner: built on the first call, and kept until the graph is closed."""
 
     def build() -> LoadedGraph:
@@ -39,11 +39,15 @@ def load(runner: str, graph: Graph, pipeline_options: Sequence[str]) -> LoadedGr
             from pregel_dataflow.backends.beam.graph import BeamGraph
 
             return BeamGraph(graph, pipeline_options)
+        if runner == "dataframe":
+            from pregel_dataflow.backends.dataframe.graph import FrameGraph
+
+            return FrameGraph(graph, _session_of(graph), scratch)
         from pregel_dataflow.backends.spark.graph import SparkGraph
 
         return SparkGraph(graph, _session_of(graph))
 
-    return graph._hold((runner, *pipeline_options), build)
+    return graph._hold((runner, *pipeline_options, *filter(None, [scratch])), build)
 
 
 def _session_of(graph: Graph) -> Any:

@@ -14,28 +14,19 @@ from py4j.protocol import Py4JJavaError
 
 from pregel_dataflow.backends import files, frames, wire
 from pregel_dataflow.backends.contract import Chunker, Costs, Reader, Restore, Task
-from pregel_dataflow.backends.loading import raise_first_error
+from pregel_dataflow.backends.loading import raise_first_error, raise_if_input_changed
+from pregel_dataflow.backends.replay import MAX_RECOVERIES, Journal, is_lost_cut, is_passing
 from pregel_dataflow.backends.shipping import with_users_code
 from pregel_dataflow.backends.spark import tasks
 from pregel_dataflow.backends.spark.blocks import CachedBlocks
 from pregel_dataflow.backends.spark.jvm import Jvm
 from pregel_dataflow.backends.spark.lineage import Held, Lineage
-from pregel_dataflow.errors import GraphError, PregelError
+from pregel_dataflow.errors import PregelError
 from pregel_dataflow.graph.build import only
 from pregel_dataflow.kernel.records import Report, Stage
 from pregel_dataflow.kernel.superstep import Job
 
 T = TypeVar("T")
-
-_MAX_RECOVERIES = 5
-_CUT_IS_LOST = ("Checkpoint block", "CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND")
-_PASSING = (
-    "ExecutorLostFailure",
-    "FetchFailed",
-    "maximum allowable number",
-    "Python worker exited",
-    "Connection reset",
-)
 
 
 class SparkExecution:
@@ -48,9 +39,7 @@ class SparkExecution:
         self._run = jvm.context.broadcast(with_users_code((job, [facts.checksum for facts in blocks.facts])))
         self._lineage = Lineage(jvm)
         self._held = self._next = Held()
-        self._base: Restore | None = None
-        self._since_base: list[Task] = []
-        self._tried: Task | None = None
+        self._journal = Journal()
         self._piped_stages, self._misses = 0, 0
         self._outcome: Callable[[], SparkOutcome | None] = lambda: None
         self._closed = self.released = self.exported = False
@@ -69,13 +58,12 @@ class SparkExecution:
             self._next, records = self._step(self._held, task, label)
             return records
 
-        self._tried = task
+        self._journal.tried = task
         return self._recovering(label, attempt)
 
     def commit(self) -> None:
-        assert self._tried
         self._held = self._next
-        self._since_base.append(self._tried)
+        self._journal.commit()
 
     def save(self, chunks: Chunker, folder: str) -> list[int]:
         def attempt() -> list[int]:
@@ -91,7 +79,7 @@ class SparkExecution:
         return self._recovering("resume", self._replay)
 
     def saved(self, restore: Restore) -> None:
-        self._base, self._since_base = restore, []
+        self._journal = Journal(restore)
 
     def outcome(self) -> SparkOutcome:
         outcome = SparkOutcome(self)
@@ -142,22 +130,22 @@ class SparkExecution:
         return held, [record for record in records if not isinstance(record, tasks.Receipt)]
 
     def _replay(self) -> list[Any]:
-        """Rebuild the held records from the last checkpoint, or from the start. Stages are deterministic."""
+        """Rebuild the held records from the last checkpoint, or from the start."""
         held = Held()
         records: list[Any] = []
         self._lineage.drop(keep=None)
-        if base := self._base:
+        if base := self._journal.base:
             chunks = self._jvm.from_frame(files.read_chunks(self._jvm.session, *base.folders))
             scattered = self._lineage.shuffle(self._jvm.python(chunks, tasks.scatter, self._run, base), self._count)
             held, records = self._step(scattered, base.gather, "resume")
-        for task in self._since_base:
+        for task in self._journal.since:
             held, _ = self._step(self._lineage.bounded(held), task, "rollback")
         self._held = held
         return records
 
     def _recovering(self, label: str, action: Callable[[], T]) -> T:
         repairs: list[Callable[[], object]] = []
-        for attempts_left in reversed(range(_MAX_RECOVERIES + 1)):
+        for attempts_left in reversed(range(MAX_RECOVERIES + 1)):
             try:
                 with self._jvm.job(f"pregel {self._name}: {label}"):
                     while repairs:
@@ -172,23 +160,17 @@ class SparkExecution:
 
     def _remedy(self, label: str, failure: str) -> list[Callable[[], object]] | None:
         """What to do before another attempt, or None if that is pointless."""
-        if tasks.CHANGED_INPUT in failure:
-            raise GraphError(
-                "Spark lost a block and read the input again, but got other rows. Save the input to a table first"
-            ) from None
+        raise_if_input_changed(failure)
         if tasks.MISSING_FILE in failure:
             # Tasks that keep landing on other hosts than their copies are better off with piped blocks.
             self._misses += 1
             self._piped_stages = 4 ** (self._misses - 1)
             self.costs.recoveries.append(f"{label}: a block's local copy was out of reach, so it came from the RDD")
             return [self._blocks.cache]
-        if any(sign in failure for sign in _CUT_IS_LOST):
-            origin = "the last checkpoint" if self._base else "the start"
-            self.costs.recoveries.append(
-                f"{label}: rolled back to {origin} and ran {len(self._since_base)} stages again"
-            )
+        if is_lost_cut(failure):
+            self.costs.recoveries.append(f"{label}: {self._journal}")
             return [self._replay]
-        if any(sign in failure for sign in _PASSING):
+        if is_passing(failure):
             self.costs.recoveries.append(
                 f"{label}: Spark gave up after repeated losses, so the job was submitted again"
             )
@@ -209,4 +191,4 @@ class SparkOutcome:
     def to_spark(self, read: Reader[pa.RecordBatch], needs_block: bool, schema: pa.Schema) -> Any:
         run = self._execution
         run.exported = True
-        return frames.unpacked(run._jvm.to_frame(run.read(read, needs_block, tasks.as_batches)), schema)
+        return frames.unpacked(run._jvm.to_frame(run.read(read, needs_block, frames.as_batches)), schema)

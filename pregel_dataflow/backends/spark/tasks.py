@@ -23,12 +23,11 @@ from pregel_dataflow.backends.contract import Chunker, Reader, Restore, Task
 from pregel_dataflow.backends.shipping import unpickled
 from pregel_dataflow.errors import GraphError, PregelError
 from pregel_dataflow.graph.block import Block
-from pregel_dataflow.graph.build import DRIVER, Addressed, Builder, only
+from pregel_dataflow.graph.build import DRIVER, Builder, only
 from pregel_dataflow.graph.facts import BlockFacts
 from pregel_dataflow.kernel.output import Final
 
 MISSING_FILE = "pregel: this executor cannot open the local copy of block"
-CHANGED_INPUT = "pregel: the input changed when Spark read it again after a loss"
 _CACHED = -1
 """The sender of a cached block's frames, which sets them apart from the inbox."""
 
@@ -140,7 +139,7 @@ def _inputs(run: Any, index: int, received: Frames) -> tuple[Any, Block, list[An
     records = wire.receive(received)
     block = _open(index, records)
     if block.checksum != checksums[index]:
-        raise GraphError(CHANGED_INPUT)
+        raise GraphError(loading.CHANGED_INPUT)
     return job, block, [record for record in records if not isinstance(record, (Block, BlockFile, BlockFacts))]
 
 
@@ -177,7 +176,3 @@ def read(reader: bytes, encode: Callable[[Any, int], Iterator[bytes]], index: in
     has_block = any(isinstance(record, (Block, BlockFile)) for record in records)
     function: Reader[Any] = unpickled(reader)
     return encode(function(_open(index, records) if has_block else None, only(Final, records)[0]), index)
-
-
-def as_batches(batch: pa.RecordBatch, index: int) -> Iterator[bytes]:
-    return map(frames.serialize, frames.slices(pa.Table.from_batches([batch])))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from pregel_dataflow.backends.contract import Files
 from pregel_dataflow.engine.checkpoints.manifest import Manifest
-from pregel_dataflow.errors import CheckpointError
+from pregel_dataflow.errors import CheckpointError, first_line
 
 _OURS = re.compile(r"pregel-(\d{10})(\.json|\.json\.partial|-state|-edges)")
 _PART = re.compile(r"\.?(part-\d{5}.*\.parquet|_SUCCESS|_temporary|_(started|committed)_\w+)(\.crc)?")
@@ -55,8 +55,3 @@ class Directory:
             parts = [part for part in inside if _PART.fullmatch(part)]
             for doomed in [name] if parts == inside else [f"{name}/{part}" for part in parts]:
                 self.files.delete(self.path(doomed))
-
-
-def first_line(error: Exception) -> str:
-    lines = [line.strip(": ") for line in str(error).splitlines() if not line.startswith("An error occurred while")]
-    return next(iter(lines), type(error).__name__)[:300]

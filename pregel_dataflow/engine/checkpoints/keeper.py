@@ -7,10 +7,10 @@ import warnings
 
 from pregel_dataflow.backends.contract import BlockExecution, Chunker, Restore
 from pregel_dataflow.engine.checkpoints import chunks, identity
-from pregel_dataflow.engine.checkpoints.directory import Directory, first_line, name_of
+from pregel_dataflow.engine.checkpoints.directory import Directory, name_of
 from pregel_dataflow.engine.checkpoints.manifest import Manifest
 from pregel_dataflow.engine.loop import Barrier
-from pregel_dataflow.errors import CheckpointError, CheckpointWarning
+from pregel_dataflow.errors import CheckpointError, CheckpointWarning, first_line
 from pregel_dataflow.model.spec import Spec
 
 KEPT = 2

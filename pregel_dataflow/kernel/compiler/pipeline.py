@@ -83,7 +83,8 @@ def _pipeline(name: str, lowering: type, checks: bool) -> type:
 
 
 _COMMON = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
-GUARDED = {**_COMMON, "pipeline_class": _pipeline("guarded", GuardedLowering, True), "boundscheck": True}
+_AS_PYTHON = {"boundscheck": True, "error_model": "python"}  # left unset, they would be those of the caller
+GUARDED = {**_COMMON, "pipeline_class": _pipeline("guarded", GuardedLowering, True), **_AS_PYTHON}
 TRUSTED = {**_COMMON, "pipeline_class": _pipeline("trusted", StructLowering, False), "error_model": "numpy"}
 
 

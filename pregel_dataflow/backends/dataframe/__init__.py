@@ -1,0 +1,1 @@
+"""The runner for Spark Connect, which has only DataFrames."""
