@@ -31,6 +31,9 @@ class BipartiteMatching(pregel.Program[State, Reply]):
 
     aggregators = {"on_both_sides": pregel.Aggregator(pregel.Min, pregel.VertexId, sticky=True)}
 
+    def initial_value(self, vertex: pregel.Vertex[Any, Reply]) -> State:
+        return State(None, False)
+
     def compute(self, vertex: Vertex, messages: Sequence[Reply]) -> None:
         phase = vertex.superstep % 4
         if vertex.aggregated("on_both_sides") is not None:

@@ -16,22 +16,21 @@ import pyarrow.compute as pc
 
 import pregel_dataflow as pregel
 from pregel_dataflow.algorithms._union_find import Array, joined, sets_of_targets, singletons
-from pregel_dataflow.model.block_program import ActiveBlock, BlockMessages
 
 
 class ConnectedComponents(pregel.BlockProgram[pregel.VertexId, pregel.VertexId]):
     aggregators = {"unsettled": pregel.Aggregator(pregel.Or, bool)}
 
-    def initial_value(self, block: ActiveBlock) -> pa.Array:  # type: ignore[override]
+    def initial_value(self, block: pregel.ActiveBlock) -> pa.Array:  # type: ignore[override]
         return block.ids
 
-    def compute(self, block: ActiveBlock, messages: BlockMessages) -> None:  # type: ignore[override]
+    def compute(self, block: pregel.ActiveBlock, messages: pregel.BlockMessages) -> None:  # type: ignore[override]
         if block.superstep == 0:
             self.join_edges(block)
         else:
             self.join_labels(block, messages)
 
-    def join_edges(self, block: ActiveBlock) -> None:
+    def join_edges(self, block: pregel.ActiveBlock) -> None:
         roots = sets_of_targets(len(block.targets), block.offsets, block.slots)
         sources = np.flatnonzero(np.diff(block.offsets))
         sets = np.arange(len(roots), len(roots) + len(block.ids), dtype=np.int32)
@@ -42,7 +41,7 @@ class ConnectedComponents(pregel.BlockProgram[pregel.VertexId, pregel.VertexId])
         block.send_to_slots(slots, links.take(slots))
         block.aggregate("unsettled", True)
 
-    def join_labels(self, block: ActiveBlock, messages: BlockMessages) -> None:
+    def join_labels(self, block: pregel.ActiveBlock, messages: pregel.BlockMessages) -> None:
         ids, count = block.ids, len(block.ids)
         is_link = marks(pc.less(messages.values, ids.take(messages.receivers)))
         linked, polled = messages.receivers[is_link], messages.receivers[~is_link]

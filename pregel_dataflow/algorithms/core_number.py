@@ -24,19 +24,20 @@ Change = tuple[int, int]
 class CoreNumber(pregel.Program[Estimate, Change]):
     direction = "both"
 
+    def initial_value(self, vertex: pregel.Vertex[Any, Change]) -> Estimate:
+        degree = len(simple_edges(vertex))
+        return Estimate(degree, [degree] + [0] * degree)
+
     def compute(self, vertex: pregel.Vertex[Estimate, Change], messages: Sequence[Change]) -> None:
-        before, support = vertex.value
-        core = before
-        if vertex.superstep == 0:
-            core = len(simple_edges(vertex))
-            support = [core] + [0] * core
-        else:
-            for old, new in messages:
-                support[min(old, core)] -= 1
-                support[min(new, core)] += 1
-            while support[core] < core:
-                core -= 1
-                support[core] += support.pop()
+        core, support = vertex.value
+        before = core if vertex.superstep else 0
+        for old, new in messages:
+            support[min(old, core)] -= 1
+            support[min(new, core)] += 1
+        while vertex.superstep and support[core] < core:
+            support[core - 1] += support[core]
+            support.pop()
+            core -= 1
         vertex.value = Estimate(core, support)
         if core != before:
             for edge in simple_edges(vertex):

@@ -30,6 +30,9 @@ class SemiClustering(pregel.Program[list[Cluster], list[Cluster]]):
     direction = "both"
     aggregators = {"changed": pregel.Aggregator(pregel.Or, bool), "bad_edge": _checks.BAD_EDGE}
 
+    def initial_value(self, vertex: pregel.Vertex[Any, list[Cluster]]) -> list[Cluster]:
+        return [Cluster([vertex.id], 1.0, 0.0, 0.0)][:0]  # an empty list whose type the compiler can tell
+
     def compute(self, vertex: Vertex, messages: Sequence[list[Cluster]]) -> None:
         vertex.vote_to_halt()
         if vertex.superstep == 0:

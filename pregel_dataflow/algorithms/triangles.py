@@ -52,6 +52,9 @@ class Triangles(pregel.Program[Corner, Note]):
     direction = "both"
     aggregators = {"questions": pregel.Aggregator(pregel.Sum, int, sticky=True)}
 
+    def initial_value(self, vertex: pregel.Vertex[Any, Note]) -> Corner:
+        return Corner(0, 0.0, 0, [Link(vertex.id, 0)][:0], [0][:0])  # empty lists whose type the compiler can tell
+
     def compute(self, vertex: pregel.Vertex[Corner, Note], messages: Sequence[Note]) -> None:
         if vertex.superstep == 0:
             edges = simple_edges(vertex)

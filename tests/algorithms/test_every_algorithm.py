@@ -1,0 +1,62 @@
+"""What holds for all algorithms."""
+
+import datetime
+from functools import partial
+
+import pyarrow as pa
+import pytest
+from algorithm_samples import samples
+
+import pregel_dataflow as pregel
+from pregel_dataflow import algorithms
+
+EACH = pytest.mark.parametrize("name", algorithms.__all__)
+
+
+def call(name, id_type, **run_options):
+    _, sample = next(samples(id_type, size=8))
+    if name == "bipartite_matching":
+        sample = sample._replace(directed=False)
+    elif name == "flatten_hierarchy":
+        sample = sample._replace(edges=[edge for edge in sample.edges if edge[0] < edge[1]])
+    values = {id: number for number, id in enumerate(sample.ids)} if name.endswith("_value") else None
+    search = {"source": sample.edges[0][0]}
+    options = {"bfs": search, "shortest_paths": search, "pagerank": {"iterations": 3}}.get(name, {})
+    with sample._replace(partitions=2).graph(values) as graph:
+        found = getattr(algorithms, name)(graph, **options, **run_options).to_dict()
+    return pytest.approx(found) if name == "pagerank" and run_options["runner"] == "local" else found
+
+
+@EACH
+@pytest.mark.parametrize("vertices", [[], ["a"]])
+def test_a_graph_without_edges(name, vertices):
+    ids, nothing = pa.array(vertices, pa.string()), pa.array([], pa.string())
+    table = pa.table({"id": ids, "value": ids} if name.endswith("_value") else {"id": ids})
+    graph = pregel.Graph(pa.table({"src": nothing, "dst": nothing}), table)
+    options = {"source": "a"} if name in ("bfs", "shortest_paths") else {}
+    if options and not vertices:
+        with pytest.raises(pregel.GraphError, match="not a vertex"):
+            getattr(algorithms, name)(graph, compile=False, **options)
+    else:
+        result = getattr(algorithms, name)(graph, compile=False, **options)
+        assert result.converged
+        assert result.to_arrow()["id"].combine_chunks() == ids
+
+
+@pytest.mark.parametrize("name", [name for name in algorithms.__all__ if not name.endswith("_value")])
+@pytest.mark.parametrize("compile", [False, pytest.param("auto", marks=pytest.mark.slow)])
+def test_values_that_go_unread_may_be_of_any_type(name, compile):
+    day, edges = datetime.date(2020, 1, 1), [("a", "b"), ("a", "c")]
+    reads_weights = name in ("flatten_hierarchy", "semi_clustering", "shortest_paths")
+    cluttered = pregel.Graph(edges if reads_weights else [(*edge, day) for edge in edges], {"a": day})
+    run = partial(getattr(algorithms, name), **{"source": "a"} if name in ("bfs", "shortest_paths") else {})
+    assert run(cluttered, compile=compile).to_dict() == run(pregel.Graph(edges), compile=False).to_dict()
+
+
+@EACH
+@pytest.mark.slow
+@pytest.mark.parametrize("id_type", [int, str])
+@pytest.mark.parametrize("runner", ["spark", "beam"])
+def test_runners_agree(name, id_type, runner, request):
+    request.getfixturevalue("spark") if runner == "spark" else pytest.importorskip("apache_beam")
+    assert call(name, id_type, runner=runner) == call(name, id_type, runner="local", compile=False)
