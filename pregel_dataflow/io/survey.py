@@ -111,7 +111,7 @@ class Surveyor:
                 tally.counts[kind] = len(rows)
                 tally.firsts[kind] = cells.place(rows[0]), str(column[rows[0]].as_py())
         if is_id and tally.count("text") and not pc.all(pc.string_is_ascii(column)).as_py():
-            tally.accents = {form for form in _ACCENTS if pc.match_substring_regex(column, form).true_count}
+            tally.accents = {form for form in _ACCENTS if pc.any(pc.match_substring_regex(column, form)).as_py()}
         return tally
 
     def _check_ints(self, cells: Cells, name: str) -> None:

@@ -77,7 +77,7 @@ def test_a_vertex_with_two_values_is_refused(runner):
         in_degrees(graph, runner)
 
 
-@pytest.mark.parametrize("on_spark", [False, True])
+@pytest.mark.parametrize("on_spark", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_awkward_column_names_and_one_frame_for_edges_and_vertices(on_spark, request):
     names, rows = ["rec.key", "id", "value", "a b"], [(1, "x", 5, 2), (2, "y", 6, 2)]
     frame = (

@@ -90,7 +90,7 @@ REFUSED = {
     "json, late string": ('{"src": 1, "dst": 2}\n' * 2100 + '{"src": "a", "dst": 2}\n', "line 2101"),
     "empty": ("", "empty"),
 }
-QUICK_ON_SPARK = {"spreadsheet", "old mac", "notes", "late zero", "json", "bad weight", "null ids"}
+QUICK_ON_SPARK = {"spreadsheet", "notes", "late zero", "bad weight"}
 
 
 def both_ways(cases):
@@ -147,6 +147,14 @@ def test_another_encoding_must_be_named(on_spark, tmp_path, address):
     with pytest.raises(pregel.GraphError, match="--encoding"):
         pregel.read_graph(address(path, on_spark))
     assert edges_of(address(path, on_spark), encoding="cp1252")[-1] == ("a", "é")
+
+
+@pytest.mark.slow
+def test_spark_reads_a_large_local_file_itself(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr("pregel_dataflow.io.reading.SMALL_TEXT_BYTES", 1)
+    (path := tmp_path / "edges [1].csv").write_text("1,2\n2,30\n")
+    assert pregel.read_graph(path, spark=spark)._tables[0].data.inputFiles()
+    assert edges_of(path, spark=spark) == NUMBERED
 
 
 def test_spark_reads_a_file_in_several_splits(spark, tmp_path):
