@@ -1,12 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+OLD := build/old-stack
 
-.PHONY: demo test test-slow lint
+.PHONY: demo test test-slow test-notebooks test-platforms test-old test-old-short lint jars environment
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable '.[spark,connect,beam,dev]'
+	$(BIN)/pip install --quiet --editable '.[spark,connect,beam,graphframes,dev]'
 	touch $@
 
 demo: $(VENV)/installed
@@ -19,7 +20,49 @@ test: $(VENV)/installed
 test-slow: $(VENV)/installed
 	$(BIN)/pytest -m slow
 
+test-notebooks: $(VENV)/installed
+	$(BIN)/pytest -m notebooks tests/platforms
+
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# For spark-submit's --archives. REQUIREMENTS adds what your own programs import.
+environment:
+	PYTHON=$(PYTHON) runners/pack_environment.sh build/environment.tar.gz $(REQUIREMENTS)
+
+# GraphFrames, YARN, HDFS and Kubernetes. Needs Maven and micromamba.
+test-platforms: $(VENV)/installed jars build/kubernetes/installed environment
+	$(BIN)/pytest -m platforms tests/interop tests/platforms
+
+jars: build/jars/fetched
+
+build/jars/fetched: tests/platforms/pom.xml
+	rm -rf $(@D)
+	mvn --batch-mode --quiet --file $<
+	touch $@
+
+build/kubernetes/installed:
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) --override-channels --channel conda-forge \
+		etcd kubernetes-client kubernetes-server
+	touch $@
+
+# The libraries of Databricks 15.4, which need Python 3.11. This package comes second, as it would there.
+$(OLD)/installed: pyproject.toml tests/platforms/old-stack.txt
+	$(PYTHON) -m venv --clear $(OLD)
+	$(OLD)/bin/pip install --quiet --requirement tests/platforms/old-stack.txt
+	$(OLD)/bin/pip freeze > $(OLD)/before.txt
+	$(OLD)/bin/pip install --quiet --editable .
+	$(OLD)/bin/pip freeze > $(OLD)/after.txt
+	@if grep -vxFf $(OLD)/after.txt $(OLD)/before.txt; then echo 'Installing replaced those.'; exit 1; fi
+	touch $@
+
+# Beam's pins clash with these libraries.
+OLD_PYTEST := $(OLD)/bin/pytest -k 'not beam' --ignore tests/beam --ignore tests/report/test_compare.py
+
+test-old: $(OLD)/installed
+	$(OLD_PYTEST)
+
+test-old-short: $(OLD)/installed
+	$(OLD_PYTEST) tests/runners/test_conformance.py tests/io tests/interop pregel_dataflow/algorithms

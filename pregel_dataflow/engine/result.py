@@ -123,6 +123,12 @@ class Result(Rows):
     def to_dict(self) -> dict[Any, Any]:
         return dict(self.to_list())
 
+    def to_graphframe(self) -> Any:
+        """The final vertices and edges. A plain edge value is named `weight`. Use it before the graph is closed."""
+        from pregel_dataflow.interop.graphframes import graphframe_of
+
+        return graphframe_of(self.to_spark, self.edges.to_spark)
+
     def save_report(self, path: str | os.PathLike[str]) -> None:
         """Write a page about the run: one HTML file that needs no other, and no network."""
         from pregel_dataflow.report import pages

@@ -75,6 +75,31 @@ class Graph:
         self._held: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
 
+    @classmethod
+    def from_graphframe(cls, graphframe: Any, **options: Any) -> Self:
+        """The graph of a GraphFrame's edges and vertices. `options` are those of `Graph`."""
+        from pregel_dataflow.interop.graphframes import tables_of
+
+        return cls(*tables_of(graphframe), **options)
+
+    @classmethod
+    def from_networkx(
+        cls,
+        network: Any,
+        *,
+        edge_value: tables.ValueColumns = None,
+        vertex_value: tables.ValueColumns = None,
+        partitions: int | None = None,
+        partitioner: Callable[[Any], int] | None = None,
+    ) -> Self:
+        """A copy of a NetworkX graph or multigraph, directed if that is. Attributes stand for columns.
+
+        An edge without a `weight` has 1, as in NetworkX. Any other attribute is null where it is missing.
+        """
+        from pregel_dataflow.interop.networkx import arguments_for
+
+        return cls(**arguments_for(network, edge_value, vertex_value), partitions=partitions, partitioner=partitioner)
+
     @property
     def id_type(self) -> type:
         """`int` or `str`."""

@@ -1,0 +1,1 @@
+"""Conversions from and to the graphs of other libraries, none of which this package requires."""

@@ -1,0 +1,58 @@
+"""NetworkX graphs as tables, with attributes as columns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import pandas
+
+from pregel_dataflow.errors import GraphError
+from pregel_dataflow.graph.tables import ValueColumns
+
+# Names that no attribute is likely to have, as it might "src" or "id".
+ID_COLUMNS = {"src": "<source node>", "dst": "<target node>", "id": "<node>"}
+
+
+def arguments_for(network: Any, edge_value: ValueColumns, vertex_value: ValueColumns) -> dict[str, Any]:
+    """Those of `Graph`."""
+    if not all(hasattr(network, name) for name in ("nodes", "edges", "is_directed")):
+        raise GraphError(f"from_networkx takes a NetworkX graph, not a {type(network).__name__}")
+    _check_ids(network.nodes)
+    return {
+        "edges": _table(list(network.edges(data=True)), ("src", "dst"), "edge", edge_value, {"weight": 1}),
+        "vertices": _table(list(network.nodes(data=True)), ("id",), "node", vertex_value, {"value": None}),
+        "edge_value": edge_value,
+        "vertex_value": vertex_value,
+        "directed": network.is_directed(),
+        **ID_COLUMNS,
+    }
+
+
+def _check_ids(nodes: Any) -> None:
+    wanted = str if isinstance(first := next(iter(nodes), 0), str) else Integral
+    for node in nodes:
+        if not isinstance(node, wanted) or isinstance(node, bool):
+            found = repr(node) if node is first else f"{first!r} and {node!r}"
+            raise GraphError(
+                f"ids must be all ints or all strings, but the nodes include {found}. "
+                "Use networkx.convert_node_labels_to_integers or networkx.relabel_nodes"
+            )
+
+
+def _table(
+    rows: list[Any], ids: Sequence[str], role: str, value: ValueColumns, usual: Mapping[str, Any]
+) -> pandas.DataFrame:
+    """Each row is ids and then attributes. `usual` has the default attribute, and what its absence means."""
+    present = dict.fromkeys(name for row in rows for name in row[-1])
+    if value is None:
+        value = [name for name in usual if name in present]
+    columns = {ID_COLUMNS[name]: [row[at] for row in rows] for at, name in enumerate(ids)}
+    for name in [value] if isinstance(value, str) else value:
+        if rows and name not in present:
+            raise GraphError(
+                f"no {role} has the attribute {name!r}; they have {', '.join(map(repr, present)) or 'none'}"
+            )
+        columns[name] = [row[-1].get(name, usual.get(name)) for row in rows]
+    return pandas.DataFrame({name: pandas.Series(cells, dtype=object) for name, cells in columns.items()})

@@ -1,0 +1,50 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!-- The JARs that tests need beyond PySpark's own. `make jars` copies them to build/jars. -->
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>pregel-dataflow</groupId>
+  <artifactId>test-jars</artifactId>
+  <version>0</version>
+  <packaging>pom</packaging>
+  <properties>
+    <jars>${project.basedir}/../../build/jars</jars>
+  </properties>
+  <build>
+    <directory>${jars}</directory>
+    <defaultGoal>validate</defaultGoal>
+    <plugins>
+      <plugin>
+        <artifactId>maven-dependency-plugin</artifactId>
+        <version>3.8.1</version>
+        <executions>
+          <execution>
+            <id>hadoop</id>
+            <phase>validate</phase>
+            <goals><goal>copy</goal></goals>
+            <configuration>
+              <outputDirectory>${jars}/hadoop</outputDirectory>
+              <artifactItems>
+                <!-- The version of the Hadoop client inside PySpark. -->
+                <item><groupId>org.apache.hadoop</groupId><artifactId>hadoop-client-minicluster</artifactId><version>3.5.0</version></item>
+                <item><groupId>org.bouncycastle</groupId><artifactId>bcprov-jdk18on</artifactId><version>1.82</version></item>
+                <item><groupId>org.bouncycastle</groupId><artifactId>bcpkix-jdk18on</artifactId><version>1.82</version></item>
+              </artifactItems>
+            </configuration>
+          </execution>
+          <execution>
+            <id>graphframes</id>
+            <phase>validate</phase>
+            <goals><goal>copy</goal></goals>
+            <configuration>
+              <outputDirectory>${jars}/graphframes</outputDirectory>
+              <artifactItems>
+                <item><groupId>io.graphframes</groupId><artifactId>graphframes-spark4_2.13</artifactId><version>0.12.3</version></item>
+                <item><groupId>io.graphframes</groupId><artifactId>graphframes-graphx-spark4_2.13</artifactId><version>0.12.3</version></item>
+              </artifactItems>
+            </configuration>
+          </execution>
+        </executions>
+      </plugin>
+    </plugins>
+  </build>
+</project>
