@@ -44,10 +44,10 @@ class ConnectedComponents(pregel.BlockProgram[pregel.VertexId, pregel.VertexId])
     def join_labels(self, block: pregel.ActiveBlock, messages: pregel.BlockMessages) -> None:
         ids, count = block.ids, len(block.ids)
         is_link = marks(pc.less(messages.values, ids.take(messages.receivers)))
-        linked, polled = messages.receivers[is_link], messages.receivers[~is_link]
+        linked = messages.receivers[is_link]
 
         # The nodes of the contracted graph are the distinct labels and links, numbered in order.
-        names, nodes = numbered(pa.concat_arrays([block.values, messages.values.filter(is_link)]))
+        names, nodes = numbered(pa.concat_arrays([block.values, messages.values.take(np.flatnonzero(is_link))]))
         old, links = nodes[:count], nodes[count:]
         own_node = pc.index_in(ids, names).fill_null(-1).to_numpy()
         named = np.flatnonzero(own_node >= 0)
@@ -60,13 +60,13 @@ class ConnectedComponents(pregel.BlockProgram[pregel.VertexId, pregel.VertexId])
         beaten = np.flatnonzero(elsewhere & (roots != singletons(len(names))))
         block.send(names.take(beaten), names.take(roots[beaten]))
 
-        outdated = new[polled] != own_node[polled]
-        block.send(messages.values.filter(~is_link).filter(outdated), names.take(new[polled[outdated]]))
+        outdated = np.flatnonzero(~is_link & (new != own_node)[messages.receivers])
+        block.send(messages.values.take(outdated), names.take(new[messages.receivers[outdated]]))
 
         labels, pollers = np.unique(new, return_index=True)
         block.send(names.take(labels[elsewhere[labels]]), ids.take(pollers[elsewhere[labels]]))
 
-        block.aggregate("unsettled", bool(block.superstep == 1 or len(beaten) or outdated.any() or (new != old).any()))
+        block.aggregate("unsettled", bool(block.superstep == 1 or len(beaten) or len(outdated) or (new != old).any()))
 
     def master(self, step: pregel.Step) -> None:
         if step.superstep and not step.aggregated("unsettled"):
