@@ -88,7 +88,7 @@ def find_receivers(shard: Shard, inbox: Sequence[Mail], superstep: int) -> tuple
 
     receivers = look_up(shard)
     missing = [
-        target_ids(shard, mail).filter(found < 0)
+        target_ids(shard, mail).filter(pa.array(found < 0))
         for mail, found in zip(inbox, receivers, strict=True)
         if (shard.rebuilt or mail.ids) and found.min() < 0
     ]
@@ -108,7 +108,9 @@ def deliver(
         return vertices, np.zeros(len(vertices) + 1, np.int64), spec.message.to_arrow([])
     if spec.combines_at_receiver:
         parts = [
-            (found[found >= 0], mail.messages.filter(found >= 0)) if found.min() < 0 else (found, mail.messages)
+            (found[found >= 0], mail.messages.filter(pa.array(found >= 0)))
+            if found.min() < 0
+            else (found, mail.messages)
             for mail, found in zip(inbox, receivers, strict=True)
         ]
         cells = executor.fold(parts, size, notes)

@@ -31,7 +31,7 @@ def apply_own_edits(shard: Shard, ran: Array, effects: Effects) -> Shard:
     removed[ran] = effects.removed
     added = None
     if edits is not None:
-        edits = edits.filter(edits.field("alive").to_numpy().astype(bool) & ~removed[edits.field("sender")])
+        edits = edits.filter(pa.array(edits.field("alive").to_numpy().astype(bool) & ~removed[edits.field("sender")]))
         added = EdgeList(shard.ids.take(edits.field("sender")), edits.field("target"), edits.field("value"))
     return shard.without(removed, effects.dead_edges, added or None)
 
@@ -49,7 +49,7 @@ def apply_requests(shard: Shard, requests: Sequence[Requests], superstep: int) -
         shard = _add_vertices(shard, vertices_in, superstep)
     if edges_in is not None:
         sources = edges_in.field("id")
-        shard = admit(shard, sources.filter(locate(shard.ids, sources) < 0), "source", superstep)
+        shard = admit(shard, sources.filter(pa.array(locate(shard.ids, sources) < 0)), "source", superstep)
         edges = EdgeList(sources, edges_in.field("target"), edges_in.field("value"))
         edges = edges.take(np.flatnonzero(locate(shard.ids, sources) >= 0))
         shard = shard.without(np.zeros(len(shard.ids), bool), None, edges or None)
@@ -74,7 +74,7 @@ def admit(shard: Shard, missing: pa.Array, role: str, superstep: int) -> Shard:
         id = missing[policies.index("raise")].as_py()
         what = "a message was sent to" if role == "target" else "an edge was requested from"
         raise ProgramError(f"in superstep {superstep - 1}, {what} vertex {id!r}, which does not exist")
-    return shard.with_vertices(missing.filter(np.array(policies) == "create"))
+    return shard.with_vertices(missing.filter(pa.array(np.array(policies) == "create")))
 
 
 def _require_out_edges_only(shard: Shard) -> None:
@@ -118,9 +118,9 @@ def _add_vertices(shard: Shard, rows: pa.StructArray, superstep: int) -> Shard:
     exists = found >= 0
     if overrides(program, "on_existing_vertex"):
         current, merged = kind.to_python(shard.state.values.take(found[exists])), []
-        requested = kind.to_python(values.filter(exists))
-        for id, old, new in zip(ids.filter(exists).to_pylist(), current, requested, strict=True):
+        requested = kind.to_python(values.filter(pa.array(exists)))
+        for id, old, new in zip(ids.filter(pa.array(exists)).to_pylist(), current, requested, strict=True):
             with blamed(f"on_existing_vertex failed at vertex {id!r} before superstep {superstep}"):
                 merged.append(shard.spec.value.check(program.on_existing_vertex(id, old, new)))
         shard = shard.updated(values=replace_at(shard.state.values, found[exists], kind.to_arrow(merged)))
-    return shard.with_vertices(ids.filter(~exists), values.filter(~exists))
+    return shard.with_vertices(ids.filter(pa.array(~exists)), values.filter(pa.array(~exists)))

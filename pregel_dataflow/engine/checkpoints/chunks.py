@@ -83,7 +83,7 @@ def gather(job: Job, block: Block, records: Sequence[Any]) -> Addressed:
 
 def _with_topology(shard: Shard, ids: pa.Array, edges: dict[str, pa.Array]) -> Shard:
     """Rebuilds the loaded block only if its vertices or the targets of its edges differ."""
-    shard = shard.with_vertices(ids.filter(locate(shard.ids, ids) < 0))
+    shard = shard.with_vertices(ids.filter(pa.array(locate(shard.ids, ids) < 0)))
     removed = locate(ids, shard.ids) < 0
     if not edges:
         return shard.without(removed, None)
