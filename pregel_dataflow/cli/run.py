@@ -27,6 +27,7 @@ overwrite_option = click.option("--overwrite", is_flag=True, help="Replace outpu
     "--message-budget", type=click.IntRange(1), metavar="BYTES", help="For one block's messages in one superstep."
 )
 @click.option("--pipeline-option", "pipeline_options", multiple=True, metavar="OPTION", help="For Beam; repeatable.")
+@click.option("--scratch", metavar="PLACE", help="For the dataframe runner: a path, or a schema for tables.")
 @click.option("--checkpoint-dir", metavar="PATH", help="Keep checkpoints there.")
 @click.option("--checkpoint-every", type=click.IntRange(1), metavar="N", help="Supersteps between checkpoints.")
 @click.option("--resume", is_flag=True, help="Go on from the latest checkpoint.")
