@@ -28,6 +28,7 @@
                 <item><groupId>org.apache.hadoop</groupId><artifactId>hadoop-client-minicluster</artifactId><version>3.5.0</version></item>
                 <item><groupId>org.bouncycastle</groupId><artifactId>bcprov-jdk18on</artifactId><version>1.82</version></item>
                 <item><groupId>org.bouncycastle</groupId><artifactId>bcpkix-jdk18on</artifactId><version>1.82</version></item>
+                <item><groupId>org.bouncycastle</groupId><artifactId>bcutil-jdk18on</artifactId><version>1.82</version></item>
               </artifactItems>
             </configuration>
           </execution>
