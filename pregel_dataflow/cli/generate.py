@@ -9,6 +9,7 @@ import click
 
 from pregel_dataflow.cli.inputs import master_option
 from pregel_dataflow.cli.run import overwrite_option
+from pregel_dataflow.cli.spark_log import start_spark
 
 _vertices_option = click.option("--vertices", type=click.IntRange(1), required=True, metavar="N")
 
@@ -61,10 +62,10 @@ def log_normal(**options: Any) -> None:
 
 
 def _write(kind: str, output: str, overwrite: bool, master: str | None, **parameters: Any) -> None:
-    from pregel_dataflow.backends.session import active_session, under_spark_submit
+    from pregel_dataflow.backends.session import under_spark_submit
     from pregel_dataflow.io import generators, places, writing
 
     destination = writing.destination(output, overwrite, master)
-    spark = active_session(master) if master or under_spark_submit() or places.needs_spark(output) else None
+    spark = start_spark(master) if master or under_spark_submit() or places.needs_spark(output) else None
     edges = getattr(generators, kind)(**parameters, spark=spark)
     click.echo(f"Wrote {destination.write(edges)}")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from pregel_dataflow.cli.spark_log import start_spark
 from pregel_dataflow.errors import GraphError
 from pregel_dataflow.io.options import FORMATS, ReadOptions
 
@@ -62,12 +63,12 @@ class GraphInput:
 
     def session(self, runner: str = "auto") -> Any:
         """The SparkSession, if the runner, the master or a path calls for one."""
-        from pregel_dataflow.backends.session import active_session, under_spark_submit
+        from pregel_dataflow.backends.session import under_spark_submit
         from pregel_dataflow.io.places import needs_spark
 
         paths = [path for path in (self.edges, self.vertices) if path]
         wanted = self.master or runner in ("spark", "dataframe") or (runner == "auto" and under_spark_submit())
-        return active_session(self.master) if wanted or any(map(needs_spark, paths)) else None
+        return start_spark(self.master) if wanted or any(map(needs_spark, paths)) else None
 
     def runner(self, runner: str = "auto") -> str:
         """What "auto" means here. The graph cannot tell, since this process reads a small file itself."""

@@ -278,6 +278,8 @@ class _Head:
         return columns
 
     def _format(self, separator: str, header: str) -> str:
+        if not any(len(row.cells) > 1 for row in self._rows(separator, self.plain or self.comments)):
+            return f"text in one column, {header}"
         return f"text with {_SEPARATORS.get(separator, repr(separator))}, {header}"
 
 

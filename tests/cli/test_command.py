@@ -166,6 +166,15 @@ def test_missing_java_gets_one_line():
     assert "Java" in result.stderr
 
 
+@pytest.mark.slow
+def test_spark_adds_no_noise_but_says_why_it_cannot_start():
+    result = process("run pagerank edges.csv --master local[2] --no-compile")
+    assert (result.returncode, result.stderr) == (0, "")
+    result = process("info edges.csv --master local[2]", PYSPARK_SUBMIT_ARGS="--driver-memory much pyspark-shell")
+    assert result.returncode == 1
+    assert "much" in result.stderr
+
+
 def test_a_master_means_spark_and_still_one_file(spark):
     output = pregel("run mark.py edges.csv --chosen 007 --master local[2] --no-compile -o out.csv")
     assert "on spark" in output
