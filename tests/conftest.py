@@ -11,6 +11,12 @@ os.environ["PYSPARK_PYTHON"] = sys.executable
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def fresh_compile_cache(tmp_path_factory):
+    """Unless one is named, which saves time between runs."""
+    os.environ.setdefault("PREGEL_CACHE_DIR", str(tmp_path_factory.mktemp("machine-code")))
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]

@@ -66,8 +66,13 @@ class Vertex:
         self.world.requests["add_edge"].append((src, dst, value))
 
 
+class Step:
+    def __init__(self, world):
+        self.superstep, self.aggregated, self.set = world.superstep, world.aggregated.get, world.aggregated.__setitem__
+
+
 class World:
-    """Knows only aggregators that sum, and never combines."""
+    """Knows only aggregators that sum, never combines, and lets no master halt."""
 
     def __init__(self, program, edges, ids):
         self.program, self.vertices, self.superstep = program, {}, 0
@@ -78,6 +83,7 @@ class World:
         for src, dst, value in edges:
             self.vertices[src].add_edge(dst, value)
         while self.mail or any(vertex.active for vertex in self.vertices.values()):
+            program.master(Step(self))
             self.compute()
             self.resolve()
 

@@ -43,16 +43,20 @@ class Outcome(Protocol):
     def to_spark(self, read: Reader[pa.RecordBatch], needs_block: bool, schema: pa.Schema) -> Any: ...
 
 
-class Execution(Protocol):
-    """One run. Between stages it holds the records that are addressed to blocks."""
-
-    costs: Costs
+class Stages(Protocol):
+    """Between stages it holds the records that are addressed to blocks."""
 
     def run(self, stage: Stage) -> list[Report]:
         """Call `Job.run` on every block with the held records. Returns the reports in block order."""
 
     def commit(self) -> None:
         """Hold the records of the last `run` in place of the old ones."""
+
+
+class Execution(Stages, Protocol):
+    """One run."""
+
+    costs: Costs
 
     def outcome(self) -> Outcome:
         """Called once, after the phase "finish" is committed. It outlives `close`."""

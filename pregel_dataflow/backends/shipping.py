@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import gc
 import pickle
+import re
 import sys
 import threading
 import zipimport
@@ -19,6 +20,7 @@ from pregel_dataflow.errors import PregelError
 from pregel_dataflow.model.code import PACKAGE_ROOT, is_users_module
 
 MISSING_PACKAGE = "pregel-dataflow is not usable on the executors"
+_REMEDY = "Install it there, ship an environment with --archives, or set PYSPARK_PYTHON to a Python that has it"
 _lock = threading.Lock()
 
 
@@ -53,7 +55,7 @@ def unpickled(payload: bytes) -> Any:
 
 def shipped(function: Callable[..., Iterator[Any]], *extra: Any) -> Callable[..., Iterator[Any]]:
     """`function(*extra, ...)` for a worker, which says so plainly if it lacks this package."""
-    payload, problem = pickle.dumps(function), MISSING_PACKAGE
+    payload, problem, remedy = pickle.dumps(function), MISSING_PACKAGE, _REMEDY
 
     # Nested, so that it is pickled by value and needs no import to get here.
     def on_worker(*args: Any) -> Iterator[Any]:
@@ -65,10 +67,7 @@ def shipped(function: Callable[..., Iterator[Any]], *extra: Any) -> Callable[...
 
             task = pickle.loads(payload)
         except ImportError as error:
-            raise ImportError(
-                f"{problem}: {sys.executable} says: {error}. Install it there, ship an environment with "
-                "--archives, or set PYSPARK_PYTHON to a Python that has it"
-            ) from None
+            raise ImportError(f"{problem}: {sys.executable} says: {error}. {remedy}") from None
         yield from task(*extra, *args)
         settle_worker()
 
@@ -92,5 +91,11 @@ def settle_worker() -> None:
 
 def plain_error(error: BaseException) -> PregelError | None:
     """The cause of a failed job, if it is one that we can name in a line."""
-    lines = [line for line in str(error).splitlines() if MISSING_PACKAGE + ":" in line]
-    return PregelError(lines[0][lines[0].index(MISSING_PACKAGE) :]) if lines else None
+    if said := re.search(f"{MISSING_PACKAGE}:.*", str(error)):
+        return PregelError(said[0])
+    # These imports can fail in PySpark's own code, before `shipped` has a say.
+    if said := re.search(
+        r"ModuleNotFoundError: (No module named '(pregel_dataflow|numpy|pandas|pyarrow)')", str(error)
+    ):
+        return PregelError(f"{MISSING_PACKAGE}: their Python says: {said[1]}. {_REMEDY}")
+    return None

@@ -40,9 +40,10 @@ class _Commands(click.Group):
         except Exception as error:
             if not type(error).__module__.startswith(("pyspark", "py4j")):
                 raise
+            from pregel_dataflow.backends.shipping import plain_error
             from pregel_dataflow.io.places import spark_cause
 
-            raise click.ClickException(f"Spark failed: {spark_cause(error)}") from error
+            raise click.ClickException(str(plain_error(error) or f"Spark failed: {spark_cause(error)}")) from error
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

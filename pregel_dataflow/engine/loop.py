@@ -5,18 +5,21 @@ from __future__ import annotations
 import dataclasses
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pregel_dataflow.backends.contract import Execution
+from pregel_dataflow.backends.contract import Stages
 from pregel_dataflow.engine import master
 from pregel_dataflow.engine.stats import SuperstepStats, VertexTrace
 from pregel_dataflow.kernel.blame import blamed
 from pregel_dataflow.kernel.records import Report, Stage
+from pregel_dataflow.model.composites import ListOf
 from pregel_dataflow.model.program import Program
 from pregel_dataflow.model.spec import Spec
-from pregel_dataflow.model.types import ListOf, nullable
+from pregel_dataflow.model.types import nullable
+
+_COUNTS = ("vertices", "edges", "active", "messages", "superstep")
 
 
 @dataclass
@@ -35,18 +38,25 @@ class Barrier:
     interpreted_because: str | None = None
     edges_changed: bool = False
     """Since the last checkpoint."""
-    halted: bool = False
-    """By the master."""
+
+    @staticmethod
+    def of(program: Program[Any, Any], aggregated: dict[str, Any], counts: Mapping[str, int]) -> Barrier:
+        vertices, edges, active, messages, superstep = (counts[name] for name in _COUNTS)
+        return Barrier(program, aggregated, vertices, edges, active, messages, superstep)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {name: getattr(self, name) for name in _COUNTS}
 
     @property
     def has_work(self) -> bool:
-        return bool(self.active or self.messages) and not self.halted
+        return bool(self.active or self.messages)
 
 
 @dataclass
 class Loop:
     spec: Spec
-    execution: Execution
+    execution: Stages
     at: Barrier
 
     def run(self, cap: int | None, pause: Callable[[Barrier], int | None], patience: int | None = None) -> bool:
@@ -65,12 +75,12 @@ class Loop:
     def proceeds(self) -> bool:
         """Whether there is to be another superstep. The master has its say only if there is work for one."""
         at = self.at
-        if at.has_work:
-            step = master.MasterStep(self.spec, at.superstep, at.aggregated)
-            with blamed(f"master failed before superstep {at.superstep}"):
-                at.program.master(step)
-            at.halted = step.halted
-        return at.has_work
+        if not at.has_work:
+            return False
+        step = master.MasterStep(self.spec, at.superstep, at.aggregated)
+        with blamed(f"master failed before superstep {at.superstep}"):
+            at.program.master(step)
+        return not step.halted
 
     def finish(self) -> None:
         self._stage("finish")

@@ -40,6 +40,10 @@ def stored(spec: Spec, aggregated: Mapping[str, Any]) -> dict[str, pa.Array]:
     return {name: spec.aggregators[name].kind.to_arrow([value]) for name, value in aggregated.items()}
 
 
+def loaded(spec: Spec, columns: Mapping[str, pa.Array]) -> dict[str, Any]:
+    return {name: spec.aggregator(name).read_kind.to_python(column)[0] for name, column in columns.items()}
+
+
 def runs_anywhere(program: Program[Any, Any]) -> bool:
     """Whether nobody could tell if the master ran in a task: it only reads its step, plain fields and constants."""
     master = code.as_function(type(program).master)

@@ -12,9 +12,10 @@ from pregel_dataflow.graph.block import Block, EdgeList
 from pregel_dataflow.graph.ids import Placement, concat
 from pregel_dataflow.kernel.records import State
 from pregel_dataflow.kernel.shard import Shard
+from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.inference import of_values
 from pregel_dataflow.model.spec import Spec
-from pregel_dataflow.model.types import OBJECT, Nullable, Record, ValueType, nullable, required
+from pregel_dataflow.model.types import OBJECT, Nullable, ValueType, nullable, required
 
 
 @dataclass(frozen=True)

@@ -134,7 +134,8 @@ class PythonEdge:
 def _kept(kind: ValueType, value: Any, role: str) -> Any:
     """As Python assigns: the program may go on changing a list or dict through its other name."""
     copy = _checked(kind, value, role)
-    return value if kind.mutable and type(value) is type(copy) else copy
+    alike = type(value) is type(copy) and getattr(value, "dtype", None) == getattr(copy, "dtype", None)
+    return value if kind.mutable and alike else copy
 
 
 def _refuse_initially(action: str) -> NoReturn:

@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from pregel_dataflow.errors import GraphError, ProgramError
+from pregel_dataflow.model.composites import DictOf, ListOf, Record, VectorOf, tuple_of
 from pregel_dataflow.model.program import VertexId
 from pregel_dataflow.model.types import (
     BOOL,
@@ -27,16 +28,11 @@ from pregel_dataflow.model.types import (
     INT,
     OBJECT,
     STR,
-    DictOf,
-    ListOf,
     Nullable,
-    Record,
     Scalar,
     Timestamp,
     ValueType,
-    VectorOf,
     nullable,
-    tuple_of,
 )
 
 _SCALARS: dict[Any, ValueType] = {

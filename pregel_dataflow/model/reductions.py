@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from pregel_dataflow.errors import ProgramError
+from pregel_dataflow.model.composites import Record, VectorOf
 from pregel_dataflow.model.types import (
     BOOL,
     DECIMAL,
@@ -19,9 +20,7 @@ from pregel_dataflow.model.types import (
     INT_MAX,
     INT_MIN,
     OBJECT,
-    Record,
     ValueType,
-    VectorOf,
     required,
 )
 

@@ -16,10 +16,11 @@ import cloudpickle
 
 from pregel_dataflow.errors import ProgramError
 from pregel_dataflow.model import code
+from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.inference import Annotations
 from pregel_dataflow.model.program import Program, overrides
 from pregel_dataflow.model.reductions import Aggregator, Combine, Reduction
-from pregel_dataflow.model.types import INT, Record, Scalar, ValueType, nullable, required
+from pregel_dataflow.model.types import INT, Scalar, ValueType, nullable, required
 
 POLICIES = ("create", "drop", "raise")
 COMBINE_AT = ("both", "sender", "receiver", "off")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 import time
 from collections.abc import Callable
 from functools import partial
@@ -112,7 +113,7 @@ class FrameExecution:
     def _step(self, task: Task, *inbox: Any) -> list[Any]:
         started, exchange, costs = time.time(), self._exchange, self.costs
         self._store.drop(self._next)
-        step = partial(tasks.apply, self._run, with_users_code(task))
+        step = partial(tasks.apply, self._run, pickle.dumps(task))
         self._next, records = exchange.keep(exchange.by_block(step, self._blocks(), *inbox))
         receipts = only(tasks.Receipt, records)
         costs.launch_seconds += max(min(time.time(), *(receipt.started for receipt in receipts)) - started, 0)

@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any, TypeVar
 
 import pyarrow as pa
-from py4j.protocol import Py4JJavaError
 
 from pregel_dataflow.backends import files, frames, wire
 from pregel_dataflow.backends.contract import Chunker, Costs, Reader, Restore, Task
@@ -112,7 +111,7 @@ class SparkExecution:
     def _step(self, held: Held, task: Task, label: str) -> tuple[Held, list[Any]]:
         started = time.time()
         self._blocks.keep_cached()
-        order: Any = pickle.dumps(task) if isinstance(task, Stage) else with_users_code(task)
+        order: Any = pickle.dumps(task)
         if getattr(task, "aggregated", None):
             order = self._lineage.broadcast(order)
         keyed = self._jvm.python(self._with_blocks(held), tasks.apply, self._run, order, held.attempts)
@@ -152,7 +151,9 @@ class SparkExecution:
                         repairs[0]()
                         del repairs[0]
                     return action()
-            except Py4JJavaError as error:
+            except PregelError:
+                raise
+            except Exception as error:  # PySpark gives a failed job one of several classes
                 if not attempts_left or self.released or (remedy := self._remedy(label, str(error))) is None:
                     raise
                 repairs = remedy + [repair for repair in repairs if repair not in remedy]

@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from py4j.protocol import Py4JJavaError
 from pyspark import RDD, StorageLevel
 from pyspark.serializers import NoOpSerializer
 from pyspark.sql import DataFrame
@@ -89,10 +88,10 @@ class Jvm:
         context.addJobTag(tag)
         try:
             yield
-        except Py4JJavaError as error:
-            raise (plain_error(error) or error) from None
-        except BaseException:
+        except BaseException as error:
             context.cancelJobsWithTag(tag)
+            if plain := plain_error(error):
+                raise plain from None
             raise
         finally:
             context.removeJobTag(tag)

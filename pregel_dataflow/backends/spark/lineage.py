@@ -43,11 +43,10 @@ class Lineage:
         """The same records. Every so often they are copied to two executors, and their past is forgotten."""
         if len(self._shuffles) < STAGES_BETWEEN_CUTS or held.shuffle is None:
             return held
-        cut = held.records
-        if not self._cuts or self._cuts[-1] is not cut:  # else an attempt has failed
-            self._cuts.append(cut)
-            level = StorageLevel.DISK_ONLY if self._jvm.is_local else StorageLevel.DISK_ONLY_2
-            self._jvm.persist(cut, level, "pregel state").rdd().localCheckpoint()
+        # Spark checkpoints an RDD only at the end of its first job, so this must be a new one.
+        self._cuts.append(cut := held.records.union(self._jvm.context._jsc.emptyRDD()))
+        level = StorageLevel.DISK_ONLY if self._jvm.is_local else StorageLevel.DISK_ONLY_2
+        self._jvm.persist(cut, level, "pregel state").rdd().localCheckpoint()
         cut.count()
         self._cuts.pop()
         self.drop(keep=None)

@@ -21,7 +21,6 @@ from pregel_dataflow.errors import CheckpointError
 from pregel_dataflow.model.spec import Spec, parameters_of
 
 FORMAT = 1
-_COUNTS = ("superstep", "vertices", "edges", "active", "messages")
 
 
 @dataclass(frozen=True)
@@ -40,19 +39,16 @@ class Manifest:
         attributes = {name: _encoded(name, value) for name, value in parameters_of(at.program).items()}
         return Manifest(
             identity,
-            {name: getattr(at, name) for name in _COUNTS},
+            at.counts,
             {name: base64.b64encode(frames.serialize(batch)).decode() for name, batch in batches.items()},
             {name: x for name, x in attributes.items() if name not in before or x != _encoded(name, before[name])},
             folders,
         )
 
     def restore(self, spec: Spec, at: Barrier) -> None:
-        for name in _COUNTS:
-            setattr(at, name, self.counts[name])
-        for name, text in self.aggregated.items():
-            (at.aggregated[name],) = spec.aggregator(name).read_kind.to_python(
-                frames.deserialize(base64.b64decode(text))["value"]
-            )
+        vars(at).update(self.counts)
+        columns = {name: frames.deserialize(base64.b64decode(text))["value"] for name, text in self.aggregated.items()}
+        at.aggregated |= master.loaded(spec, columns)
         for name, forms in self.master.items():
             value = json.loads(forms["json"]) if "json" in forms else pickle.loads(base64.b64decode(forms["pickle"]))
             object.__setattr__(at.program, name, value)

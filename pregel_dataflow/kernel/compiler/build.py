@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import warnings
 from typing import Any
@@ -20,6 +21,8 @@ from pregel_dataflow.kernel.compiler.translate import definition_of
 from pregel_dataflow.kernel.native.machine_code import target_machine
 from pregel_dataflow.kernel.native.plan import Obstacle, Plan
 from pregel_dataflow.kernel.native.words import is_native
+
+_PREAMBLE = "Failed in nopython|Resolution failure"
 
 
 def register_runtime() -> None:
@@ -40,6 +43,7 @@ def build(plan: Plan) -> tuple[str, list[str], list[str], bytes]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", errors.NumbaWarning)
             warnings.simplefilter("error", errors.NumbaTypeSafetyWarning)
+            warnings.filterwarnings("ignore", "(?s).* to undefined")  # a dict whose type is yet to be inferred
             entry = entry_point(plan)
             entry.compile((WORDS,))
     except Obstacle:
@@ -50,7 +54,7 @@ def build(plan: Plan) -> tuple[str, list[str], list[str], bytes]:
         current.reset(token)
     (compiled,) = entry.overloads.values()
     symbol = compiled.fndesc.llvm_func_name
-    module = _only(symbol, llvm.parse_assembly(compiled.library.get_llvm_str()))
+    module = _only(symbol, llvm.parse_assembly(compiled.library.optimized()))
     imports = [f.name for f in module.functions if f.is_declaration and not f.name.startswith("llvm.")]
     _check(imports, [variable.name for variable in module.global_variables], findings)
     return symbol, imports, sorted(findings.uses), target_machine().emit_object(module)
@@ -85,8 +89,8 @@ def _explain(error: Exception, findings: Findings) -> str:
     """Numba's report is long, and nests from the outside in. Its first user's line is the innermost."""
     text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
     places = re.findall(r"During: .* at (.+) \((\d+)\)", text) + re.findall(r'File "(.+)", line (\d+)', text)
-    place = next((f"{file}, line {line}" for file, line in places if is_users_file(file)), findings.place)
-    lines = [line.strip(" -") for line in text.splitlines() if line.strip(" -") and "Failed in nopython" not in line]
+    place = next((f"{_absolute(file)}, line {line}" for file, line in places if is_users_file(file)), findings.place)
+    lines = [line.strip(" -") for line in text.splitlines() if line.strip(" -") and not re.search(_PREAMBLE, line)]
     ours = [line for line in lines if re.search(r"not compile|compiled code|that compiles|its own way", line)]
     calls = [line.removeprefix(">>> ") for line in lines if line.startswith(">>> ")]
     if not ours and lines and lines[0].startswith("No implementation") and calls:
@@ -94,9 +98,16 @@ def _explain(error: Exception, findings: Findings) -> str:
     return f"{place}: {_tidy((ours or lines or [type(error).__name__])[0])}"
 
 
+def _absolute(file: str) -> str:
+    return os.path.abspath(file) if file.startswith("..") else file
+
+
 def _tidy(reason: str) -> str:
     reason = re.sub(
         r"Cannot determine Numba type of <class '(?:[\w.]+\.)?(\w+)'>", r"a global \1 does not compile", reason
     )
+    reason = re.sub(r"Cannot infer the type.*list\(undefined\).*", "nothing tells what an empty list holds", reason)
+    reason = re.sub(r"Untyped global name '(\w+)': a global (type|builtin\w*) does", r"\1 does", reason)
+    reason = re.sub(r" of type Module\(<module '([\w.]+)'.*", r" of \1 in compiled code", reason)
     reason = re.sub(r"^TypingError: |#\d+|<iv=[^>]*>|, defined at .*", "", reason)
     return re.sub(r"\b(int|float)64\b", r"\1", reason)

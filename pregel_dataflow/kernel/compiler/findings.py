@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
+import llvmlite.binding as llvm
 from llvmlite import ir
 from numba.core import cgutils
 
@@ -32,6 +33,7 @@ class Findings:
         """Mark this spot in the code. Numba also tries out types that it later widens, and drops that code."""
         marker = f"{MARKER}{len(self.mismatches)}"
         self.mismatches.append(Mismatch(f"{self.place}: {text}", certain))
+        llvm.add_symbol(marker, 1)  # never called, but LLVM aborts the process over a symbol that it cannot find
         builder.call(cgutils.get_or_insert_function(builder.module, ir.FunctionType(ir.VoidType(), []), marker), [])
 
 

@@ -11,9 +11,12 @@ from numba.core import cgutils, ir, lowering, types
 
 from pregel_dataflow.kernel.blame import is_users_file
 from pregel_dataflow.kernel.compiler.findings import current, give_up_if
-from pregel_dataflow.kernel.compiler.structs import Struct
+from pregel_dataflow.kernel.compiler.structs import Method, Struct
 from pregel_dataflow.kernel.compiler.text import WORD
+from pregel_dataflow.kernel.compiler.values import is_shared, numba_type
 from pregel_dataflow.kernel.native.plan import Obstacle
+from pregel_dataflow.model.composites import ListOf
+from pregel_dataflow.model.types import required
 
 _CHECKED = {
     operator.add: "sadd_with_overflow",
@@ -56,10 +59,19 @@ class StructLowering(lowering.Lower):
         if not isinstance(inst, ir.SetAttr) or not isinstance(struct := self.typeof(inst.target.name), Struct):
             super().lower_inst(inst)
         elif f"{inst.attr}=" in struct.members:
+            self._refuse_lost_alias(inst, struct)
             values = [self.loadvar(inst.target.name), self.loadvar(inst.value.name)]
             struct.call(self.context, self.builder, f"{inst.attr}=", (self.typeof(inst.value.name),), values)
         else:
             raise Obstacle(f"{place_of(inst.loc)}: compiled code cannot set {struct.title}.{inst.attr}")
+
+    def _refuse_lost_alias(self, inst: Any, struct: Struct) -> None:
+        """In Python, later changes through the list's other name would show in the value."""
+        given, setter = self.typeof(inst.value.name), struct.members[f"{inst.attr}="]
+        if isinstance(given, types.List) and isinstance(setter, Method) and not inst.value.is_temp:
+            kind = required(setter.takes[1][0])
+            if isinstance(kind, ListOf) and not is_shared(given, numba_type(kind)):
+                raise Obstacle(f"{place_of(inst.loc)}: the items of this list must already be {kind.item}")
 
     def _lower_call_normal(self, function: Any, call: Any, signature: Any) -> Any:
         if not isinstance(function, types.BoundFunction) or not isinstance(function.this, Struct):
@@ -105,6 +117,12 @@ class GuardedLowering(StructLowering):
     def lower_expr(self, result: Any, expr: Any) -> Any:
         if expr.op in ("getiter", "exhaust_iter") and isinstance(self.typeof(expr.value.name), types.Set):
             self._refuse("Python orders a set in its own way; loop over sorted(...) of it")
+        if expr.op == "unary" and expr.fn is operator.invert and _plain(self.typeof(expr.value.name)) == types.boolean:
+            self._refuse("~ on a bool does not compile; write `not`")
+        if expr.op == "unary" and expr.fn is operator.not_ and isinstance(self.typeof(expr.value.name), types.Optional):
+            truth, typing = self.context.typing_context.resolve_value_type(bool), self.context.typing_context
+            call = self.context.get_function(truth, truth.get_call_type(typing, (self.typeof(expr.value.name),), {}))
+            return self.builder.not_(call(self.builder, [self.loadvar(expr.value.name)]))
         if expr.op == "unary" and expr.fn is operator.neg and self._is_int(expr.value):
             self._require_within(self._int(expr.value), 2**63 - 1)
         return super().lower_expr(result, expr)
@@ -156,6 +174,8 @@ class GuardedLowering(StructLowering):
             self._refuse("only vertex.random() gives the same numbers when a task is retried")
         if key in (hash, isinstance, type, str, repr, pow, divmod) or (key == "list.sort" and "key" in dict(call.kws)):
             self._refuse(f"{getattr(key, '__name__', 'sort(key=...)')} does not compile")
+        if key is round and len(call.args) + len(call.kws) > 1:
+            self._refuse("round to a number of digits does not compile")
         sets = [arg for arg in call.args if isinstance(self.typeof(arg.name), types.Set)]
         if key == "set.pop" or (sets and key in (list, iter, enumerate, zip, "list.extend")):
             self._refuse("Python orders a set in its own way; use sorted(...) of it")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-from numba.core import analysis, compiler, ir, typed_passes, untyped_passes
+from numba.core import analysis, codegen, compiler, ir, typed_passes, untyped_passes
 from numba.core.compiler_machinery import FunctionPass, register_pass
 
 from pregel_dataflow.kernel.blame import is_users_file
@@ -32,6 +32,31 @@ class SimplifyRaises(FunctionPass):
                 arguments = [x for x in block.body if isinstance(x, ir.Assign) and isinstance(x.value, ir.Arg)]
                 block.body = [*arguments, ir.StaticRaise(ArithmeticError, (), block.terminator.loc)]
         return True
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class EmptyListsToTuples(FunctionPass):
+    """Numba cannot type a `[]` that is handed on at once. An empty tuple fits wherever a list is declared."""
+
+    _name = "pregel_empty_lists_to_tuples"
+
+    def __init__(self) -> None:
+        FunctionPass.__init__(self)
+
+    def run_pass(self, state: Any) -> bool:
+        statements = [statement for block in state.func_ir.blocks.values() for statement in block.body]
+        returns = sum(isinstance(statement, ir.Return) for statement in statements)
+        handing_on = ("call", "build_tuple", "cast") if returns == 1 else ("call", "build_tuple")
+        for made in statements:
+            if _operation(made) == "build_list" and not made.value.items and made.target.is_temp:
+                uses = [x for x in statements if x is not made and made.target in x.list_vars()]
+                if all(isinstance(use, ir.SetAttr) or _operation(use) in handing_on for use in uses):
+                    made.value = ir.Expr.build_tuple([], made.loc)
+        return True
+
+
+def _operation(statement: Any) -> str | None:
+    return statement.value.op if isinstance(statement, ir.Assign) and isinstance(statement.value, ir.Expr) else None
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
@@ -63,11 +88,39 @@ class CheckUsersCode(FunctionPass):
         return True
 
 
+class _Part(codegen.JITCodeLibrary):
+    """Numba would optimise and assemble each small function on its own. Only the whole program needs that."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self.codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def optimized(self) -> str:
+        super()._optimize_functions(self._final_module)
+        super()._optimize_final_module()
+        return str(self._final_module)
+
+
 def _pipeline(name: str, lowering: type, checks: bool) -> type:
     @register_pass(mutates_CFG=True, analysis_only=False)
     class Lowering(typed_passes.NativeLowering):
         _name = f"pregel_{name}_lowering"
         lowering_class = lowering
+
+        def run_pass(self, state: Any) -> bool:
+            state.library = _Part(state.targetctx.codegen(), state.func_id.func_qualname)
+            state.flags.no_compile = True
+            super().run_pass(state)
+            state.library.finalize()
+            # Callers find the function by this key, which must be built in. Nothing calls it.
+            state["cr"] = state["cr"]._replace(cfunc=object().__sizeof__)
+            state.targetctx.insert_user_function(state["cr"].cfunc, state["cr"].fndesc, [state.library])
+            return True
 
     class Pipeline(compiler.CompilerBase):
         def define_pipelines(self) -> list[Any]:
@@ -75,6 +128,7 @@ def _pipeline(name: str, lowering: type, checks: bool) -> type:
             manager.passes = [(Lowering if p is typed_passes.NativeLowering else p, text) for p, text in manager.passes]
             if checks:
                 manager.add_pass_after(SimplifyRaises, untyped_passes.FixupArgs)
+                manager.add_pass_after(EmptyListsToTuples, SimplifyRaises)
                 manager.add_pass_after(CheckUsersCode, untyped_passes.MakeFunctionToJitFunction)
             manager.finalize()
             return [manager]

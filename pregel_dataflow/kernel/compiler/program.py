@@ -16,7 +16,8 @@ from pregel_dataflow.kernel.native.frame import PARAMETERS
 from pregel_dataflow.kernel.native.plan import Obstacle, Plan
 from pregel_dataflow.kernel.native.words import width
 from pregel_dataflow.model import code
-from pregel_dataflow.model.types import DictOf, ListOf, ValueType
+from pregel_dataflow.model.composites import DictOf, ListOf
+from pregel_dataflow.model.types import ValueType
 
 
 class CompiledProgram:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import inspect
 from typing import Any
 
+import numpy as np
 from numba.core import cgutils, types
 from numba.core.errors import TypingError
 from numba.core.imputils import impl_ret_borrowed
 from numba.core.typing import signature, templates
-from numba.extending import lower_builtin, overload
+from numba.extending import intrinsic, lower_builtin, overload
 
 from pregel_dataflow.kernel.compiler.pipeline import GUARDED, TRUSTED, guarded, trusted
 from pregel_dataflow.kernel.compiler.structs import Sequence
@@ -131,6 +132,41 @@ def _choose_sorted(items: Any, key: Any = _UNSET, reverse: Any = False) -> Any:
         return source
 
     return merge_sort
+
+
+@overload(bool, jit_options=TRUSTED, strict=False)
+def _truth_of_optional(x: Any) -> Any:
+    if isinstance(x, types.Optional):
+        return lambda x: x is not None and bool(_present(x))
+    return None
+
+
+@overload(float, jit_options=TRUSTED, strict=False)
+def _float_of_bool(x: Any) -> Any:
+    return (lambda x: 1.0 if x else 0.0) if isinstance(x, types.Boolean) else None
+
+
+def _accept_optional(convert: Any) -> None:
+    """An input value may be None, and `initial_value` often converts it."""
+
+    def of_optional(x):  # type: ignore[no-untyped-def]
+        if x is None:
+            raise TypeError
+        return convert(_present(x))
+
+    overload(convert, jit_options=GUARDED)(lambda x: of_optional if isinstance(x, types.Optional) else None)
+
+
+for _convert in (float, int, list, np.array, np.asarray):
+    _accept_optional(_convert)
+
+
+@intrinsic
+def _present(_: Any, optional: Any) -> Any:
+    def emit(context: Any, builder: Any, __: Any, args: Any) -> Any:
+        return impl_ret_borrowed(context, builder, optional.type, context.make_helper(builder, optional, args[0]).data)
+
+    return optional.type(optional), emit
 
 
 BUILTINS = {

@@ -9,7 +9,7 @@ import textwrap
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-from pregel_dataflow.kernel.compiler.pipeline import guarded
+from pregel_dataflow.kernel.compiler.pipeline import guarded, trusted
 from pregel_dataflow.kernel.compiler.substitutes import BUILTINS
 from pregel_dataflow.kernel.native.plan import Obstacle, constant_key
 from pregel_dataflow.model import code
@@ -54,7 +54,17 @@ class Translator:
             return module
         if constant_key(value) is None:
             return type(type(value).__name__, (Unusable,), {})()
+        if isinstance(value, type) and getattr(value, "_field_defaults", None):
+            return _with_defaults(value)
         return BUILTINS.get(value.__name__, value) if getattr(value, "__module__", "") == "builtins" else value
+
+
+def _with_defaults(cls: Any) -> Any:
+    """Numba would make a shorter tuple when a field is left out."""
+    fields = ", ".join(cls._fields)
+    make = eval(f"lambda {fields}: _cls({fields})", {"_cls": cls, "__name__": __name__})
+    make.__defaults__ = cls.__new__.__defaults__
+    return trusted(make)
 
 
 def refuse_handlers(function: FunctionType) -> None:

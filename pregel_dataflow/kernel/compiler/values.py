@@ -16,7 +16,8 @@ from pregel_dataflow.kernel.compiler.memory import emit_reserve, shifted
 from pregel_dataflow.kernel.compiler.text import TEXT, WORD, Text
 from pregel_dataflow.kernel.native.frame import HEAP
 from pregel_dataflow.kernel.native.words import width
-from pregel_dataflow.model.types import ListOf, Nullable, Record, Scalar, ValueType, VectorOf
+from pregel_dataflow.model.composites import ListOf, Record, VectorOf
+from pregel_dataflow.model.types import Nullable, Scalar, ValueType
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, str: TEXT}
 _ACCEPTED = {
@@ -121,17 +122,25 @@ def fit(context: Any, builder: Any, kind: ValueType, value: Any, given: Any, rol
         positions = kind.positions_in(getattr(given, "fields", ()))
         fitted = [fit_part(f, parts[at], given[at]) for f, at in zip(kind.fields, positions, strict=True)]
         return context.make_tuple(builder, wanted, fitted)
+    if isinstance(kind, ListOf) and given == types.Tuple(()):
+        return _collect(context, builder, kind, WORD(0), lambda _: context.get_constant_null(wanted.dtype))
     if isinstance(kind, (ListOf, VectorOf)) and (sequence := _sequence(context, builder, given, value)):
         (count, item_at), item = sequence, kind.item
         if isinstance(kind, VectorOf) and kind.size:
             give_up_if(context, builder, builder.icmp_signed("!=", count, WORD(kind.size)))
-        if given != wanted:
+        if not is_shared(given, wanted):
             return _collect(context, builder, kind, count, lambda at: fit_part(item, item_at(at), given.dtype))
         context.nrt.incref(builder, given, value)
         return value
     certain = isinstance(given, _UNDERSTOOD) and not (kind.mutable and isinstance(given, types.BaseTuple))
     current.get().mismatch(builder, f"wrong type for {role}: expected {kind}, got {_describe(given)}", certain)
     return context.get_constant_null(wanted)
+
+
+def is_shared(given: Any, wanted: Any) -> bool:
+    """Whether `fit` passes a list or vector on as it is. Otherwise it makes a converted copy."""
+    both_lists = isinstance(given, types.List) and isinstance(wanted, types.List)
+    return bool(is_shared(given.dtype, wanted.dtype) if both_lists else given == wanted)
 
 
 def _describe(given: Any) -> str:

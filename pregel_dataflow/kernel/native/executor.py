@@ -21,8 +21,9 @@ from pregel_dataflow.kernel.native.machine_code import MachineCode, load, machin
 from pregel_dataflow.kernel.native.plan import Plan
 from pregel_dataflow.kernel.native.words import is_native, width
 from pregel_dataflow.kernel.randomness import stream_key
+from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.spec import AggregatorSpec, Spec
-from pregel_dataflow.model.types import Record, ValueType, nullable
+from pregel_dataflow.model.types import INT, ValueType, nullable
 
 T = TypeVar("T")
 _NO_WORDS = np.zeros((1, 0), np.int64)
@@ -128,7 +129,10 @@ class Native:
         call[frame.OFFSETS], call[frame.SLOTS] = topology.offsets, topology.slots
         call[frame.INCOMING], call[frame.OUT_DEGREES] = topology.incoming, topology.out_degrees
         call[frame.VERTICES] = work.vertices.astype(np.int64, copy=False)
-        call[frame.VALUES_IN] = call.words(value_kind, work.values)
+        if is_native(value_kind):
+            call[frame.VALUES_IN] = call.words(value_kind, work.values)
+        else:  # input values that the program does not read
+            call[frame.VALUES_IN] = call.words(nullable(INT), pa.nulls(len(work.values), INT.stored))
         if "vertex.id" in uses:
             call[frame.IDS] = call.words(spec.id, rows_at(topology.ids, work.vertices))
         if "edge.target" in uses:

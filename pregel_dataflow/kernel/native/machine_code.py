@@ -103,7 +103,7 @@ def _cache() -> Path:
 def _toolchain() -> str:
     sources = [path for part in ("model", "graph", "kernel") for path in sorted((PACKAGE_ROOT / part).rglob("*.py"))]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-    return f"{digest} {version('pregel-dataflow')} {version('numba')} {version('numpy')} {sys.version}"
+    return f"{digest} {version('numba')} {version('numpy')} {sys.version}"
 
 
 def _link(code: MachineCode) -> tuple[Entry, Any]:

@@ -14,12 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from pregel_dataflow.kernel.native.words import is_native
+from pregel_dataflow.kernel.native.words import is_native, is_plain_tuple
 from pregel_dataflow.model import code
+from pregel_dataflow.model.composites import DictOf, ListOf, tuple_of
 from pregel_dataflow.model.inference import Annotations, of_values
 from pregel_dataflow.model.reductions import And, BuiltIn, Max, Min, Or, Sum
 from pregel_dataflow.model.spec import Spec, parameter_annotations
-from pregel_dataflow.model.types import DictOf, ListOf, Scalar, ValueType, required, tuple_of
+from pregel_dataflow.model.types import Scalar, ValueType, required
 
 
 class Obstacle(Exception):
@@ -144,11 +145,12 @@ def constant_key(value: Any) -> Any:
         return type(value).__name__, repr(value)
     if isinstance(value, tuple):
         parts = [constant_key(part) for part in value]
-        return None if None in parts else (getattr(value, "_fields", ()), parts)
+        return None if None in parts or not is_plain_tuple(type(value)) else (getattr(value, "_fields", ()), parts)
     if isinstance(value, np.ndarray) and value.dtype.kind in "ifb":
         return value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()
     if isinstance(value, type) and issubclass(value, tuple) and hasattr(value, "_fields"):
-        return value.__name__, value._fields, constant_key(value.__new__.__defaults__)
+        defaults = constant_key(value.__new__.__defaults__)
+        return (value.__name__, value._fields, defaults) if defaults and is_plain_tuple(value) else None
     if isinstance(value, enum.EnumMeta):
         members: Mapping[str, Any] = value.__members__
         return value.__name__, [(name, repr(member.value)) for name, member in members.items()]

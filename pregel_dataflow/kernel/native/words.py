@@ -13,7 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from pregel_dataflow.graph.ids import Array, offsets_of, text_buffers
-from pregel_dataflow.model.types import ListOf, Nullable, Record, Scalar, ValueType, VectorOf
+from pregel_dataflow.model.composites import ListOf, Record, VectorOf
+from pregel_dataflow.model.types import Nullable, Scalar, ValueType
 
 Gather = Callable[[Array, int], Array]
 """Concatenates the bytes at (address, length) pairs, given the bytes that one item takes."""
@@ -21,11 +22,18 @@ Gather = Callable[[Array, int], Array]
 _DTYPES = {int: np.int64, float: np.float64, bool: np.bool_}
 
 
+def is_plain_tuple(cls: type) -> bool:
+    """Machine code knows nothing of a class's own constructor or operators."""
+    operators = "lt", "le", "gt", "ge", "eq", "ne", "add", "mul", "len", "getitem", "iter", "contains", "bool"
+    inherited = all(getattr(cls, f"__{x}__", None) is getattr(tuple, f"__{x}__", None) for x in operators)
+    return inherited and (cls is tuple or "_tuple_new" in getattr(cls.__new__, "__globals__", ()))
+
+
 def is_native(kind: ValueType) -> bool:
     if isinstance(kind, Nullable):
         return is_native(kind.inner)
     if isinstance(kind, Record):
-        return issubclass(kind.python, tuple) and all(map(is_native, kind.fields))
+        return is_plain_tuple(kind.python) and all(map(is_native, kind.fields))
     if isinstance(kind, ListOf):
         return kind.container is list and is_native(kind.item)
     return isinstance(kind, VectorOf) or (isinstance(kind, Scalar) and kind.python in (*_DTYPES, str))

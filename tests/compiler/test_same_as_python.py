@@ -1,0 +1,143 @@
+"""Each program here holds many cases, picked by a parameter, so that it compiles once."""
+
+import enum
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+import pregel_dataflow as pregel
+
+GRAPH = pregel.Graph([(0, 1, 1.5), (1, 2, 2.5), (2, 0, 0.5), (0, 2, 4.0), (-3, 0, 1.0)])
+TABLE = (3, 1, 2)
+
+
+class Phase(enum.IntEnum):
+    FIRST = 1
+
+
+def scaled(x, factor=2):
+    return x * factor
+
+
+@dataclass(frozen=True)
+class Arithmetic(pregel.Program[int, int]):
+    case: str
+
+    def compute(self, vertex, messages):
+        vertex.value = self.evaluate(vertex.id, messages)
+        vertex.vote_to_halt()
+
+    def evaluate(self, x, messages):
+        if self.case == "negative operands":
+            return x % 2 + 10 * (x // 2) + 100 * (x >> 1) + 1000 * int(x / 2) + 10000 * round(x / 2) + x**3
+        if self.case == "helpers and constants":
+            return scaled(x) + scaled(x, factor=5) + TABLE[-1] + Phase.FIRST + (x or 7) + sum([x > 0, True])
+        if self.case == "overflow on the way":
+            return 2**62 * (x + 2) // 2**62
+        if self.case == "OverflowError":
+            return 2**62 * (x + 2)
+        if self.case == "ZeroDivisionError":
+            return 6 // x
+        if self.case == "ValueError":
+            return int(math.sqrt(x))
+        if self.case == "IndexError of a list":
+            return [1, 2, 3][x + 1]
+        if self.case == "IndexError of an array":
+            return int(np.zeros(2)[x])
+        if self.case == "IndexError of the messages":
+            return messages[0]
+        raise KeyError(f"no case for {x}")
+
+
+@pytest.mark.parametrize("case", ["negative operands", "helpers and constants"])
+def test_arithmetic(case):
+    expected = {id: Arithmetic(case).evaluate(id, []) for id in (-3, 0, 1, 2)}
+    assert pregel.run(Arithmetic(case), GRAPH, compile=True).to_dict() == expected
+
+
+@pytest.mark.parametrize("compile", [True, False])
+@pytest.mark.parametrize(
+    "case",
+    [
+        *("OverflowError", "ZeroDivisionError", "ValueError", "KeyError"),
+        *(f"IndexError of {what}" for what in ("a list", "an array", "the messages")),
+    ],
+)
+def test_what_raises_in_python_raises_compiled(case, compile):
+    with pytest.raises(pregel.ProgramError, match=rf"at vertex -?\d in superstep 0: {case.split()[0]}"):
+        pregel.run(Arithmetic(case), GRAPH, compile=compile)
+
+
+def test_an_overflow_on_the_way_is_left_to_the_interpreter():
+    with pytest.warns(pregel.CompileWarning, match="at vertex 0 in superstep 0"):
+        result = pregel.run(Arithmetic("overflow on the way"), GRAPH)
+    assert result.to_dict() == {id: id + 2 for id in (-3, 0, 1, 2)}
+    assert not result.compiled
+    with pytest.raises(pregel.CompileError, match="64 bits"):
+        pregel.run(Arithmetic("overflow on the way"), GRAPH, compile=True)
+
+
+class Notes(NamedTuple):
+    heard: list[pregel.VertexId]
+    place: pregel.Vector[2]
+    best: float | None = None
+    luck: float = 0.5
+
+
+class Collections(pregel.Program[Notes, tuple[list[pregel.VertexId], pregel.Vector[2]]]):
+    def initial_value(self, vertex):
+        return Notes([], np.array([1.0, vertex.id]))
+
+    def compute(self, vertex, messages):
+        notes = vertex.value
+        for ids, place in messages:
+            notes.heard.extend(ids)
+            ids.append(99)
+            notes.place[:] += place
+        if vertex.superstep == 0:
+            targets = [edge.target for edge in sorted(vertex.edges, key=lambda edge: -edge.value)]
+            vertex.send_to_neighbors((targets, notes.place * 2))
+            targets.append(77)
+        none_yet = not notes.best
+        vertex.value = notes._replace(best=max(edge.value for edge in vertex.edges) + none_yet, luck=vertex.random())
+        vertex.vote_to_halt()
+
+
+def test_lists_vectors_and_named_tuples():
+    compiled, interpreted = (pregel.run(Collections(), GRAPH, compile=mode).to_dict() for mode in (True, False))
+    assert repr(compiled) == repr(interpreted)
+    assert {id: (notes.heard, notes.place.tolist(), notes.best) for id, notes in compiled.items()} == {
+        -3: ([], [1, -3], 2),
+        0: ([0, 0], [5, -2], 4),
+        1: ([2, 1], [3, 1], 2.5),
+        2: ([2, 1, 2], [5, 4], 0.5),
+    }
+
+
+class Alias(pregel.Program[list[int], int]):
+    def compute(self, vertex, messages):
+        vertex.value = []
+        other_name = [1]
+        vertex.value = other_name
+        other_name.append(vertex.id)
+        vertex.vote_to_halt()
+
+
+@pytest.mark.parametrize("compile", [True, False])
+def test_assigning_a_list_does_not_copy_it(compile):
+    assert pregel.run(Alias(), GRAPH, compile=compile).to_dict()[2] == [1, 2]
+
+
+class Halve(pregel.Program[int, int]):
+    def compute(self, vertex, messages):
+        vertex.value = vertex.id / 2
+
+
+@pytest.mark.parametrize("compile", ["auto", False])
+def test_a_float_in_an_int_value_is_an_error(compile):
+    with pytest.raises(pregel.ProgramError, match="the vertex value: expected int, got float") as raised:
+        pregel.run(Halve(), GRAPH, compile=compile)
+    assert f"line {Halve.compute.__code__.co_firstlineno + 1}" in str(raised.value)

@@ -1,0 +1,129 @@
+import json
+import shutil
+import zlib
+from pathlib import Path
+
+import pytest
+from programs import ShortestPaths
+from reference import answer_of
+from survivor import EDGES, Survivor, undisturbed
+
+import pregel_dataflow as pregel
+
+
+class Crash(Exception):
+    pass
+
+
+def run(directory, crash_after=None, program=None, edges=EDGES, **options):
+    def progress(step):
+        if step.superstep == crash_after:
+            raise Crash
+
+    options = {"compile": False, "checkpoint_dir": directory, "checkpoint_every": 1, "resume": True} | options
+    return pregel.run(program or Survivor(), pregel.Graph(edges, partitions=2), progress=progress, **options)
+
+
+@pytest.fixture
+def crashed(tmp_path):
+    """Holds the checkpoints of supersteps 9 and 10."""
+    with pytest.raises(Crash):
+        run(tmp_path / "with space", crash_after=9)
+    return tmp_path / "with space"
+
+
+@pytest.mark.parametrize("crash_after", range(11))
+def test_a_crash_at_any_superstep(tmp_path, crash_after):
+    with pytest.raises(Crash):
+        run(tmp_path, crash_after)
+    result = run(tmp_path)
+    assert result.stats.supersteps[0].superstep == crash_after + 1
+    assert answer_of(result) == undisturbed()
+
+
+def test_format_1_opens(tmp_path):
+    shutil.copytree(Path(__file__).with_name("format_1"), tmp_path, dirs_exist_ok=True)
+    result = run(tmp_path)
+    assert result.stats.supersteps[0].superstep == 6
+    assert answer_of(result) == undisturbed()
+
+
+def test_old_checkpoints_go_unchanged_edges_stay_and_other_files_are_left(tmp_path):
+    (tmp_path / "pregel-0000000001-state").mkdir()
+    for name in ("notes.txt", "pregel-0000000001-state/notes.txt"):
+        (tmp_path / name).write_text("mine")
+    run(tmp_path, program=ShortestPaths("v0"), resume=False)
+    assert sorted(path.name.removeprefix("pregel-000000000") for path in tmp_path.iterdir()) == [
+        *("1-state", "5-state", "5.json", "6-state", "6.json", "notes.txt")
+    ]
+    assert [path.name for path in (tmp_path / "pregel-0000000001-state").iterdir()] == ["notes.txt"]
+
+
+def alter(path):
+    data = bytearray(path.read_bytes())
+    data[data.index(b"v0") if b"v0" in data else data.index(b'"active": ') + 10] ^= 1
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:-9]), alter])
+@pytest.mark.parametrize("victim", ["*10.json", "*10-state/*"])
+def test_damage_falls_back_to_the_older_checkpoint(crashed, harm, victim):
+    harm(next(path for path in crashed.glob(victim) if path.suffix == ".json" or b"v0" in path.read_bytes()))
+    with pytest.warns(pregel.CheckpointWarning, match="continuing from superstep 9;.* superstep 10"):
+        assert answer_of(run(crashed)) == undisturbed()
+
+
+def test_with_all_damaged_nothing_is_overwritten(crashed):
+    for part in crashed.glob("*-state/part-00000*"):
+        part.unlink()
+    with pytest.raises(pregel.CheckpointError, match=r"no checkpoint in .* is whole"):
+        run(crashed)
+    assert len(list(crashed.glob("*.json"))) == 2
+
+
+def edited():
+    class Edited(Survivor):
+        def initial_value(self, vertex):
+            return 0
+
+    Edited.__name__ = "Survivor"
+    return Edited()
+
+
+@pytest.mark.parametrize(
+    ("change", "name"),
+    [
+        ({"program": ShortestPaths("v0")}, r"the program \(Survivor then, ShortestPaths now\)"),
+        ({"program": Survivor(supersteps=13)}, r"in: parameter 'supersteps' \(12 then, 13 now\)$"),
+        ({"program": edited()}, "in: the program's code$"),
+        ({"edges": [*EDGES[:-1], ("v5", "v0", 99)]}, "in: the graph's edges$"),
+        ({"edges": [*EDGES, ("v5", "v6", 1)]}, "in: the graph's vertices, the graph's edges$"),
+        ({"seed": 1}, r"in: the seed \(0 then, 1 now\)$"),
+        ({"resume": False}, "holds checkpoints. Continue them with resume=True"),
+    ],
+)
+def test_another_run_is_refused_by_name(crashed, change, name):
+    before = sorted(crashed.rglob("*"))
+    with pytest.raises(pregel.CheckpointError, match=name):
+        run(crashed, **change)
+    assert sorted(crashed.rglob("*")) == before
+
+
+def test_a_later_format_asks_for_an_upgrade(crashed):
+    body = {"format": 2}
+    body["crc32"] = zlib.crc32(json.dumps(body).encode())
+    (crashed / "pregel-0000000010.json").write_text(json.dumps(body))
+    with pytest.raises(pregel.CheckpointError, match="format 2; upgrade"):
+        run(crashed)
+
+
+def test_an_unwritable_directory_fails_before_the_first_superstep(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(pregel.CheckpointError, match="cannot write checkpoints to"):
+        run(tmp_path / "file" / "below", crash_after=0)
+
+
+def test_without_an_interval_the_first_checkpoint_measures_the_cost(tmp_path):
+    with pytest.raises(Crash):
+        run(tmp_path, crash_after=0, checkpoint_every=None)
+    assert run(tmp_path, checkpoint_every=None).stats.supersteps[0].superstep == 1

@@ -1,0 +1,178 @@
+"""Losses and manners on the shared local session. Real executors die in test_real_processes.py."""
+
+import os
+import shutil
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from programs import ShortestPaths
+from reference import answer_of
+from survivor import EDGES, Survivor, undisturbed
+
+import pregel_dataflow as pregel
+from pregel_dataflow.backends import wire
+from pregel_dataflow.backends.spark import blocks, lineage
+
+
+def after(superstep, action):
+    return lambda step: step.superstep == superstep and action()
+
+
+def drop_cached(spark):
+    for rdd in spark.sparkContext._jsc.getPersistentRDDs().values():
+        rdd.unpersist(True)
+
+
+def block_files(spark):
+    return list(Path(spark.conf.get("spark.local.dir")).rglob("pregel-*"))
+
+
+@pytest.fixture
+def mapped_blocks(monkeypatch):
+    """Even tiny blocks get a local copy."""
+    monkeypatch.setattr(blocks, "INLINE_BYTES", 0)
+
+
+@pytest.mark.parametrize("checkpoints", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_all_cached_data_dropped_during_the_run_and_after_it(spark, monkeypatch, tmp_path, checkpoints):
+    monkeypatch.setattr(lineage, "STAGES_BETWEEN_CUTS", 7)
+    options = {"checkpoint_dir": tmp_path, "checkpoint_every": 5} if checkpoints else {}
+
+    def lose_all():
+        drop_cached(spark)
+        for path in Path(spark.conf.get("spark.local.dir")).rglob("shuffle_*"):
+            path.unlink(missing_ok=True)
+
+    with pregel.Graph(EDGES, partitions=2) as graph:
+        result = pregel.run(Survivor(9), graph, runner="spark", compile=False, progress=after(7, lose_all), **options)
+        assert f"rolled back to the {'last checkpoint' if checkpoints else 'start'}" in str(result.stats.recoveries)
+        drop_cached(spark)
+        assert answer_of(result) == undisturbed(9)
+
+
+def test_deleted_local_copies_come_from_the_rdd(spark, mapped_blocks):
+    def delete_copies():
+        (folder,) = block_files(spark)
+        shutil.rmtree(folder)
+
+    with pregel.Graph(EDGES, partitions=2) as graph:
+        result = pregel.run(Survivor(4), graph, runner="spark", compile=False, progress=after(1, delete_copies))
+        assert answer_of(result) == undisturbed(4)
+    assert result.stats.recoveries == ["superstep 2: a block's local copy was out of reach, so it came from the RDD"]
+    assert not block_files(spark)
+
+
+@dataclass
+class CountAndDieOnce(pregel.Program[list[int], int]):
+    marker: str
+    aggregators = {"now": pregel.Aggregator(pregel.Sum, int), "ever": pregel.Aggregator(pregel.Sum, int, sticky=True)}
+
+    def compute(self, vertex, messages):
+        vertex.aggregate("now", 1)
+        vertex.aggregate("ever", 1)
+        vertex.emit(vertex.id)
+        if (vertex.id, vertex.superstep) == (50, 1) and not os.path.exists(self.marker):
+            os.mkdir(self.marker)
+            os._exit(1)
+        if vertex.superstep == 2:
+            vertex.vote_to_halt()
+
+
+def test_a_retried_task_counts_once(spark, tmp_path):
+    with pregel.Graph([], range(100), partitions=2) as graph:
+        program, evict = CountAndDieOnce(str(tmp_path / "died")), after(1, lambda: drop_cached(spark))
+        result = pregel.run(program, graph, runner="spark", compile=False, progress=evict)
+        assert sorted(result.emitted.to_list()) == sorted(3 * list(range(100)))
+    assert (tmp_path / "died").exists()
+    assert [tuple(step.aggregated.values()) for step in result.stats.supersteps] == [(100, 100), (100, 200), (100, 300)]
+
+
+@dataclass
+class Trouble(pregel.Program[int, int]):
+    marker: str | None = None
+    aggregators = {"n": pregel.Aggregator(pregel.Sum, int)}
+
+    def compute(self, vertex, messages):
+        if vertex.superstep and not self.marker:
+            raise ValueError("trouble")
+        if vertex.superstep:
+            Path(self.marker).touch()
+            threading.Event().wait(600)
+
+
+def interrupt_once_exists(path):
+    while not path.exists():
+        threading.Event().wait(0.05)
+    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+
+@pytest.mark.parametrize("runs", [2, pytest.param(18, marks=pytest.mark.slow)])
+def test_a_closed_graph_leaves_nothing_behind(spark, mapped_blocks, monkeypatch, tmp_path, runs):
+    context, broadcasts = spark.sparkContext, []
+    broadcast = context.broadcast
+    monkeypatch.setattr(context, "broadcast", lambda value: broadcasts.append(broadcast(value)) or broadcasts[-1])
+    edges = spark.range(2).selectExpr("id src", "id + 1 dst").cache()
+    edges.count()
+    cached, settings = set(context._jsc.getPersistentRDDs()), spark.sql("set").collect()
+
+    with pregel.Graph(edges, partitions=2) as graph:
+        results = [pregel.run(ShortestPaths(1), graph) for _ in range(runs)]
+        with pytest.raises(pregel.ProgramError, match="trouble"):
+            pregel.run(Trouble(), graph, compile=False)
+        threading.Thread(target=interrupt_once_exists, args=[tmp_path / "waiting"], daemon=True).start()
+        with pytest.raises(KeyboardInterrupt):
+            pregel.run(Trouble(str(tmp_path / "waiting")), graph, compile=False)
+        assert block_files(spark)
+
+    assert not context.statusTracker().getActiveJobsIds()
+    assert (set(context._jsc.getPersistentRDDs()), spark.sql("set").collect()) == (cached, settings)
+    assert not block_files(spark)
+    assert broadcasts
+    assert not any(each._jbroadcast.isValid() for each in broadcasts)
+    assert results[0].to_dict()[2] == 1
+    edges.unpersist()
+
+
+def test_two_threads_run_different_graphs(spark, mapped_blocks):
+    def distances(weight):
+        with pregel.Graph([(0, 1, weight), (1, 2, weight)], partitions=2) as graph:
+            return pregel.run(ShortestPaths(0), graph, runner="spark").to_dict()
+
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(distances, [1.0, 5.0])) == [{0: 0, 1: 1, 2: 2}, {0: 0, 1: 5, 2: 10}]
+
+
+def test_a_parcel_past_the_frame_limit_is_split(monkeypatch):
+    monkeypatch.setattr(wire, "FRAME_BYTES", 1000)
+    frames = [frame for sender in (1, 0) for _, frame in wire.send([(7, list(range(sender, 3000)))], sender)]
+    assert max(map(len, frames)) <= 1016
+    assert wire.receive(reversed(frames)) == [list(range(3000)), list(range(1, 3000))]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("checkpoints", [False, True])
+def test_the_dataframe_runner_recovers_from_lost_local_checkpoints(spark, connect, tmp_path, checkpoints):
+    options = {"checkpoint_dir": tmp_path, "checkpoint_every": 2} if checkpoints else {}
+    with pregel.Graph(EDGES, partitions=2) as graph:
+        lose = after(2, lambda: drop_cached(spark))
+        result = pregel.run(Survivor(5), graph, runner="dataframe", compile=False, progress=lose, **options)
+        assert answer_of(result) == undisturbed(5)
+    assert "loaded the graph again" in result.stats.recoveries[0]
+
+
+@pytest.mark.parametrize("place", ["tables", pytest.param("path", marks=pytest.mark.slow)])
+def test_the_dataframe_runner_removes_its_scratch(serverless, tmp_path, place):
+    def leftovers():
+        return list(tmp_path.iterdir()) + serverless.sql("show tables like 'pregel*'").collect()
+
+    with pregel.Graph(serverless.sql("select 1L src, 2L dst")) as graph:
+        result = pregel.run(ShortestPaths(1), graph, scratch=tmp_path if place == "path" else None)
+        assert (result.stats.runner, sorted(result.to_spark().collect())) == ("dataframe", [(1, 0), (2, 1)])
+        assert len(leftovers()) == 2
+    assert not leftovers()
+    with pytest.raises(pregel.PregelError, match="the graph is closed"):
+        result.to_dict()

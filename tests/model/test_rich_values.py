@@ -1,0 +1,87 @@
+import datetime
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pregel_dataflow as pregel
+
+
+@dataclass
+class Item:
+    name: str
+    price: Decimal
+    day: datetime.date
+    tags: list[str]
+    stock: dict[str, int]
+    place: pregel.Vector[2]
+    note: str | None
+
+
+class Describe(pregel.Program[Item, int]):
+    def initial_value(self, vertex):
+        row, (edge,) = vertex.value, vertex.edges
+        return Item(row.name, row.price * edge.value.count, edge.value.day, ["x"], {"a": 1}, np.ones(2), None)
+
+    def compute(self, vertex, messages):
+        vertex.vote_to_halt()
+
+
+def test_columns_form_values_and_come_back_as_spark_types(spark):
+    edges = spark.sql("select 1 src, 1 dst, 3 count, date'2020-02-29' day")
+    vertices = spark.sql("select 1 id, 'bolt' name, 0.10 price")
+    with pregel.Graph(edges, vertices, edge_value=["count", "day"], vertex_value=["name", "price"]) as graph:
+        frame = pregel.run(Describe(), graph, compile=False).to_spark()
+        assert frame.schema.simpleString() == (
+            "struct<id:int,name:string,price:decimal(38,18),day:date,tags:array<string>,stock:map<string,bigint>,"
+            "place:array<double>,note:string>"
+        )
+        day = datetime.date(2020, 2, 29)
+        assert frame.collect() == [(1, "bolt", Decimal("0.3"), day, ["x"], {"a": 1}, [1.0, 1.0], None)]
+
+
+def exact_sum(a, b):
+    return a + b
+
+
+class PassOn(pregel.Program):
+    aggregators = {"sum": pregel.Aggregator(exact_sum, object, sticky=True)}
+
+    def compute(self, vertex, messages):
+        for message in messages:
+            vertex.value = message
+            vertex.emit(message)
+        if vertex.superstep == 0:
+            vertex.send_to_neighbors(vertex.value)
+            vertex.aggregate("sum", Fraction(1, 3))
+        vertex.vote_to_halt()
+
+
+@pytest.mark.parametrize("value", [Fraction(1, 3), {"a": [1, None]}, (1, "a"), b"\x00", {1, 2}, 2**63 - 1, None])
+def test_any_picklable_object_is_a_value_and_a_message(value):
+    graph = pregel.Graph([(1, 2)], [(1, value)], partitions=2)
+    with pytest.warns(pregel.CompileWarning, match="values of object do not compile"):
+        result = pregel.run(PassOn(), graph)
+    assert result.to_dict() == {1: value, 2: value}
+    assert result.emitted.to_list() == [value]
+    assert result.aggregated == {"sum": Fraction(2, 3)}
+
+
+class Neighbors(pregel.Program[tuple[list[pregel.VertexId], list[pregel.VertexId], int], int]):
+    def __init__(self, direction):
+        self.direction = direction
+
+    def compute(self, vertex, messages):
+        into = [edge.target for edge in vertex.edges if edge.incoming]
+        vertex.value = into, [edge.target for edge in vertex.edges if not edge.incoming], vertex.out_degree
+        vertex.vote_to_halt()
+
+
+@pytest.mark.parametrize("compile", [True, False])
+def test_directions(compile):
+    graph = pregel.Graph(pd.DataFrame({"src": list("abbb"), "dst": list("bbcc")}), partitions=2)
+    seen = {way: pregel.run(Neighbors(way), graph, compile=compile).to_dict()["b"] for way in ("out", "in", "both")}
+    assert seen == {"out": ([], list("bcc"), 3), "in": (list("ab"), [], 3), "both": (list("ab"), list("bcc"), 3)}
