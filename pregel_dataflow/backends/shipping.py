@@ -94,8 +94,7 @@ def plain_error(error: BaseException) -> PregelError | None:
     if said := re.search(f"{MISSING_PACKAGE}:.*", str(error)):
         return PregelError(said[0])
     # These imports can fail in PySpark's own code, before `shipped` has a say.
-    if said := re.search(
-        r"ModuleNotFoundError: (No module named '(pregel_dataflow|numpy|pandas|pyarrow)')", str(error)
-    ):
+    missing = r"ModuleNotFoundError: (No module named '(pregel_dataflow|numpy|pandas|pyarrow)')"
+    if said := re.search(missing, str(error)):
         return PregelError(f"{MISSING_PACKAGE}: their Python says: {said[1]}. {_REMEDY}")
     return None

@@ -69,7 +69,7 @@ class Job:
                 or shard.state.edge_values is not before.edge_values,
                 seconds=time.perf_counter() - started,
                 **dataclasses.asdict(task.notes),
-                **task.facts | task.counts,
+                **dict[str, Any](task.facts, **task.counts),
             ),
         )
 

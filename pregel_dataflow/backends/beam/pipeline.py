@@ -10,10 +10,11 @@ import pickle
 import time
 import uuid
 import weakref
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
+from unittest import mock
 
 import apache_beam as beam
 import cloudpickle
@@ -87,6 +88,14 @@ class Reduced:
     messages_shuffled: int
 
 
+@contextmanager
+def _as_in_a_script() -> Iterator[None]:
+    """In a notebook, Beam would import its interactive mode, which fails with pandas 3, and leave files behind."""
+    with mock.patch.multiple(beam.pipeline, alter_label_if_ipython=lambda *_: None, is_in_ipython=lambda: False):
+        yield
+
+
+@_as_in_a_script()
 def run_stage(options: Any, job: Shipped, stage: Stage, source: Source, folder: str) -> list[Mapped | Reduced]:
     """The receipts come back through a shuffle of their own, so a task that was retried counts once."""
     receipts = storage.new_path(folder)

@@ -16,7 +16,7 @@ from pregel_dataflow.backends.contract import Chunker, Restore
 from pregel_dataflow.backends.shipping import unpickled
 from pregel_dataflow.errors import GraphError, PregelError
 from pregel_dataflow.graph.block import Block
-from pregel_dataflow.graph.build import DRIVER, Addressed, Builder, only
+from pregel_dataflow.graph.build import DRIVER, Builder, only
 from pregel_dataflow.kernel.output import Final
 
 FRAMES = "key int, frame binary"
@@ -110,7 +110,7 @@ def read(reader: bytes, encode: Callable[[Any, int], Iterator[bytes]], block: in
     return ((block, frame) for frame in encode(value, block))
 
 
-def _checked(task: Callable[..., Iterator[Any]], run: bytes, index: int, received: Sequence[Any]) -> Addressed:
+def _checked(task: Callable[..., Iterator[Any]], run: bytes, index: int, received: Sequence[Any]) -> Iterator[Any]:
     (job, checksums), (block, *records) = unpickled(run), wire.receive(received)
     if block.checksum != checksums[index]:
         raise GraphError(loading.CHANGED_INPUT)

@@ -1,0 +1,37 @@
+"""Runs the named suites, or all, each in a process of its own. Every race checks its answers against SciPy."""
+
+import multiprocessing
+import os
+import tempfile
+
+import click
+
+from benchmarks import growth, one_process, peers_on_spark, whole_process
+from benchmarks.contenders import compile_peer
+
+RACES = [
+    *(peers_on_spark.graphx, peers_on_spark.defaults, peers_on_spark.graphframes, peers_on_spark.frontiers),
+    *(whole_process.process, one_process.local),
+]
+SUITES = {suite.__name__: suite for suite in (*RACES, growth.sizes, growth.blocks, growth.checkpoints, growth.long_run)}
+
+
+@click.command(help=__doc__, epilog="\n\n".join(f"{name}: {suite.__doc__}" for name, suite in SUITES.items()))
+@click.argument("suites", nargs=-1, type=click.Choice(list(SUITES)))
+@click.option("--scale", default=20, show_default=True, type=click.IntRange(10, 20), help="Of the R-MAT graph.")
+@click.option("--repeats", default=3, show_default=True, type=click.IntRange(1))
+def main(suites, scale, repeats):
+    compile_peer()
+    for name in suites or SUITES:
+        click.echo(f"\n{name}" + "\n| Work | Against | Ours | Theirs | Ratio | Range |" * (SUITES[name] in RACES))
+        with tempfile.TemporaryDirectory() as empty:
+            os.environ["PREGEL_CACHE_DIR"] = empty
+            child = multiprocessing.get_context("spawn").Process(target=SUITES[name], args=(scale, repeats))
+            child.start()
+            child.join()
+        if child.exitcode:
+            raise click.ClickException(f"the suite {name} failed")
+
+
+if __name__ == "__main__":
+    main()

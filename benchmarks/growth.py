@@ -1,0 +1,97 @@
+"""How cost follows the size of the graph, the number of blocks and the length of the run."""
+
+import os
+import statistics
+import tempfile
+from pathlib import Path
+
+import psutil
+
+import pregel_dataflow as pregel
+from benchmarks import graphs
+from benchmarks.contenders import CORES, cached, load, session
+from benchmarks.programs import PageRank, ShortestPaths
+from benchmarks.timing import peak_memory, race, timed
+
+
+def row(*cells):
+    print("|", " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
+
+
+def sizes(scale, repeats):
+    """The paper's experiments over a tenfold range, with the default number of blocks."""
+    spark, edges = session("2g"), 17_000_000 >> (20 - scale)
+    row("Graph", "Edges", "Blocks", "Supersteps", "Load ns/edge", "Run ns/edge", "Peak bytes/edge")
+    families = {"Binary tree": (graphs.binary_tree, edges // 4), "Log-normal": (graphs.log_normal, edges)}
+    with load(spark, graphs.binary_tree(edges // 4).path) as graph:
+        pregel.run(ShortestPaths(0), graph)
+    for name, (make, smallest) in families.items():
+        for size in (smallest, 10 * smallest):
+            data = make(size)
+            with peak_memory(spark.sparkContext._gateway.proc.pid) as peak:
+                loading, graph = timed(lambda: load(spark, data.path))  # noqa: B023
+                runs = [timed(lambda: pregel.run(ShortestPaths(0), graph)) for _ in range(repeats)]  # noqa: B023
+            result, running = runs[0][1], statistics.median(seconds for seconds, _ in runs)
+            graph.close()
+            data.distance_check(0)(result.to_arrow())
+            per_edge = (total / data.size for total in (loading * 1e9, running * 1e9, peak[0] * 2**30))
+            row(name, f"{data.size:,}", len(result.stats.graph.edges_per_block), result.supersteps, *per_edge)
+
+
+def blocks(scale, repeats):
+    """Three PageRank iterations on more and more blocks."""
+    spark, data = session("4g"), graphs.rmat(scale)
+    row("Blocks", "Load s", "Superstep s", "Driver's Python s", "MB shuffled", "Largest block / mean")
+    for count in (CORES, 8, 64, 512):
+        loading, graph = timed(lambda: load(spark, data.path, partitions=count))  # noqa: B023
+        busy = sum(os.times()[:2])
+        stats = pregel.run(PageRank(3), graph).stats
+        busy, sizes = sum(os.times()[:2]) - busy, stats.graph.edges_per_block
+        graph.close()
+        row(
+            count,
+            loading,
+            stats.supersteps[2].seconds,
+            busy / 5,
+            stats.bytes_shuffled / 3e6,
+            max(sizes) / (sum(sizes) / count),
+        )
+
+
+def checkpoints(scale, repeats):
+    """What checkpoints add to 100 PageRank iterations."""
+    spark, data = session("4g"), graphs.rmat(scale)
+    graph = load(spark, data.path, partitions=CORES)
+
+    def run(**options):
+        with tempfile.TemporaryDirectory() as folder:
+            return pregel.run(PageRank(100), graph, **options and options | {"checkpoint_dir": folder}).stats
+
+    run(checkpoint_every=50)
+    ways = {"none": run, "default": lambda: run(resume=True), "every 10": lambda: run(checkpoint_every=10)}
+    last = {}
+    seconds = race(ways, repeats, last.__setitem__)
+    row("Checkpoints", "Run s", "Of that, writing s", "MB written")
+    for name, times in seconds.items():
+        row(name, statistics.median(times), last[name].checkpoint_seconds, last[name].bytes_written / 1e6)
+
+
+def long_run(scale, repeats):
+    """2,000 supersteps along a chain on two blocks."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        spark, seconds = session("1g", **{"spark.local.dir": scratch}), []
+        row("Superstep", "Median ms", "Python MB", "JVM heap MB", "Cached RDDs", "Files", "MB on disk")
+
+        def sample(step):
+            seconds.append(step.seconds)
+            if len(seconds) % 500 == 0:
+                spark._jvm.System.gc()
+                runtime = spark._jvm.Runtime.getRuntime()
+                heap, python = runtime.totalMemory() - runtime.freeMemory(), psutil.Process().memory_info().rss
+                files = [path.stat().st_size for path in Path(scratch).rglob("*") if path.is_file()]
+                median = 1000 * statistics.median(seconds[-500:])
+                row(len(seconds), median, python / 1e6, heap / 1e6, len(cached(spark)), len(files), sum(files) / 1e6)
+
+        with pregel.Graph([(n, n + 1) for n in range(1999)], partitions=2) as graph:
+            assert pregel.run(ShortestPaths(0), graph, runner="spark", progress=sample).to_dict()[1999] == 1999
+        spark.stop()

@@ -1,0 +1,151 @@
+"""Races against GraphX and GraphFrames, within one Spark session."""
+
+import os
+import socket
+import tempfile
+
+import pyarrow.compute as pc
+
+import pregel_dataflow as pregel
+from benchmarks import graphs
+from benchmarks.contenders import CORES, GraphFrames, GraphX, cached, load, session, table_of, uncache
+from benchmarks.programs import PageRank, ShortestPaths
+from benchmarks.timing import race, report, timed
+
+_GRAPHFRAMES_COMPONENTS = ("graphx", "two_phase", "randomized_contraction")
+
+
+def checked_race(spark, contenders, repeats, check):
+    loaded = cached(spark)
+
+    def after(name, result):
+        check(table_of(result))
+        uncache(spark, keep=loaded)
+        spark._jvm.System.gc()
+
+    return race(contenders, repeats, after)
+
+
+def against_graphx(spark, work, ours, theirs, repeats, check):
+    """The first round warms both up."""
+    seconds = checked_race(spark, {"ours": ours, "GraphX": theirs}, 1 + repeats, check)
+    report(f"{work}, first run", "GraphX", seconds["ours"][:1], seconds["GraphX"][:1])
+    report(f"{work}, warm", "GraphX", seconds["ours"][1:], seconds["GraphX"][1:])
+
+
+def run(program, graph, **options):
+    result = pregel.run(program, graph, compile=True, **options)
+    assert len(result.stats.graph.edges_per_block) >= 2
+    return result
+
+
+def graphx(scale, repeats):
+    """Load, PageRank, components and shortest paths."""
+    spark, data = session(), graphs.rmat(scale)
+    loaders = {"ours": lambda: load(spark, data.path, partitions=CORES), "GraphX": lambda: GraphX(spark, data.path)}
+    seconds = race(loaders, repeats, lambda _, graph: graph.close())
+    report("Parquet to a ready graph", "GraphX", *seconds.values())
+
+    ours, peer = (loader() for loader in loaders.values())
+    against_graphx(spark, "PageRank", lambda: run(PageRank(), ours), peer.pagerank, repeats, data.check_ranks)
+    components = pregel.algorithms.connected_components
+    against_graphx(spark, "Components", lambda: components(ours), peer.components, repeats, data.check_components)
+    peer.close()
+    ours.close()
+
+    data = graphs.rmat(scale, weighted=True)
+    ours, peer = (loader() for loader in loaders.values())
+    searches = lambda: run(ShortestPaths(data.hub), ours), lambda: peer.shortest_paths(data.hub)
+    against_graphx(spark, "Weighted shortest paths", *searches, repeats, data.distance_check(data.hub))
+
+
+def defaults(scale, repeats):
+    """PageRank with Spark's default TCP sockets, and through Spark Connect."""
+    from pyspark.sql.connect.session import SparkSession
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+    binding = {"spark.connect.grpc.binding.address": "127.0.0.1", "spark.connect.grpc.binding.port": str(port)}
+    spark, data = session(unix_sockets=False, **binding), graphs.rmat(scale)
+    spark._jvm.org.apache.spark.sql.connect.service.SparkConnectService.start(spark._jsc.sc())
+    ours, peer = load(spark, data.path, partitions=CORES), GraphX(spark, data.path)
+    os.environ["SPARK_CONNECT_MODE_ENABLED"] = "1"
+    remote = load(SparkSession(f"sc://127.0.0.1:{port}"), data.path, "dataframe")
+    del os.environ["SPARK_CONNECT_MODE_ENABLED"]
+    contenders = {
+        "TCP sockets": lambda: run(PageRank(), ours),
+        "Spark Connect": lambda: run(PageRank(), remote),
+        "GraphX": peer.pagerank,
+    }
+    seconds = checked_race(spark, contenders, 1 + repeats, data.check_ranks)
+    for name in ("TCP sockets", "Spark Connect"):
+        report(f"PageRank, warm, {name}", "GraphX", seconds[name][1:], seconds["GraphX"][1:])
+
+
+def graphframes(scale, repeats):
+    """Needs `make jars`. One round finds GraphFrames' fastest components."""
+    spark, data = session(), graphs.rmat(scale)
+    ours, peer = load(spark, data.path, partitions=CORES), GraphFrames(spark, data.path)
+    run(PageRank(), ours)
+    ranking = {"ours": lambda: run(PageRank(), ours), "peer": peer.pregel_pagerank}
+    report("PageRank, warm", "GraphFrames Pregel", *checked_race(spark, ranking, repeats, data.check_ranks).values())
+
+    def components(graph):
+        return pregel.algorithms.connected_components(graph)
+
+    trials = {name: lambda name=name: peer.components(name) for name in _GRAPHFRAMES_COMPONENTS}
+    seconds = checked_race(spark, trials, 1, data.check_components)
+    fastest = min(seconds, key=seconds.get)
+    components(ours)
+    seconds = checked_race(
+        spark, {"ours": lambda: components(ours), "peer": trials[fastest]}, repeats, data.check_components
+    )
+    report("Components, warm", f"GraphFrames {fastest}", *seconds.values())
+    peer.close()
+    ours.close()
+
+    def ours_from_text():
+        with pregel.Graph(spark.read.parquet(text.path), partitions=CORES) as graph:
+            return components(graph)
+
+    def check_text(table):
+        spark.catalog.clearCache()
+        data.check_components(table.set_column(0, "id", pc.utf8_slice_codeunits(table["id"], 5).cast("int64")))
+
+    text = graphs.with_text_ids(data)
+    whole = {"ours": ours_from_text, "peer": lambda: GraphFrames(spark, text.path).components(fastest)}
+    seconds = checked_race(spark, whole, repeats, check_text)
+    report("Components on string ids, with loading", f"GraphFrames {fastest}", *seconds.values())
+
+
+def frontiers(scale, repeats):
+    """Supersteps with one active vertex, and a grid. GraphX needs checkpoints for so many supersteps."""
+    spark = session(**{"spark.graphx.pregel.checkpointInterval": "25"})
+    scratch = tempfile.TemporaryDirectory()
+    spark.sparkContext.setCheckpointDir(scratch.name)
+    for name, size in (("R-MAT", scale), ("a tiny graph", 4)):
+        data, start = graphs.with_tail(graphs.rmat(size), 24)
+        ours, peer, check = (
+            load(spark, data.path, partitions=CORES),
+            GraphX(spark, data.path),
+            data.distance_check(start),
+        )
+        each = {"ours": [], "peer": []}
+        for _ in range(1 + repeats):
+            result = run(ShortestPaths(start), ours)
+            each["ours"].append(sum(step.seconds for step in result.stats.supersteps[4:24]) / 20)
+            (short, _), (long, distances) = (timed(lambda: peer.shortest_paths(start, cap)) for cap in (4, 24))  # noqa: B023
+            each["peer"].append((long - short) / 20)
+            check(table_of(result))
+            check(table_of(distances))
+        report(f"A superstep with one active vertex, in {name}", "GraphX", each["ours"][1:], each["peer"][1:])
+        peer.close()
+        ours.close()
+
+    side = 500 if scale >= 20 else 50
+    data = graphs.grid(side)
+    ours = load(spark, data.path, partitions=2, partitioner=lambda id: id // (side * side // 2))
+    peer = GraphX(spark, data.path)
+    searches = {"ours": lambda: run(ShortestPaths(0), ours), "peer": lambda: peer.shortest_paths(0)}
+    seconds = checked_race(spark, searches, 1, data.distance_check(0))
+    report(f"Shortest paths on a {side} x {side} grid", "GraphX", *seconds.values())

@@ -1,0 +1,43 @@
+"""The timed programs, written as a user would."""
+
+import math
+from dataclasses import dataclass
+
+import pregel_dataflow as pregel
+
+
+@dataclass(frozen=True)
+class PageRank(pregel.Program[float, float]):
+    """The paper's, which is GraphX's but for the scale."""
+
+    iterations: int = 20
+    combiner = pregel.Sum
+
+    def initial_value(self, vertex):
+        return 1 / vertex.num_vertices
+
+    def compute(self, vertex, messages):
+        if vertex.superstep > 0:
+            vertex.value = 0.15 / vertex.num_vertices + 0.85 * sum(messages)
+        if vertex.superstep == self.iterations:
+            vertex.vote_to_halt()
+        elif vertex.out_degree:
+            vertex.send_to_neighbors(vertex.value / vertex.out_degree)
+
+
+@dataclass(frozen=True)
+class ShortestPaths(pregel.Program[float, float]):
+    source: pregel.VertexId
+    combiner = pregel.Min
+    monotone = True
+
+    def initial_value(self, vertex):
+        return math.inf
+
+    def compute(self, vertex, messages):
+        best = 0.0 if vertex.id == self.source else min(messages, default=math.inf)
+        if best < vertex.value:
+            vertex.value = best
+            for edge in vertex.edges:
+                edge.send(best + edge.value)
+        vertex.vote_to_halt()
