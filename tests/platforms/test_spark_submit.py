@@ -1,5 +1,6 @@
 """spark-submit on this machine, under the conditions that clusters impose."""
 
+import sysconfig
 import venv
 
 import networkx as nx
@@ -35,13 +36,16 @@ def test_a_user_without_a_home_compiles_runs_and_reports(folder):
     assert "spark" in (folder / "run.html").read_text()
 
 
-@pytest.mark.parametrize("name", ["edges.csv", "edges.parquet"])
-def test_an_executor_without_the_package_gives_the_remedy(folder, bare_python, name):
+@pytest.mark.parametrize(("name", "missing"), [("edges.csv", "pyarrow"), ("edges.parquet", "pregel_dataflow")])
+def test_an_executor_without_the_package_gives_the_remedy(folder, bare_python, name, missing):
+    if missing == "pregel_dataflow":  # lend it our libraries; an editable install does not come along
+        (site,) = folder.glob("bare/lib/*/site-packages")
+        (site / "libraries.pth").write_text(sysconfig.get_path("purelib"))
     done = submit_here("run", "pagerank", (folder / name).as_uri(), cwd=folder, workers=bare_python)
     assert done.returncode == 1
     last = done.stdout.splitlines()[-1]
-    assert last.startswith(f"Error: pregel-dataflow is not usable on the executors: {bare_python} says: No module")
-    assert "--archives" in last
+    assert last.startswith("Error: pregel-dataflow is not usable on the executors")
+    assert f"No module named '{missing}'. Install it there, ship an environment with --archives" in last
 
 
 def test_a_driver_without_the_package_gives_the_remedy(folder, bare_python):
