@@ -1,6 +1,7 @@
 """spark-submit in cluster mode, to real YARN and HDFS daemons, with the shipped conf and the packed environment."""
 
 import os
+import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -85,7 +86,7 @@ class Cluster:
     def run(self, *words, files=()):
         """What the driver printed."""
         before = set(self.folder.glob("logs/*"))
-        options = ["--archives", f"{fetched('environment.tar.gz')}#environment", *(f"--files={f}" for f in files)]
+        options = ["--archives", "hdfs:///environment.tar.gz#environment", *(f"--files={f}" for f in files)]
         job = [ROOT / "runners" / "spark_job.py", "run", *words]
         done = spark_submit("yarn.conf", SMALL_CLUSTER, *options, *job, HADOOP_CONF_DIR=str(self.folder / "conf"))
         logs = set(self.folder.glob("logs/*")) - before
@@ -112,14 +113,17 @@ def cluster(tmp_path_factory, network):
         src, dst = zip(*network.edges, strict=True)
         pq.write_table(pa.table({"src": src, "dst": dst}), folder / "edges.parquet")
         (folder / "edges.csv").write_text("from;to\n" + "".join(f"{a};{b}\n" for a, b in network.edges))
-        cluster.dfs("-put", folder / "edges.parquet", folder / "edges.csv", "/")
+        # From HDFS, the node unpacks the environment once for all applications.
+        cluster.dfs("-put", folder / "edges.parquet", folder / "edges.csv", fetched("environment.tar.gz"), "/")
         yield cluster
 
 
 def test_a_second_application_resumes_from_hdfs_and_writes_there(cluster, network):
     job = ["pagerank", "hdfs:///edges.parquet", "--partitions=2", "--checkpoint-dir=hdfs:///checkpoints", "--resume"]
     assert "stopped at max_supersteps=5" in cluster.run(*job, "--max-supersteps=5", "--checkpoint-every=2")
-    print(cluster.run(*job, "--output=hdfs:///ranks.parquet"))
+    printed = cluster.run(*job, "--output=hdfs:///ranks.parquet").replace(",", "")
+    supersteps, messages = map(int, re.search(r"converged after (\d+) supersteps; (\d+) messages", printed).groups())
+    assert 0 < messages <= (supersteps - 5) * len(network.edges)  # so the first five were not run again
     assert cluster.values("ranks.parquet") == pytest.approx(nx.pagerank(network, tol=1e-13), rel=1e-6)
 
 
