@@ -17,8 +17,9 @@ from pregel_dataflow.engine.stats import RunStats
 from pregel_dataflow.errors import PregelError
 from pregel_dataflow.graph.ids import concat
 from pregel_dataflow.kernel.output import View
+from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.inference import of_values
-from pregel_dataflow.model.types import OBJECT, Record, required
+from pregel_dataflow.model.types import OBJECT, required
 
 
 class Rows:
