@@ -91,6 +91,7 @@ class GraphFrames:
         rank = 0.15 / self._size + 0.85 * f.coalesce(Pregel.msg(), f.lit(0.0))
         pregel = self._graph.pregel.setMaxIter(iterations).setUseLocalCheckpoints(True)
         pregel = pregel.withVertexColumn("value", f.lit(1 / self._size), rank).aggMsgs(f.sum(Pregel.msg()))
+        pregel = pregel.required_src_columns("value", "degree")
         ranks = pregel.sendMsgToDst(Pregel.src("value") / Pregel.src("degree")).run()
         ranks.count()
         return ranks.select("id", "value")

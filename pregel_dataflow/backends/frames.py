@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from pregel_dataflow.backends.session import active_session
+from pregel_dataflow.graph.tables import arrow_schema
 
 _BATCH_BYTES = 1 << 23
 
@@ -38,7 +39,6 @@ def to_arrow(data: Any) -> pa.Table:
     """Spark 3.5 has no `toArrow`, and pandas would turn ints with a null among them into floats."""
     if isinstance(data, pa.Table):
         return data
-    from pyspark.sql.pandas.types import to_arrow_schema
 
     def pack(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
@@ -48,7 +48,7 @@ def to_arrow(data: Any) -> pa.Table:
             yield pa.RecordBatch.from_pydict({"batch": [bytes(sink.getvalue())]})
 
     batches = [deserialize(bytes(row.batch)) for row in data.mapInArrow(pack, "batch binary").collect()]
-    return pa.Table.from_batches(batches) if batches else to_arrow_schema(data.schema).empty_table()
+    return pa.Table.from_batches(batches) if batches else arrow_schema(data).empty_table()
 
 
 def from_arrow(table: pa.Table, session: Any = None) -> Any:

@@ -27,7 +27,7 @@ class Barrier:
     """All that the driver knows between two supersteps."""
 
     program: Program[Any, Any]
-    """The object whose `master` runs. Vertices have a copy from before the run."""
+    """The copy whose `master` runs. Vertices have another."""
     aggregated: dict[str, Any]
     vertices: int
     edges: int

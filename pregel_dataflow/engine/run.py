@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import os
 import time
@@ -91,7 +92,7 @@ def run(
     size = GraphStats.of(loaded.facts, graph.directed)
 
     job = Job(spec, loaded.placement, executor, _traced_supersteps(trace, size))
-    at = Barrier(program, master.identities(spec), size.vertices, sum(size.edges_per_block), size.vertices)
+    at = Barrier(copy.copy(program), master.identities(spec), size.vertices, sum(size.edges_per_block), size.vertices)
     direction = program.direction if graph.directed else "out"
     with closing(loaded.start(job, direction)) as execution, reporter(progress, name) as report:
         running_at = time.perf_counter()

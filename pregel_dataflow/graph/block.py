@@ -103,8 +103,7 @@ def index_edges(edges: EdgeList, placement: Placement) -> Topology:
         pairs.sort()
         ranks = pairs.astype(np.int32)
     else:
-        order = stable_order(ranks)
-        order = order[stable_order(sources[order])]
+        order = _edge_order(sources, ranks, len(ids), len(targets))
         ranks = ranks[order]
         values = None if values is None else values.take(order)
         incoming = None if incoming is None else incoming[order]
@@ -117,6 +116,22 @@ def index_edges(edges: EdgeList, placement: Placement) -> Topology:
         values,
         incoming,
     )
+
+
+def _edge_order(sources: Array, targets: Array, num_sources: int, num_targets: int) -> Array:
+    """By source, target and position: in one sort, if the three fit a word."""
+    position_bits = len(sources).bit_length()
+    if (num_sources * num_targets) << position_bits >= 2**63:
+        order = stable_order(targets)
+        return np.asarray(order[stable_order(sources[order])])
+    packed = sources.astype(np.int64)
+    packed *= num_targets
+    packed += targets
+    packed <<= position_bits
+    packed |= np.arange(len(packed), dtype=np.int32)
+    packed.sort()
+    packed &= 2**position_bits - 1
+    return packed
 
 
 def spread_offsets(topology: Topology, positions: Array, size: int) -> Array:

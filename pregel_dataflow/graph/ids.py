@@ -77,7 +77,7 @@ def stable_order(keys: Array) -> Array:
     """argsort(kind="stable") for keys below 2**31, several times faster because NumPy vectorises sort."""
     packed = keys.astype(np.int64)
     packed <<= 32
-    packed |= np.arange(len(keys))
+    packed |= np.arange(len(keys), dtype=np.uint32)
     packed.sort()
     packed &= 2**32 - 1
     return packed

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -34,6 +35,14 @@ def is_spark_frame(data: Any) -> bool:
 
 def is_connect_frame(data: Any) -> bool:
     return any(cls.__module__.startswith("pyspark.sql.connect") for cls in type(data).__mro__)
+
+
+def arrow_schema(frame: Any) -> pa.Schema:
+    from pyspark.sql.pandas.types import to_arrow_schema
+
+    # The newest Spark must be told the zone of timestamps, which older ones take to be UTC.
+    zone: Any = {"timezone": "UTC"} if "timezone" in inspect.signature(to_arrow_schema).parameters else {}
+    return to_arrow_schema(frame.schema, **zone)
 
 
 def spark_column(name: str) -> Any:
@@ -86,7 +95,6 @@ def select(data: Any, role: str, ids: dict[str, str], value: ValueColumns, defau
 
 def _from_spark(frame: Any, /, ids: dict[str, str], value: ValueColumns) -> Table:
     from pyspark.sql import functions
-    from pyspark.sql.pandas.types import to_arrow_type
 
     columns = [spark_column(theirs).alias(ours) for ours, theirs in ids.items()]
     if value is not None:
@@ -94,7 +102,7 @@ def _from_spark(frame: Any, /, ids: dict[str, str], value: ValueColumns) -> Tabl
         columns.append(whole.alias("value"))
     selected = frame.select(*columns)
     try:
-        types = {field.name: to_arrow_type(field.dataType) for field in selected.schema}
+        types = {field.name: field.type for field in arrow_schema(selected)}
     except Exception as error:
         raise GraphError(f"a column has a type that Arrow cannot carry; cast it first: {error}") from None
     id_types = {theirs: types[ours] for ours, theirs in ids.items()}

@@ -14,7 +14,7 @@ import pyarrow.parquet
 
 from pregel_dataflow.backends.shipping import shipped
 from pregel_dataflow.errors import GraphError
-from pregel_dataflow.graph.tables import spark_column
+from pregel_dataflow.graph.tables import arrow_schema, spark_column
 from pregel_dataflow.io.columns import Columns, choose
 from pregel_dataflow.io.options import ReadOptions
 from pregel_dataflow.io.places import spark_cause
@@ -67,9 +67,8 @@ def spark_table(session: Any, name: str, role: str, options: ReadOptions) -> Typ
 def schema_of(data: Any) -> pa.Schema:
     if isinstance(data, pa.Table):
         return data.schema
-    from pyspark.sql.pandas.types import to_arrow_schema
 
-    return to_arrow_schema(data.schema)
+    return arrow_schema(data)
 
 
 def id_type_of(schema: pa.Schema, names: list[str]) -> type:

@@ -21,7 +21,7 @@ import pyarrow.parquet
 from pregel_dataflow.backends import frames
 from pregel_dataflow.backends.session import active_session, under_spark_submit
 from pregel_dataflow.errors import PregelError
-from pregel_dataflow.graph.tables import is_connect_frame
+from pregel_dataflow.graph.tables import arrow_schema, is_connect_frame
 from pregel_dataflow.io.formulas import defused
 from pregel_dataflow.io.places import TABLE, compression, extension, needs_spark, spark_cause
 from pregel_dataflow.model.inference import is_text
@@ -140,14 +140,13 @@ def _write_parquet(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBat
 
 def _stream(frame: Any, order: Sequence[str]) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
     """One partition at a time, so that the driver never holds the table."""
-    from pyspark.sql.pandas.types import to_arrow_schema
 
     def pack(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
             yield pa.RecordBatch.from_pydict({"batch": [frames.serialize(batch)]})
 
     packed = (frame.orderBy(*order) if order else frame).mapInArrow(pack, "batch binary")
-    return to_arrow_schema(frame.schema), (frames.deserialize(bytes(row.batch)) for row in packed.toLocalIterator())
+    return arrow_schema(frame), (frames.deserialize(bytes(row.batch)) for row in packed.toLocalIterator())
 
 
 def _as_cells(batch: pa.RecordBatch, verbatim: bool) -> tuple[pa.RecordBatch, int]:
@@ -231,7 +230,7 @@ class _SparkFolder:
         return self._path
 
     def _save(self, frame: Any, path: str, mode: str) -> None:
-        from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+        from pyspark.sql.pandas.types import from_arrow_schema
 
         separator, verbatim = _SEPARATORS.get(extension(self._path)), self._verbatim
         if separator is None:
@@ -241,7 +240,7 @@ class _SparkFolder:
         def cells(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             return (_as_cells(batch, verbatim)[0] for batch in batches)
 
-        empty = pa.RecordBatch.from_pylist([], to_arrow_schema(frame.schema))
+        empty = pa.RecordBatch.from_pylist([], arrow_schema(frame))
         flat = frame.mapInArrow(cells, from_arrow_schema(_as_cells(empty, verbatim)[0].schema))
         flat.toDF(*_titles(frame.columns, verbatim)).write.csv(
             path,

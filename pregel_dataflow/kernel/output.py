@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
+from pregel_dataflow.errors import PregelError
 from pregel_dataflow.graph.block import Block, EdgeList
 from pregel_dataflow.graph.ids import Placement, concat
 from pregel_dataflow.kernel.records import State
@@ -83,18 +84,24 @@ class View:
         """A record's fields become columns of their own."""
         *ids, values = stored
         kind = self.inferred or self.kind
-        if self.inferred:
-            values = kind.to_arrow([kind.check(value) for value in OBJECT.to_python(values)])
-        values = kind.publish(values)
+        try:
+            if self.inferred:
+                values = kind.to_arrow([kind.check(value) for value in OBJECT.to_python(values)])
+            values, ids = kind.publish(values), [self.spec.id.publish(column) for column in ids]
+        except OverflowError as error:
+            raise PregelError(f"a value does not fit a table: {error}. to_list() gives it exactly") from None
+        except pa.ArrowInvalid as error:
+            raise PregelError(f"an id does not fit {self.spec.id.public}: {error}. Make the input's ids long") from None
         record = required(kind)
         names, columns = (record.names, values.flatten()) if isinstance(record, Record) else (["value"], [values])
         names = [f"value_{name}" if name.casefold() in self.keys else name for name in names]
-        return pa.RecordBatch.from_arrays([*map(self.spec.id.publish, ids), *columns], [*self.keys, *names])
+        return pa.RecordBatch.from_arrays([*ids, *columns], [*self.keys, *names])
 
-    def witnesses(self, block: Block | None, final: Final) -> list[Any]:
+    def witnesses(self, block: Block | None, final: Final) -> pa.Array:
         """A few objects that together have all the shapes that occur in this block."""
-        values = OBJECT.to_python(self.stored(block, final)[-1])
-        return list({_shape(value): value for value in values}.values())
+        column = self.stored(block, final)[-1]
+        rows = {_shape(value): row for row, value in enumerate(OBJECT.to_python(column))}
+        return column.take(pa.array(rows.values(), pa.int64()))
 
     def _out_edges(self, block: Block, state: State) -> EdgeList:
         edges = Shard(self.spec, Placement(1), block, state).topology.edge_list()

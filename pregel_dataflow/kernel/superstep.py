@@ -23,6 +23,7 @@ from pregel_dataflow.kernel.executor import Effects, Executor, Notes, Work
 from pregel_dataflow.kernel.output import Final
 from pregel_dataflow.kernel.records import Mail, Report, Requests, Stage, State
 from pregel_dataflow.kernel.shard import Shard
+from pregel_dataflow.model import objects
 from pregel_dataflow.model.program import overrides
 from pregel_dataflow.model.spec import Spec
 from pregel_dataflow.model.types import FLOAT, INT
@@ -48,6 +49,7 @@ class Job:
         it would only happen again if the task failed and was retried.
         """
         started = time.perf_counter()
+        objects.introduce(self.spec.classes)  # a worker may have served another version of them since
         task = _Task(self, stage, block, records)
         before = task.shard.state
         try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
@@ -31,11 +32,14 @@ def _checked(kind: ValueType, value: Any, role: str) -> Any:
         raise TypeError(f"wrong type for {role}: {error}") from None
 
 
-def _bytes_in(value: Any) -> int:
+def _bytes_in(value: Any, depth: int = 6) -> int:
+    """An estimate. The depth is limited, since objects may refer to each other."""
+    if not depth or isinstance(value, (type, enum.Enum)):
+        return 0
     if isinstance(value, (list, tuple, set, frozenset)):
-        return sys.getsizeof(value) + sum(map(_bytes_in, value))
+        return sys.getsizeof(value) + sum(_bytes_in(item, depth - 1) for item in value)
     if isinstance(value, dict) or hasattr(value, "__dict__"):
-        return _bytes_in(list((value if isinstance(value, dict) else vars(value)).items()))
+        return _bytes_in(list((value if isinstance(value, dict) else vars(value)).items()), depth)
     return sys.getsizeof(value)
 
 

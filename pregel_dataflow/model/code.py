@@ -5,6 +5,7 @@ from __future__ import annotations
 import dis
 import functools
 import inspect
+import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -115,6 +116,65 @@ def reachable(owner: object, roots: Iterable[Any]) -> list[FunctionType]:
     for root in roots:
         visit(root, [])
     return list(found)
+
+
+def values_read(function: FunctionType) -> dict[str, Any]:
+    """All that a function takes from outside, by name: globals, its closure, defaults and members of users' modules."""
+    found = globals_read(function) | closure_of(function) | (function.__kwdefaults__ or {})
+    found |= {f"default {at + 1}": value for at, value in enumerate(function.__defaults__ or ())}
+    modules = {value: name for name, value in found.items() if is_users_module(value)}
+    for module in (pending := list(modules)):
+        for name, member in module_members(module, names_in(function)).items():
+            found[f"{modules[module]}.{name}"] = member
+            if is_users_module(member) and member not in modules:
+                modules[member] = f"{modules[module]}.{name}"
+                pending.append(member)
+    return found
+
+
+def users_classes(values: Iterable[Any]) -> list[type]:
+    """The user's classes among some values, as their types, or within reach of their code."""
+    seen: dict[int, Any] = {}
+    pending = list(values)
+    while pending:
+        value = pending.pop()
+        value = as_function(value) or (value if isinstance(value, type) else type(value))
+        if id(value) not in seen and (isinstance(value, FunctionType) or is_users_class(value)):
+            seen[id(value)] = value
+            pending += (
+                [*vars(value).values(), *value.__bases__] if isinstance(value, type) else values_read(value).values()
+            )
+    return [value for value in seen.values() if isinstance(value, type)]
+
+
+def is_users_class(cls: type) -> bool:
+    """One of a script, a notebook or a loose module. Those of installed packages are found by import."""
+    file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+    if file is None:
+        return cls.__module__ not in sys.builtin_module_names
+    return (
+        not is_library(cls.__module__, file) and "-packages" not in file and not Path(file).is_relative_to(PACKAGE_ROOT)
+    )
+
+
+def unset_reads(unit: CodeType) -> Iterator[tuple[str, int]]:
+    """The name and line of each local variable that some path reads before it sets it."""
+    steps = list(dis.get_instructions(unit))
+    position = {step.offset: at for at, step in enumerate(steps)}
+    arguments = inspect.getargs(unit)
+    for name in sorted({*unit.co_varnames, *unit.co_cellvars} - {*arguments.args, arguments.varargs, arguments.varkw}):
+        for at in (reached := [0]):
+            step = steps[at]
+            mentions = name == step.argval or (isinstance(step.argval, tuple) and name in step.argval)
+            if mentions and step.opname in ("LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_DEREF"):
+                yield name, (step.positions and step.positions.lineno) or unit.co_firstlineno
+            if not (mentions and step.opname.startswith(("STORE_FAST", "STORE_DEREF"))):
+                jumps = [position[step.argval]] if step.opcode in dis.hasjrel else []
+                falls = (
+                    [] if step.opname.startswith(("JUMP_", "RETURN_V", "RETURN_C", "RAISE", "RERAISE")) else [at + 1]
+                )
+                falls = [at + 1] if step.opname.startswith("JUMP_IF") else falls
+                reached += [following for following in (*jumps, *falls) if following not in reached]
 
 
 def literal_first_arguments(function: FunctionType, methods: tuple[str, ...]) -> Iterator[tuple[str, str]]:

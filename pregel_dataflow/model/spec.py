@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import dataclasses
 import inspect
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from types import FunctionType
@@ -15,7 +16,7 @@ from typing import Any, TypeVar
 import cloudpickle
 
 from pregel_dataflow.errors import ProgramError
-from pregel_dataflow.model import code
+from pregel_dataflow.model import code, objects
 from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.inference import Annotations
 from pregel_dataflow.model.program import Program, overrides
@@ -59,6 +60,15 @@ class Spec:
     aggregators: Mapping[str, AggregatorSpec]
     combiner: Reduction | None
     combine_at: str
+    classes: tuple[type, ...] = ()
+    """The user's, of which a value of no declared type may be."""
+
+    def __post_init__(self) -> None:
+        objects.introduce(self.classes)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
 
     @property
     def id(self) -> Scalar:
@@ -131,6 +141,7 @@ def bind(program: Program[Any, Any], graph: GraphTypes, combine_at: str = "both"
         },
         combiner=None if program.combiner is None else _as_reduction(_combiner_of(program), "combiner"),
         combine_at=combine_at,
+        classes=tuple(_picklable(code.users_classes([program, *parameters_of(program).values()]))),
     )
     for function in spec.functions():
         for name, place in code.literal_first_arguments(function, ("aggregate", "aggregated")):
@@ -139,6 +150,13 @@ def bind(program: Program[Any, Any], graph: GraphTypes, combine_at: str = "both"
             except ProgramError as error:
                 raise ProgramError(f"{place}: {error}") from None
     return spec
+
+
+def _picklable(classes: list[type]) -> Iterator[type]:
+    for cls in classes:
+        with contextlib.suppress(Exception):  # the program may not need it at vertices
+            cloudpickle.dumps(cls)
+            yield cls
 
 
 def one_of(name: str, value: Any, choices: tuple[str, ...]) -> None:
@@ -220,6 +238,8 @@ def _check_parameters(program: Program[Any, Any], annotations: Annotations) -> N
     hints = parameter_annotations(type(program))
     for name, value in parameters_of(program).items():
         place = f"field {name!r} of {type(program).__name__}"
+        if type(value).__name__ == "Broadcast":
+            raise ProgramError(f"{place} is a Spark broadcast; pass its value, which is broadcast with the program")
         try:
             cloudpickle.dumps(value)
         except Exception as error:

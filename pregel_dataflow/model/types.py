@@ -17,6 +17,8 @@ import cloudpickle
 import numpy as np
 import pyarrow as pa
 
+from pregel_dataflow.model import objects
+
 INT_MIN, INT_MAX = -(2**63), 2**63 - 1
 
 
@@ -174,7 +176,7 @@ class DecimalType(ValueType):
         if not public:
             return str(value)
         if not value.is_finite() or abs(value) >= 10**20:
-            raise OverflowError(f"{value} does not fit decimal(38, 18); to_dict() gives it exactly")
+            raise OverflowError(f"{value} does not fit decimal(38, 18)")
         return value.quantize(decimal.Decimal("1e-18"), context=decimal.Context(prec=38))
 
     def decode(self, value: Any) -> Any:
@@ -205,7 +207,7 @@ class Pickled(ValueType):
         return self.decode(self.encode(value, False))
 
     def encode(self, value: Any, public: bool) -> Any:
-        return cloudpickle.dumps(value)
+        return cloudpickle.dumps(value) if public else objects.dumps(value)
 
     def decode(self, value: Any) -> Any:
         return pickle.loads(value)

@@ -40,6 +40,10 @@ def cell(statement, **names):
         ("vertex.value = int(round(2.675 * vertex.id, 2) * 100)", 267),
         ("vertex.value = int(Backwards(5) < Backwards(vertex.id))", 1),
         ("vertex.value = lookup[vertex.id]", 10),
+        ("vertex.value = int(vertex.id / 2 + 1 in {1, vertex.id})", 0),
+        ("x = [0]; x += [vertex.id / 2]; vertex.value = int(2 * x[1])", 1),
+        ("x = [False]; x[0] = vertex.id + 4; vertex.value = x[0] + 0", 5),
+        ("vertex.value = (x := 3) if vertex.id else x", 3),
     ],
 )
 def test_what_cannot_compile_runs_interpreted_with_one_warning_that_names_the_line(statement, value):

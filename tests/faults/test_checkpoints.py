@@ -109,6 +109,45 @@ def test_another_run_is_refused_by_name(crashed, change, name):
     assert sorted(crashed.rglob("*")) == before
 
 
+SCRIPT = """
+import enum, functools, operator, pandas, pregel_dataflow as pregel
+
+class Health(enum.Enum):
+    WELL, SICK = range(2)
+
+class Settings:
+    def __init__(self, first):
+        self.first = first
+
+SETTINGS, TABLE, ADD = Settings({first}), pandas.Series([{cell}]), functools.partial(operator.add, {more})
+
+class Spread(pregel.Program[Health, bool]):
+    def initial_value(self, vertex):
+        return Health.WELL
+
+    def compute(self, vertex, messages):
+        if vertex.value is Health.WELL and (messages or vertex.id == ADD(SETTINGS.first + TABLE[0])):
+            vertex.value = Health.SICK
+            vertex.send_to_neighbors(True)
+        vertex.vote_to_halt()
+"""
+
+
+def run_script(directory, crash_after=None, **changes):
+    """Makes its classes anew, as another process would."""
+    exec(SCRIPT.format_map(dict.fromkeys(["first", "cell", "more"], 0) | changes), scope := {"__name__": "script"})
+    return run(directory, crash_after, scope["Spread"](), [(0, 1), (1, 2), (2, 3)])
+
+
+def test_saved_objects_come_back_in_the_classes_of_the_running_program(tmp_path):
+    with pytest.raises(Crash):
+        run_script(tmp_path, crash_after=1)
+    for change, name in (("first", "SETTINGS"), ("cell", "TABLE"), ("more", "ADD")):
+        with pytest.raises(pregel.CheckpointError, match=f"differs in: {name} in compute"):
+            run_script(tmp_path, **{change: 1})
+    assert {health.name for health in run_script(tmp_path).to_dict().values()} == {"SICK"}
+
+
 def test_a_later_format_asks_for_an_upgrade(crashed):
     body = {"format": 2}
     body["crc32"] = zlib.crc32(json.dumps(body).encode())

@@ -1,4 +1,5 @@
 import datetime
+import enum
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
@@ -8,6 +9,10 @@ import pandas as pd
 import pytest
 
 import pregel_dataflow as pregel
+
+
+class Kind(enum.Enum):
+    ASK = 1
 
 
 @dataclass
@@ -43,6 +48,23 @@ def test_columns_form_values_and_come_back_as_spark_types(spark):
         assert frame.collect() == [(1, "bolt", Decimal("0.3"), day, ["x"], {"a": 1}, [1.0, 1.0], None)]
 
 
+class Keep(pregel.Program):
+    def compute(self, vertex, messages):
+        vertex.vote_to_halt()
+
+
+def test_an_untyped_program_keeps_the_inputs_columns(spark):
+    vertices = spark.sql("select 1 id, 1.5d price, timestamp'2020-01-02 03:04:05' seen")
+    with pregel.Graph([], vertices, vertex_value=["price", "seen"]) as graph:
+        assert pregel.run(Keep(), graph, compile=False).to_spark().collect() == vertices.collect()
+
+
+def test_a_value_that_no_table_holds_is_named():
+    result = pregel.run(Keep(), pregel.Graph([], {1: Decimal(10**25)}), compile=False)
+    with pytest.raises(pregel.PregelError, match=r"does not fit decimal\(38, 18\). to_list"):
+        result.to_arrow()
+
+
 def exact_sum(a, b):
     return a + b
 
@@ -60,7 +82,9 @@ class PassOn(pregel.Program):
         vertex.vote_to_halt()
 
 
-@pytest.mark.parametrize("value", [Fraction(1, 3), {"a": [1, None]}, (1, "a"), b"\x00", {1, 2}, 2**63 - 1, None])
+@pytest.mark.parametrize(
+    "value", [Fraction(1, 3), Kind.ASK, {"a": [1, None]}, (1, "a"), b"\x00", {1, 2}, 2**63 - 1, None]
+)
 def test_any_picklable_object_is_a_value_and_a_message(value):
     graph = pregel.Graph([(1, 2)], [(1, value)], partitions=2)
     with pytest.warns(pregel.CompileWarning, match="values of object do not compile"):

@@ -87,6 +87,24 @@ def test_aggregates_show_in_the_next_superstep():
     assert (result.aggregated["now"], result.aggregated["ever"], result.converged) == (100, 300, True)
 
 
+@dataclass
+class Countdown(pregel.Program[int, int]):
+    left: int
+
+    def master(self, step):
+        self.left -= 1
+        if not self.left:
+            step.halt()
+
+    def compute(self, vertex, messages):
+        vertex.value += self.left
+
+
+def test_the_masters_state_reaches_neither_the_vertices_nor_the_next_run():
+    program = Countdown(3)
+    assert [run(program, pregel.Graph([], [1]), max_supersteps=9).to_dict() for _ in range(2)] == [{1: 6}] * 2
+
+
 class CountSenders(pregel.Program[int, int]):
     def combiner(self, a, b):
         return a + b

@@ -6,11 +6,13 @@ Checkpoints hold these digests, so how they are made is part of the format.
 from __future__ import annotations
 
 import ast
+import copy
 import hashlib
 import inspect
 import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
+from enum import Enum
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
@@ -37,7 +39,6 @@ _CALLED_BY_THE_ENGINE = (
     "on_missing_source",
     "on_missing_target",
 )
-_PLAIN = (bool, int, float, str, bytes, tuple, list, set, frozenset, dict, np.ndarray, np.generic)
 
 
 def differences(saved: Identity, current: Identity) -> list[str]:
@@ -82,23 +83,28 @@ def _users_code(spec: Spec) -> Iterator[tuple[str, list[str]]]:
         for function in code.reachable(program, roots)
         if not Path(function.__code__.co_filename).is_relative_to(code.PACKAGE_ROOT)
     ]
-    bytecode = _digest(repr([code.code_key(function.__code__) for function in functions]))
-    yield "the program's code", [bytecode, *_source_digest(functions)]
+    yield "the program's code", _spellings(functions)
     for function in functions:
         read = code.attributes_read(type(program), code.names_in(function))
-        read |= code.globals_read(function) | code.closure_of(function)
-        for name, value in read.items():
-            if isinstance(value, _PLAIN) and name not in ("aggregators", *parameters_of(program)):
+        read = {name: value for name, value in read.items() if name not in ("aggregators", *parameters_of(program))}
+        for name, value in (read | code.values_read(function)).items():
+            if not isinstance(value, ModuleType) and not code.as_function(value):
                 yield f"{name} in {function.__name__}", [_brief(value)]
+    if lambdas := [code.code_key(each.__code__) for each in functions if each.__name__ == "<lambda>"]:
+        yield "the program's lambdas", [_digest(repr(lambdas))]  # the source of one is its whole line
+    for cls in spec.classes:
+        if not isinstance(program, cls) and (methods := [*filter(None, map(code.as_function, vars(cls).values()))]):
+            yield f"class {cls.__qualname__}", _spellings([each for each in methods if each.__name__[:2] != "__"])
 
 
-def _source_digest(functions: list[FunctionType]) -> list[str]:
+def _spellings(functions: list[FunctionType]) -> list[str]:
     """Unlike bytecode, source stays the same under another version of Python."""
+    bytecode = _digest(repr([code.code_key(function.__code__) for function in functions]))
     try:
         sources = [ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(each.__code__)))) for each in functions]
     except (OSError, SyntaxError):
-        return []
-    return [_digest("\n".join(sources))]
+        return [bytecode]
+    return [bytecode, _digest("\n".join(sources))]
 
 
 def block_print(job: Job, block: Block, records: Sequence[Any]) -> Addressed:
@@ -153,6 +159,13 @@ def _canonical(value: Any, within: tuple[int, ...] = ()) -> str:
         return "[" + ", ".join(_canonical(item, within) for item in value) + "]"
     if isinstance(value, (type, FunctionType, ModuleType)):
         return value.__name__
-    if hasattr(value, "__dict__"):
+    if hasattr(value, "__dict__") and not isinstance(value, Enum) and not code.is_users_class(type(value)):
+        try:  # what a library's object would pickle is all that there is to it
+            return _canonical(value.__reduce_ex__(4), within)
+        except Exception:
+            return type(value).__name__
+    if isinstance(value, Iterator):
+        return _canonical(list(copy.copy(value)), within) if hasattr(value, "__length_hint__") else "an iterator"
+    if hasattr(value, "__dict__") and not isinstance(value, Enum):
         return type(value).__name__ + _canonical(vars(value), within)
     return re.sub(r" at 0x[0-9a-f]+>", ">", repr(value))

@@ -10,7 +10,6 @@ import zlib
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import cloudpickle
 import pyarrow as pa
 
 from pregel_dataflow.backends import frames
@@ -18,6 +17,7 @@ from pregel_dataflow.engine import master
 from pregel_dataflow.engine.checkpoints.identity import Identity
 from pregel_dataflow.engine.loop import Barrier
 from pregel_dataflow.errors import CheckpointError
+from pregel_dataflow.model import objects
 from pregel_dataflow.model.spec import Spec, parameters_of
 
 FORMAT = 1
@@ -76,6 +76,6 @@ def _encoded(name: str, value: Any) -> dict[str, str]:
         if repr(json.loads(text := json.dumps(value))) == repr(value):
             return {"json": text}
     try:
-        return {"pickle": base64.b64encode(cloudpickle.dumps(value)).decode()}
+        return {"pickle": base64.b64encode(objects.dumps(value)).decode()}
     except Exception as error:
         raise CheckpointError(f"the master's attribute {name!r} cannot be saved: {error}") from None

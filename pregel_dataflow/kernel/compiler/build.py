@@ -6,9 +6,10 @@ import os
 import re
 import warnings
 from typing import Any
+from unittest.mock import patch
 
 import llvmlite.binding as llvm
-from numba.core import errors
+from numba.core import errors, inline_closurecall
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
@@ -40,7 +41,8 @@ def build(plan: Plan) -> tuple[str, list[str], list[str], bytes]:
             raise Obstacle(f"{findings.place}: {role} of {kind} do not compile")
     token = current.set(findings)
     try:
-        with warnings.catch_warnings():
+        # Numba's shortcut for np.array([...]) knows only its own iterables.
+        with warnings.catch_warnings(), patch.object(inline_closurecall, "enable_inline_arraycall", False):
             warnings.simplefilter("ignore", errors.NumbaWarning)
             warnings.simplefilter("error", errors.NumbaTypeSafetyWarning)
             warnings.filterwarnings("ignore", "(?s).* to undefined")  # a dict whose type is yet to be inferred
@@ -95,7 +97,7 @@ def _explain(error: Exception, findings: Findings) -> str:
     calls = [line.removeprefix(">>> ") for line in lines if line.startswith(">>> ")]
     if not ours and lines and lines[0].startswith("No implementation") and calls:
         return f"{place}: {_tidy(calls[0])} does not compile"
-    return f"{place}: {_tidy((ours or lines or [type(error).__name__])[0])}"
+    return f"{place}: {_tidy((ours or lines or ['this line does not compile'])[0])}"
 
 
 def _absolute(file: str) -> str:

@@ -11,7 +11,7 @@ from numba.core import cgutils, ir, lowering, types
 
 from pregel_dataflow.kernel.blame import is_users_file
 from pregel_dataflow.kernel.compiler.findings import current, give_up_if
-from pregel_dataflow.kernel.compiler.structs import Method, Struct
+from pregel_dataflow.kernel.compiler.structs import Method, Sequence, Struct
 from pregel_dataflow.kernel.compiler.text import WORD
 from pregel_dataflow.kernel.compiler.values import is_shared, numba_type
 from pregel_dataflow.kernel.native.plan import Obstacle
@@ -47,7 +47,7 @@ def _number_classes(kind: Any) -> list[type]:
     kind = _plain(kind)
     if isinstance(kind, types.BaseTuple):
         return [cls for part in kind for cls in _number_classes(part)]
-    if isinstance(kind, (types.List, types.Set)):
+    if isinstance(kind, (types.List, types.Set, Sequence)):
         return _number_classes(kind.dtype)
     return [type(kind)] if isinstance(kind, (types.Number, types.Boolean)) else []
 
@@ -91,9 +91,8 @@ class GuardedLowering(StructLowering):
             self._refuse("print does not compile")
         if isinstance(inst, ir.Assign):
             target = self.typeof(inst.target.name)
-            if re.search(r"\b(uint64|float32|complex)", str(target)) and isinstance(
-                target, (types.Number, types.Array)
-            ):
+            narrow = r"\b(uint64|float32|complex)" + r"|int(8|16|32)" * isinstance(target, types.Array)
+            if isinstance(target, (types.Number, types.Array)) and re.search(narrow, str(target)):
                 self._refuse("compiled numbers are 64-bit ints and floats")
             if isinstance(inst.value, ir.Var):
                 self._guard_conversion(inst.value, target)
@@ -109,14 +108,17 @@ class GuardedLowering(StructLowering):
     def lower_setitem(self, target: Any, index: Any, value: Any, signature: Any) -> Any:
         container = _plain(self.typeof(target.name))
         if isinstance(container, types.DictType):
+            self._guard_conversion(index, container.key_type)
             self._guard_conversion(value, container.value_type)
-        elif isinstance(container, types.List) and isinstance(_plain(self.typeof(index.name)), types.Integer):
-            self._guard_conversion(value, container.dtype)
+        elif isinstance(container, types.List):
+            self._guard_conversion(value, container)
         return super().lower_setitem(target, index, value, signature)
 
     def lower_expr(self, result: Any, expr: Any) -> Any:
         if expr.op in ("getiter", "exhaust_iter") and isinstance(self.typeof(expr.value.name), types.Set):
             self._refuse("Python orders a set in its own way; loop over sorted(...) of it")
+        if expr.op == "getitem" and isinstance(table := _plain(self.typeof(expr.value.name)), types.DictType):
+            self._guard_conversion(expr.index, table.key_type)
         if expr.op == "unary" and expr.fn is operator.invert and _plain(self.typeof(expr.value.name)) == types.boolean:
             self._refuse("~ on a bool does not compile; write `not`")
         if expr.op == "unary" and expr.fn is operator.not_ and isinstance(self.typeof(expr.value.name), types.Optional):
@@ -131,6 +133,11 @@ class GuardedLowering(StructLowering):
         operands = expr.lhs, expr.rhs
         if op in (operator.eq, operator.ne) and any(isinstance(self.typeof(x.name), types.Optional) for x in operands):
             return self._compare_optionals(result, expr, op)
+        container = _plain(self.typeof(expr.lhs.name))
+        if isinstance(container, (types.Set, types.DictType)) or (
+            isinstance(container, types.List) and op is operator.iadd
+        ):
+            self._guard_conversion(expr.rhs, getattr(container, "key_type", container))
         builder, ints = self.builder, [operand for operand in operands if self._is_int(operand)]
         answer = self.fndesc.calltypes[expr].return_type
         if answer == types.int64 and op in _CHECKED:
@@ -180,8 +187,15 @@ class GuardedLowering(StructLowering):
         if key == "set.pop" or (sets and key in (list, iter, enumerate, zip, "list.extend")):
             self._refuse("Python orders a set in its own way; use sorted(...) of it")
         answer = self.fndesc.calltypes[call].return_type
-        if key in ("list.append", "list.insert", "set.add"):
-            self._guard_conversion(call.args[-1], function.this.dtype)
+        this = getattr(function, "this", None)
+        if isinstance(this, (types.List, types.Set)) and call.args and key != "list.pop":
+            self._guard_conversion(call.args[0 if key == "list.index" else -1], this.dtype)
+        if isinstance(this, types.DictType):
+            for arg, part in zip(call.args, (this.key_type, this.value_type), strict=False):
+                self._guard_conversion(arg, part)
+        if key is range:
+            for arg in call.args:
+                self._guard_conversion(arg, types.int64)
         if key is abs and self._is_int(call.args[0]):
             self._require_within(self._int(call.args[0]), 2**63 - 1)
         if key in (int, round, math.floor, math.ceil, math.trunc) and answer == types.int64 and call.args:
@@ -222,6 +236,8 @@ class GuardedLowering(StructLowering):
             return
         if any(old is types.Float and new is not types.Float for old, new in zip(before, after, strict=True)):
             self._refuse("a float is put where there were only ints; start with floats")
+        if any(old is types.Integer and new is types.Boolean for old, new in zip(before, after, strict=True)):
+            self._refuse("an int is put where there were only bools; start with ints")
         current.get().mixes_numbers = True
         self._require_exact(self.loadvar(variable.name), self.typeof(variable.name), target)
 

@@ -6,13 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-from numba.core import analysis, codegen, compiler, ir, typed_passes, untyped_passes
+from numba.core import codegen, compiler, ir, typed_passes, untyped_passes
 from numba.core.compiler_machinery import FunctionPass, register_pass
 
 from pregel_dataflow.kernel.blame import is_users_file
 from pregel_dataflow.kernel.compiler.findings import current
 from pregel_dataflow.kernel.compiler.guards import GuardedLowering, StructLowering, place_of
-from pregel_dataflow.kernel.native.plan import Obstacle
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
@@ -60,28 +59,15 @@ def _operation(statement: Any) -> str | None:
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
-class CheckUsersCode(FunctionPass):
-    _name = "pregel_check_users_code"
+class GuardLambdas(FunctionPass):
+    _name = "pregel_guard_lambdas"
 
     def __init__(self) -> None:
         FunctionPass.__init__(self)
 
     def run_pass(self, state: Any) -> bool:
-        blocks = state.func_ir.blocks
-        defined = analysis.compute_use_defs(blocks)
-        live = analysis.compute_live_map(
-            analysis.compute_cfg_from_blocks(blocks), blocks, defined.usemap, defined.defmap
-        )
-        unset = {name for name in live[min(blocks)] if name.isidentifier()}
-        for statement in (statement for block in blocks.values() for statement in block.body):
+        for statement in (statement for block in state.func_ir.blocks.values() for statement in block.body):
             value: Any = getattr(statement, "value", None)
-            read = (
-                []
-                if not unset
-                else [v.name for v in statement.list_vars() if v is not getattr(statement, "target", None)]
-            )
-            if names := unset.intersection(read):  # Numba would read a zero
-                raise Obstacle(f"{place_of(statement.loc)}: {min(names)} may be read before it is set")
             compiler_of = getattr(value.value, "_compiler", None) if isinstance(value, ir.Global) else None
             if compiler_of and compiler_of.pipeline_class is compiler.Compiler:  # a lambda that is passed on
                 statement.value = ir.Global(value.name, guarded(value.value.py_func), value.loc)
@@ -129,7 +115,7 @@ def _pipeline(name: str, lowering: type, checks: bool) -> type:
             if checks:
                 manager.add_pass_after(SimplifyRaises, untyped_passes.FixupArgs)
                 manager.add_pass_after(EmptyListsToTuples, SimplifyRaises)
-                manager.add_pass_after(CheckUsersCode, untyped_passes.MakeFunctionToJitFunction)
+                manager.add_pass_after(GuardLambdas, untyped_passes.MakeFunctionToJitFunction)
             manager.finalize()
             return [manager]
 

@@ -92,6 +92,9 @@ class _ListsForGenerators(ast.NodeTransformer):
 def _without_generators(function: FunctionType) -> CodeType:
     original = function.__code__
     refuse_handlers(function)
+    for unit in code.code_objects(original):
+        for name, line in code.unset_reads(unit):  # Numba would read a zero
+            raise Obstacle(f"{unit.co_filename}, line {line}: {name} may be read before it is set")
     if all(unit.co_name != "<genexpr>" for unit in code.code_objects(original)):
         return original
     try:

@@ -193,7 +193,7 @@ class Native:
         return result
 
     def _note_fallback(self, notes: Notes, place: str) -> None:
-        reason = f"{place}, a number passed what machine code holds exactly, such as 64 bits for an int"
+        reason = f"{place}, machine code could not follow Python, as when an int passes 64 bits"
         if self.required:
             raise CompileError(f"{reason}, and compile=True forbids the interpreter")
         notes.interpreted_because = reason
