@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from programs import ShortestPaths
+from py4j.protocol import Py4JError
 from reference import answer_of
 from survivor import EDGES, Survivor, undisturbed
 
@@ -39,6 +40,8 @@ def mapped_blocks(monkeypatch):
 
 @pytest.mark.parametrize("checkpoints", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_all_cached_data_dropped_during_the_run_and_after_it(spark, monkeypatch, tmp_path, checkpoints):
+    if spark.version < "4":
+        pytest.skip("after a failed fetch, local Spark 3.5 forgets its only block manager, which later tests need")
     monkeypatch.setattr(lineage, "STAGES_BETWEEN_CUTS", 7)
     options = {"checkpoint_dir": tmp_path, "checkpoint_every": 5} if checkpoints else {}
 
@@ -124,7 +127,8 @@ def test_a_closed_graph_leaves_nothing_behind(spark, mapped_blocks, monkeypatch,
         with pytest.raises(pregel.ProgramError, match="trouble"):
             pregel.run(Trouble(), graph, compile=False)
         threading.Thread(target=interrupt_once_exists, args=[tmp_path / "waiting"], daemon=True).start()
-        with pytest.raises(KeyboardInterrupt):
+        # PySpark 3.5's own handler for Ctrl-C fails before it can raise KeyboardInterrupt.
+        with pytest.raises(KeyboardInterrupt if spark.version >= "4" else Py4JError):
             pregel.run(Trouble(str(tmp_path / "waiting")), graph, compile=False)
         assert block_files(spark)
 

@@ -9,8 +9,8 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import pyspark
-import pytest
 
 ROOT = Path(__file__).parents[2]
 SPARK_HOME = Path(pyspark.__file__).parent
@@ -35,7 +35,6 @@ def environment(**variables):
 
 @contextlib.contextmanager
 def server(command, log, is_ready, **options):
-    psutil = pytest.importorskip("psutil")
     with log.open("w") as output:
         process = psutil.Popen(list(map(str, command)), stdout=output, stderr=output, env=environment(), **options)
     try:
