@@ -77,7 +77,7 @@ class Rows:
         if view.kind != OBJECT:
             return view
         witnesses = self._outcome.collect(view.witnesses, view.needs_block)
-        kind = of_values([value for some in witnesses for value in some])
+        kind = of_values([value for some in witnesses for value in OBJECT.to_python(some)])
         return view if kind == OBJECT else dataclasses.replace(view, inferred=kind)
 
     def _columns(self) -> list[pa.Array]:
