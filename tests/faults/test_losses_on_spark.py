@@ -17,6 +17,7 @@ from survivor import EDGES, Survivor, undisturbed
 import pregel_dataflow as pregel
 from pregel_dataflow.backends import wire
 from pregel_dataflow.backends.spark import blocks, lineage
+from pregel_dataflow.backends.spark.jvm import Jvm
 
 
 def after(superstep, action):
@@ -47,8 +48,9 @@ def test_all_cached_data_dropped_during_the_run_and_after_it(spark, monkeypatch,
 
     def lose_all():
         drop_cached(spark)
-        for path in Path(spark.conf.get("spark.local.dir")).rglob("shuffle_*"):
-            path.unlink(missing_ok=True)
+        # Deleting the files would make Spark drop the shared session's only executor.
+        for shuffle in {int(x.name.split("_")[1]) for x in Path(spark.conf.get("spark.local.dir")).rglob("shuffle_*")}:
+            Jvm(spark).drop_shuffle(shuffle)
 
     with pregel.Graph(EDGES, partitions=2) as graph:
         result = pregel.run(Survivor(9), graph, runner="spark", compile=False, progress=after(7, lose_all), **options)

@@ -51,10 +51,11 @@ class Jvm:
 
     def of_blocks(self, rdd: Any, blocks: int) -> Any:
         """Without the driver's partition, which would cost a task."""
-        return self._java_rdd(self._prune(rdd.rdd(), self._layout(blocks)[1]), self._bytes_tag)
+        return self._pruned(rdd, self._layout(blocks)[1])
 
     def for_driver(self, rdd: Any, blocks: int) -> list[bytes]:
-        found = rdd.collectPartitions(self._layout(blocks)[2])[0]
+        # Spark reads the class file of each closure in a job, and this call has the fewest.
+        found = self._pruned(rdd, self._layout(blocks)[2]).collectAsync().get()
         return [bytes(found.get(at)) for at in range(found.size())]
 
     def collect(self, rdd: Any) -> list[bytes]:
@@ -97,15 +98,16 @@ class Jvm:
             context.removeJobTag(tag)
             context.setLocalProperty("spark.job.description", before)
 
+    def _pruned(self, rdd: Any, partitions: Any) -> Any:
+        return self._java_rdd(self._prune(rdd.rdd(), partitions), self._bytes_tag)
+
     def _wrapped(self, rdd: Any) -> RDD[bytes]:
         return RDD(rdd, self.context, NoOpSerializer())
 
     def _layout(self, blocks: int) -> tuple[Any, Any, Any]:
-        """The partitioner, a Scala function that is true for the blocks' partitions, and the driver's index."""
+        """The partitioner, and Scala functions that are true for the blocks' partitions and for the driver's."""
         if blocks not in self._layouts:
-            gateway = self.context._gateway
-            indices = gateway.jvm.scala.runtime.RichInt(0).until(blocks).toSet()
-            last = gateway.new_array(gateway.jvm.int, 1)
-            last[0] = blocks
+            number = self.context._jvm.scala.runtime.RichInt
+            indices, last = number(0).until(blocks).toSet(), number(blocks).to(blocks).toSet()
             self._layouts[blocks] = self._spark.HashPartitioner(blocks + 1), indices, last
         return self._layouts[blocks]
