@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 OLD := build/old-stack
 
-.PHONY: demo test test-slow test-notebooks test-platforms test-old test-old-short lint jars environment
+.PHONY: demo test test-slow test-notebooks test-platforms test-old test-old-short lint jars environment benchmark chaos
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -22,6 +22,13 @@ test-slow: $(VENV)/installed
 
 test-notebooks: $(VENV)/installed
 	$(BIN)/pytest -m notebooks tests/platforms
+
+chaos: $(VENV)/installed
+	$(BIN)/python tests/faults/chaos.py
+
+# SUITES picks some, as in `make benchmark SUITES=graphx`. Only graphframes needs `make jars`.
+benchmark: $(VENV)/installed
+	$(BIN)/python -m benchmarks $(SUITES)
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

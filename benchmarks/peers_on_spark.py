@@ -85,6 +85,8 @@ def defaults(scale, repeats):
 def graphframes(scale, repeats):
     """Needs `make jars`. One round finds GraphFrames' fastest components."""
     spark, data = session(), graphs.rmat(scale)
+    scratch = tempfile.TemporaryDirectory()
+    spark.sparkContext.setCheckpointDir(scratch.name)  # one of its methods cannot use local checkpoints
     ours, peer = load(spark, data.path, partitions=CORES), GraphFrames(spark, data.path)
     run(PageRank(), ours)
     ranking = {"ours": lambda: run(PageRank(), ours), "peer": peer.pregel_pagerank}

@@ -21,6 +21,7 @@ FRAME_BYTES = 1 << 27
 _HEADER = struct.Struct("<qii")
 """Sender, the sender's count of parcels so far, and the frame's place in its parcel."""
 _ALIGNMENT = 16
+_NARROW_FROM = 1 << 12
 
 
 class _Pickler(pickle.Pickler):
@@ -31,10 +32,25 @@ class _Pickler(pickle.Pickler):
         return NotImplemented
 
 
-def pieces(value: Any) -> list[Any]:
+class _NarrowingPickler(_Pickler):
+    """Spark spends more on a byte than narrowing and widening it costs."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, pa.Int64Array) and len(value) >= _NARROW_FROM and not value.null_count:
+            numbers = value.to_numpy()
+            if numbers.min() >= -(2**31) and numbers.max() < 2**31:
+                return _widened, (numbers.astype(np.int32),)
+        return super().reducer_override(value)
+
+
+def _widened(numbers: Any) -> pa.Array:
+    return pa.array(numbers.astype(np.int64))
+
+
+def pieces(value: Any, pickler: type[_Pickler] = _Pickler) -> list[Any]:
     """The buffers whose concatenation `loads` reads."""
     buffers: list[pickle.PickleBuffer] = []
-    _Pickler(stream := io.BytesIO(), 5, buffer_callback=buffers.append).dump(value)
+    pickler(stream := io.BytesIO(), 5, buffer_callback=buffers.append).dump(value)
     views = [stream.getbuffer(), *(buffer.raw() for buffer in buffers)]
     sizes = np.array([len(views), *(view.nbytes for view in views)], np.int64).tobytes()
     return [piece for view in (memoryview(sizes), *views) for piece in (view, bytes(-view.nbytes % _ALIGNMENT))]
@@ -51,7 +67,7 @@ def loads(data: Any) -> Any:
 
 
 def frames(value: Any, sender: int, number: int = 0) -> Iterator[bytes]:
-    parts = pieces(value)
+    parts = pieces(value, _NarrowingPickler)
     if sum(map(len, parts)) <= FRAME_BYTES:
         yield b"".join([_HEADER.pack(sender, number, 0), *parts])
         return

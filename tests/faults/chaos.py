@@ -12,7 +12,7 @@ SUPERSTEPS = 30
 
 
 def random_faults(draws, kinds):
-    return [(superstep, draws.random() * 0.3, draws.choice(kinds)) for superstep in draws.sample(range(28), 5)]
+    return [(superstep, draws.random() * 0.3, draws.choice(kinds)) for superstep in draws.sample(range(28), 10)]
 
 
 @click.command(help=__doc__)

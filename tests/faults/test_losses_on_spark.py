@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 from programs import ShortestPaths
 from py4j.protocol import Py4JError
@@ -41,8 +42,6 @@ def mapped_blocks(monkeypatch):
 
 @pytest.mark.parametrize("checkpoints", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_all_cached_data_dropped_during_the_run_and_after_it(spark, monkeypatch, tmp_path, checkpoints):
-    if spark.version < "4":
-        pytest.skip("after a failed fetch, local Spark 3.5 forgets its only block manager, which later tests need")
     monkeypatch.setattr(lineage, "STAGES_BETWEEN_CUTS", 7)
     options = {"checkpoint_dir": tmp_path, "checkpoint_every": 5} if checkpoints else {}
 
@@ -157,6 +156,12 @@ def test_a_parcel_past_the_frame_limit_is_split(monkeypatch):
     frames = [frame for sender in (1, 0) for _, frame in wire.send([(7, list(range(sender, 3000)))], sender)]
     assert max(map(len, frames)) <= 1016
     assert wire.receive(reversed(frames)) == [list(range(3000)), list(range(1, 3000))]
+
+
+@pytest.mark.parametrize("extreme", [2**31 - 1, 2**31, -(2**31), -(2**31) - 1, None])
+def test_long_columns_of_ints_travel_exactly(extreme):
+    column = pa.array([*range(5000), extreme])
+    assert wire.parcels(wire.frames(column, 0)) == [column]
 
 
 @pytest.mark.slow
