@@ -1,10 +1,13 @@
 """One Spark session with the same settings for all, and the peers in it."""
 
 import os
+import socket
 import subprocess
 import sys
 import warnings
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import pyspark
 from pyspark.sql import DataFrame, SparkSession
@@ -30,7 +33,11 @@ def compile_peer():
 def session(heap="12g", unix_sockets=True, **more):
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        free_port = server.getsockname()[1]
     settings = {
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": str(free_port),
         "spark.driver.extraClassPath": f"{CLASSES}:{GRAPHFRAMES_JARS}/*",
         "spark.driver.memory": heap,
         "spark.log.level": "ERROR",
@@ -44,12 +51,22 @@ def session(heap="12g", unix_sockets=True, **more):
     return SparkSession.builder.master(f"local[{CORES}]").config(map=settings | more).getOrCreate()
 
 
-def load(spark, path, runner="spark", **options):
+@contextmanager
+def connected(spark):
+    """Starts a Connect server in this session. Within, PySpark's functions are those of its client."""
+    from pyspark.sql.connect.session import SparkSession
+
+    spark._jvm.org.apache.spark.sql.connect.service.SparkConnectService.start(spark._jsc.sc())
+    with patch.dict(os.environ, SPARK_CONNECT_MODE_ENABLED="1"):
+        yield SparkSession("sc://127.0.0.1:" + spark.conf.get("spark.connect.grpc.binding.port"))
+
+
+def load(spark, path, runner="spark", scratch=None, **options):
     """Returns a ready graph. A run would load it too, but then the two could not be timed apart."""
     from pregel_dataflow.engine import runners
 
     graph = pregel.Graph(spark.read.parquet(path), **options)
-    runners.load(runner, graph, ())
+    runners.load(runner, graph, (), scratch)
     return graph
 
 

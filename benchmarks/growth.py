@@ -9,7 +9,7 @@ import psutil
 
 import pregel_dataflow as pregel
 from benchmarks import graphs
-from benchmarks.contenders import CORES, cached, load, session
+from benchmarks.contenders import CORES, cached, connected, load, session
 from benchmarks.programs import PageRank, ShortestPaths
 from benchmarks.timing import peak_memory, race, timed
 
@@ -77,7 +77,7 @@ def checkpoints(scale, repeats):
 
 
 def long_run(scale, repeats):
-    """2,000 supersteps along a chain on two blocks."""
+    """2,000 supersteps along a chain on two blocks, then 100 through Spark Connect."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         spark, seconds = session("1g", **{"spark.local.dir": scratch}), []
         row("Superstep", "Median ms", "Python MB", "JVM heap MB", "Cached RDDs", "Files", "MB on disk")
@@ -94,4 +94,10 @@ def long_run(scale, repeats):
 
         with pregel.Graph([(n, n + 1) for n in range(1999)], partitions=2) as graph:
             assert pregel.run(ShortestPaths(0), graph, runner="spark", progress=sample).to_dict()[1999] == 1999
-        spark.stop()
+        with connected(spark) as client:
+            graph = pregel.Graph(client.range(99).selectExpr("id src", "id + 1 dst"), partitions=2)
+        steps = pregel.run(ShortestPaths(0), graph, scratch="default").stats.supersteps
+        graph.close()
+        client.client.close()
+        quarters = [1000 * statistics.median(step.seconds for step in steps[at : at + 25]) for at in range(0, 100, 25)]
+        row("Connect, median ms in each quarter", *quarters)

@@ -1,14 +1,12 @@
 """Races against GraphX and GraphFrames, within one Spark session."""
 
-import os
-import socket
 import tempfile
 
 import pyarrow.compute as pc
 
 import pregel_dataflow as pregel
 from benchmarks import graphs
-from benchmarks.contenders import CORES, GraphFrames, GraphX, cached, load, session, table_of, uncache
+from benchmarks.contenders import CORES, GraphFrames, GraphX, cached, connected, load, session, table_of, uncache
 from benchmarks.programs import PageRank, ShortestPaths
 from benchmarks.timing import race, report, timed
 
@@ -60,26 +58,21 @@ def graphx(scale, repeats):
 
 
 def defaults(scale, repeats):
-    """PageRank with Spark's default TCP sockets, and through Spark Connect."""
-    from pyspark.sql.connect.session import SparkSession
-
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        port = server.getsockname()[1]
-    binding = {"spark.connect.grpc.binding.address": "127.0.0.1", "spark.connect.grpc.binding.port": str(port)}
-    spark, data = session(unix_sockets=False, **binding), graphs.rmat(scale)
-    spark._jvm.org.apache.spark.sql.connect.service.SparkConnectService.start(spark._jsc.sc())
+    """PageRank with Spark's default TCP sockets, and through Spark Connect with scratch tables, as on serverless."""
+    spark, data = session(unix_sockets=False), graphs.rmat(scale)
     ours, peer = load(spark, data.path, partitions=CORES), GraphX(spark, data.path)
-    os.environ["SPARK_CONNECT_MODE_ENABLED"] = "1"
-    remote = load(SparkSession(f"sc://127.0.0.1:{port}"), data.path, "dataframe")
-    del os.environ["SPARK_CONNECT_MODE_ENABLED"]
+    with connected(spark) as client:
+        remote = load(client, data.path, "dataframe", scratch="default")
     contenders = {
         "TCP sockets": lambda: run(PageRank(), ours),
-        "Spark Connect": lambda: run(PageRank(), remote),
+        "Spark Connect": lambda: run(PageRank(), remote, scratch="default"),
         "GraphX": peer.pagerank,
     }
     seconds = checked_race(spark, contenders, 1 + repeats, data.check_ranks)
     for name in ("TCP sockets", "Spark Connect"):
         report(f"PageRank, warm, {name}", "GraphX", seconds[name][1:], seconds["GraphX"][1:])
+    remote.close()
+    client.client.close()
 
 
 def graphframes(scale, repeats):

@@ -142,6 +142,20 @@ def test_a_closed_graph_leaves_nothing_behind(spark, mapped_blocks, monkeypatch,
     edges.unpersist()
 
 
+@pytest.mark.slow
+def test_late_supersteps_have_no_more_lineage_than_early_ones(spark):
+    tracker, stages = spark.sparkContext.statusTracker(), []
+
+    def count_stages(step):
+        stages.append(len(tracker.getJobInfo(max(tracker.getJobIdsForGroup())).stageIds))
+
+    with pregel.Graph([(n, n + 1) for n in range(299)], partitions=3) as graph:
+        assert pregel.run(ShortestPaths(0), graph, runner="spark", progress=count_stages).to_dict()[299] == 299
+    assert max(stages[-50:]) <= max(stages[:50]) < 30
+    jobs = spark._jsc.sc().statusStore().jobsList(None)
+    assert "Some(pregel ShortestPaths: superstep 299)" in [jobs.apply(at).description().toString() for at in range(9)]
+
+
 def test_two_threads_run_different_graphs(spark, mapped_blocks):
     def distances(weight):
         with pregel.Graph([(0, 1, weight), (1, 2, weight)], partitions=2) as graph:

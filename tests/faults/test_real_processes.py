@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 from victim import expected, launch
 
@@ -18,3 +22,14 @@ def test_the_driver_is_killed_mid_checkpoint_and_another_resumes(tmp_path):
     assert (tmp_path / "saved" / "pregel-0000000009-state").exists()
     (resumed,), _ = launch(tmp_path, [plan | {"faults": []}])
     assert (resumed["first"], resumed["answer"]) == (6, expected(12))
+
+
+def test_scratch_is_removed_when_a_connect_client_exits_with_its_graph_open(spark, connect_client):
+    script = (
+        "import pregel_dataflow as pregel\n"
+        "print(pregel.algorithms.bfs(pregel.Graph([(1, 2)]), 1, runner='dataframe', scratch='default').to_dict())"
+    )
+    remote = {"SPARK_REMOTE": "sc://127.0.0.1:" + spark.conf.get("spark.connect.grpc.binding.port")}
+    output = subprocess.check_output([sys.executable, "-c", script], env=os.environ | remote, text=True)
+    assert output == "{1: 0, 2: 1}\n"
+    assert not spark.sql("show tables like 'pregel*'").collect()

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import atexit
 import os
+import threading
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -30,7 +30,8 @@ class Store:
         self.durable = scratch is not None or not self._can_checkpoint()
         if self.durable:
             self._require_writable()
-            atexit.register(self.close)
+            # An atexit handler would run after the thread pools that Connect needs have shut down.
+            threading._register_atexit(self.close)  # type: ignore[attr-defined]
 
     def keep(self, frame: Any) -> Kept:
         if not self.durable:
@@ -62,7 +63,6 @@ class Store:
         return not self.durable or kept in self._kept
 
     def close(self) -> None:
-        atexit.unregister(self.close)
         if not getattr(self._session, "is_stopped", False):
             for kept in list(self._kept):
                 self.drop(kept)
