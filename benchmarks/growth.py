@@ -73,7 +73,8 @@ def checkpoints(scale, repeats):
     seconds = race(ways, repeats, last.__setitem__)
     row("Checkpoints", "Run s", "Of that, writing s", "MB written")
     for name, times in seconds.items():
-        row(name, statistics.median(times), last[name].checkpoint_seconds, last[name].bytes_written / 1e6)
+        written = last[name].bytes_written - last["none"].bytes_written
+        row(name, statistics.median(times), last[name].checkpoint_seconds, written / 1e6)
 
 
 def long_run(scale, repeats):

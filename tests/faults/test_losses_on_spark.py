@@ -66,8 +66,31 @@ def test_deleted_local_copies_come_from_the_rdd(spark, mapped_blocks):
     with pregel.Graph(EDGES, partitions=2) as graph:
         result = pregel.run(Survivor(4), graph, runner="spark", compile=False, progress=after(1, delete_copies))
         assert answer_of(result) == undisturbed(4)
-    assert result.stats.recoveries == ["superstep 2: a block's local copy was out of reach, so it came from the RDD"]
+    assert result.stats.recoveries == [
+        "superstep 2: a block's local copy was out of reach, so it came from the RDD",
+        "superstep 2: recomputed the stages whose state was out of reach: 3 of block 0, 3 of block 1",
+    ]
     assert not block_files(spark)
+
+
+def state_files(spark, block="*"):
+    return [file for folder in block_files(spark) for file in folder.glob(f"*/{block}-*")]
+
+
+def test_state_on_disk_is_bounded_and_only_a_lost_blocks_is_recomputed(spark, mapped_blocks, monkeypatch):
+    monkeypatch.setattr(lineage, "STAGES_BETWEEN_CUTS", 4)
+    counts = []
+
+    def watch(step):
+        counts.append(len(state_files(spark)))
+        for file in state_files(spark, 1) if step.superstep == 6 else ():
+            file.unlink()
+
+    with pregel.Graph(EDGES, partitions=2) as graph:
+        result = pregel.run(Survivor(8), graph, runner="spark", compile=False, progress=watch)
+        assert answer_of(result) == undisturbed(8)
+    assert 0 < max(counts) <= 2 * 4
+    assert result.stats.recoveries == ["superstep 7: recomputed the stages whose state was out of reach: 2 of block 1"]
 
 
 @dataclass

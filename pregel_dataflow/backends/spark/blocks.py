@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import uuid
 from functools import partial
 from typing import Any
@@ -13,11 +12,12 @@ from pregel_dataflow.backends import wire
 from pregel_dataflow.backends.loading import raise_first_error
 from pregel_dataflow.backends.spark import tasks
 from pregel_dataflow.backends.spark.jvm import Jvm
+from pregel_dataflow.backends.spark.local_files import BlockFile, Parking
 from pregel_dataflow.graph.build import only
 from pregel_dataflow.graph.facts import BlockFacts
 
 INLINE_BYTES = 1 << 20
-"""A block up to this size is its own handle."""
+"""A block up to this size is its own handle, and so much of its state travels in the shuffle."""
 
 
 class CachedBlocks:
@@ -32,13 +32,18 @@ class CachedBlocks:
         self.whole = jvm.persist(assembled, StorageLevel.DISK_ONLY, "pregel blocks")
         self.handles = jvm.python(self.whole, partial(tasks.make_handle, f"pregel-{uuid.uuid4().hex}", INLINE_BYTES))
         self.facts: list[BlockFacts] = []
+        self.stale: set[str] = set()
+        """Folders of parked records, for the next stage to remove. That spares a job."""
+
+    def parking(self, name: str) -> Parking:
+        return Parking(name, INLINE_BYTES, frozenset(self.stale))
 
     def cache(self) -> None:
         """Also makes new local copies, if called again."""
         jvm = self._jvm
         jvm.persist(self.handles.unpersist(True), StorageLevel.MEMORY_AND_DISK, "pregel block handles")
         records = wire.receive(jvm.collect(jvm.python(jvm.of_blocks(self.handles, self._count), tasks.describe)))
-        self._folders |= {os.path.dirname(file.path) for file in only(tasks.BlockFile, records)}
+        self._folders |= {file.folder for file in only(BlockFile, records)}
         raise_first_error(records)
         self.facts = self.facts or only(BlockFacts, records)
 

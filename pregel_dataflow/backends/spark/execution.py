@@ -20,6 +20,7 @@ from pregel_dataflow.backends.spark import tasks
 from pregel_dataflow.backends.spark.blocks import CachedBlocks
 from pregel_dataflow.backends.spark.jvm import Jvm
 from pregel_dataflow.backends.spark.lineage import Held, Lineage
+from pregel_dataflow.backends.spark.local_files import MISSING_BLOCK, MISSING_STATE
 from pregel_dataflow.errors import PregelError
 from pregel_dataflow.graph.build import only
 from pregel_dataflow.kernel.records import Report, Stage
@@ -36,10 +37,10 @@ class SparkExecution:
         self._jvm, self._blocks, self._count = jvm, blocks, job.placement.blocks
         self._name = type(job.spec.program).__name__
         self._run = jvm.context.broadcast(with_users_code((job, [facts.checksum for facts in blocks.facts])))
-        self._lineage = Lineage(jvm)
+        self._lineage = Lineage(jvm, blocks)
         self._held = self._next = Held()
         self._journal = Journal()
-        self._piped_stages, self._misses = 0, 0
+        self._piped_stages, self._misses, self._rescued = 0, 0, False
         self._outcome: Callable[[], SparkOutcome | None] = lambda: None
         self._closed = self.released = self.exported = False
 
@@ -114,18 +115,24 @@ class SparkExecution:
         order: Any = pickle.dumps(task)
         if getattr(task, "aggregated", None):
             order = self._lineage.broadcast(order)
-        keyed = self._jvm.python(self._with_blocks(held), tasks.apply, self._run, order, held.attempts)
+        # Where tasks stray from their files, state is safer in the shuffle.
+        parking = None if self._misses else self._blocks.parking(self._lineage.folder)
+        keyed = self._jvm.python(self._with_blocks(held), tasks.apply, self._run, order, held.attempts, parking)
         shuffled = self._lineage.shuffle(keyed, self._count)
         records = wire.receive(self._jvm.for_driver(shuffled.records, self._count))
         raise_first_error(records)
         receipts = only(tasks.Receipt, records)
+        self._blocks.stale -= parking.stale if parking else set()
         self._piped_stages = max(self._piped_stages - 1, 0)
         self.costs.bytes_shuffled += sum(receipt.bytes_sent for receipt in receipts)
         self.costs.launch_seconds += max(min(time.time(), *(receipt.started for receipt in receipts)) - started, 0)
         if redone := {block: receipt.redone for block, receipt in enumerate(receipts) if receipt.redone}:
             listing = ", ".join(f"{stages} of block {block}" for block, stages in redone.items())
             self.costs.recoveries.append(f"{label}: Spark recomputed lost stages from lineage: {listing}")
-        held = Held(shuffled.records, shuffled.shuffle, [receipt.attempt for receipt in receipts])
+        self.costs.bytes_read += held.bytes_parked
+        self.costs.bytes_written += (parked := sum(receipt.bytes_parked for receipt in receipts))
+        attempts = [receipt.attempt for receipt in receipts]
+        held = Held(shuffled.records, shuffled.shuffle, attempts, parked, (held, task) if parked else None)
         return held, [record for record in records if not isinstance(record, tasks.Receipt)]
 
     def _replay(self) -> list[Any]:
@@ -141,6 +148,22 @@ class SparkExecution:
             held, _ = self._step(self._lineage.bounded(held), task, "rollback")
         self._held = held
         return records
+
+    def _rescue(self, label: str) -> None:
+        """Confined recovery of parked records: only their blocks compute, on the mail that they got before."""
+        lost, stages = self._lineage.blocks_without_state(self._held), []
+        origin, recomputed = self._held.origin, None
+        while lost and origin:
+            stages.append(origin)
+            origin = origin[0].origin
+        for held, task in reversed(stages):
+            inputs = self._with_blocks(held.joined(recomputed))
+            keyed = self._jvm.python(inputs, tasks.recompute, self._run, pickle.dumps(task), lost)
+            recomputed = self._lineage.shuffle(keyed, self._count)
+        self._held = self._lineage.cut(self._held.joined(recomputed))
+        if lost:
+            listing = ", ".join(f"{len(stages)} of block {block}" for block in lost)
+            self.costs.recoveries.append(f"{label}: recomputed the stages whose state was out of reach: {listing}")
 
     def _recovering(self, label: str, action: Callable[[], T]) -> T:
         repairs: list[Callable[[], object]] = []
@@ -162,13 +185,18 @@ class SparkExecution:
     def _remedy(self, label: str, failure: str) -> list[Callable[[], object]] | None:
         """What to do before another attempt, or None if that is pointless."""
         raise_if_input_changed(failure)
-        if tasks.MISSING_FILE in failure:
+        if MISSING_BLOCK in failure:
             # Tasks that keep landing on other hosts than their copies are better off with piped blocks.
             self._misses += 1
             self._piped_stages = 4 ** (self._misses - 1)
             self.costs.recoveries.append(f"{label}: a block's local copy was out of reach, so it came from the RDD")
             return [self._blocks.cache]
-        if is_lost_cut(failure):
+        if MISSING_STATE in failure:
+            self._misses += 1
+            if self._held.bytes_parked and not self._rescued:
+                self._rescued = True
+                return [partial(self._rescue, label)]
+        if MISSING_STATE in failure or is_lost_cut(failure):
             self.costs.recoveries.append(f"{label}: {self._journal}")
             return [self._replay]
         if is_passing(failure):

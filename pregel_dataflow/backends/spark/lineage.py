@@ -1,12 +1,17 @@
-"""Keeps a run's lineage short, and frees the shuffles and broadcasts that drop out of it."""
+"""Keeps a run's lineage short, and frees the shuffles, broadcasts and files that drop out of it."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import uuid
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pyspark import StorageLevel
 
+from pregel_dataflow.backends import wire
+from pregel_dataflow.backends.contract import Task
+from pregel_dataflow.backends.spark import tasks
+from pregel_dataflow.backends.spark.blocks import CachedBlocks
 from pregel_dataflow.backends.spark.jvm import Jvm
 
 STAGES_BETWEEN_CUTS = 25
@@ -21,11 +26,19 @@ class Held:
     shuffle: int | None = None
     attempts: list[int] = field(default_factory=list)
     """The task attempt that ran each block."""
+    bytes_parked: int = 0
+    origin: tuple[Held, Task] | None = None
+    """If some are parked: the input of the stage that made them, and its task."""
+
+    def joined(self, more: Held | None) -> Held:
+        return replace(self, records=self.records.union(more.records)) if more else self
 
 
 class Lineage:
-    def __init__(self, jvm: Jvm) -> None:
-        self._jvm = jvm
+    def __init__(self, jvm: Jvm, blocks: CachedBlocks) -> None:
+        self._jvm, self._blocks = jvm, blocks
+        self.folder = uuid.uuid4().hex
+        """For the records that are parked until the next cut."""
         self._shuffles: list[int] = []
         self._broadcasts: list[Any] = []
         self._cuts: list[Any] = []
@@ -41,10 +54,17 @@ class Lineage:
 
     def bounded(self, held: Held) -> Held:
         """The same records. Every so often they are copied to two executors, and their past is forgotten."""
-        if len(self._shuffles) < STAGES_BETWEEN_CUTS or held.shuffle is None:
-            return held
-        # Spark checkpoints an RDD only at the end of its first job, so this must be a new one.
-        self._cuts.append(cut := held.records.union(self._jvm.context._jsc.emptyRDD()))
+        return held if len(self._shuffles) < STAGES_BETWEEN_CUTS or held.shuffle is None else self.cut(held)
+
+    def blocks_without_state(self, held: Held) -> list[int]:
+        return wire.receive(self._jvm.collect(self._jvm.python(self._near_files(held), tasks.find_lost_state)))
+
+    def cut(self, held: Held) -> Held:
+        if held.bytes_parked:
+            cut = self._jvm.python(self._near_files(held), tasks.unpark)
+        else:  # Spark checkpoints an RDD only at the end of its first job, so this must be a new one
+            cut = held.records.union(self._jvm.context._jsc.emptyRDD())
+        self._cuts.append(cut)
         level = StorageLevel.DISK_ONLY if self._jvm.is_local else StorageLevel.DISK_ONLY_2
         self._jvm.persist(cut, level, "pregel state").rdd().localCheckpoint()
         cut.count()
@@ -54,6 +74,8 @@ class Lineage:
         return Held(cut, None, held.attempts)
 
     def drop(self, keep: Held | None) -> None:
+        self._blocks.stale.add(self.folder)
+        self.folder = uuid.uuid4().hex
         while self._cuts:
             self._cuts.pop().unpersist(True)
         while self._broadcasts:
@@ -62,3 +84,7 @@ class Lineage:
             shuffle = self._shuffles.pop()
             if keep is None or shuffle != keep.shuffle:
                 self._jvm.drop_shuffle(shuffle)
+
+    def _near_files(self, held: Held) -> Any:
+        """The handles draw the tasks to their hosts."""
+        return self._blocks.handles.union(held.records)

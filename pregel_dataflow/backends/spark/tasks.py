@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
-import mmap
 import os
 import pickle
 import shutil
 import struct
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -21,22 +18,19 @@ from pyspark import TaskContext
 from pregel_dataflow.backends import frames, loading, wire
 from pregel_dataflow.backends.contract import Chunker, Reader, Restore, Task
 from pregel_dataflow.backends.shipping import unpickled
+from pregel_dataflow.backends.spark import local_files
+from pregel_dataflow.backends.spark.local_files import BlockFile, Parked, Parking, Recomputed
 from pregel_dataflow.errors import GraphError, PregelError
 from pregel_dataflow.graph.block import Block
 from pregel_dataflow.graph.build import DRIVER, Builder, only
 from pregel_dataflow.graph.facts import BlockFacts
 from pregel_dataflow.kernel.output import Final
 
-MISSING_FILE = "pregel: this executor cannot open the local copy of block"
 _CACHED = -1
 """The sender of a cached block's frames, which sets them apart from the inbox."""
+_RECOMPUTED = -2
 
 Frames = Iterable[bytes]
-
-
-@dataclass(frozen=True)
-class BlockFile:
-    path: str
 
 
 @dataclass(frozen=True)
@@ -48,6 +42,7 @@ class Receipt:
     """How many stages in a row before this one Spark has run again for this block."""
     started: float
     bytes_sent: int = 0
+    bytes_parked: int = 0
 
 
 def keyed(addressed: Iterable[tuple[int, bytes]], blocks: int) -> Iterator[bytes]:
@@ -106,11 +101,7 @@ def make_handle(folder: str, inline_bytes: int, index: int, received: Frames) ->
     if sum(map(len, received)) > inline_bytes:
         roots = os.environ["SPARK_LOCAL_DIRS"].split(",")
         path = Path(roots[index % len(roots)], folder, f"block-{index}")
-        path.parent.mkdir(exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-            file.writelines(wire.pieces(only(Block, records)[0]))
-        os.replace(file.name, path)
-        records = [BlockFile(str(path)), *only(BlockFacts, records)]
+        records = [BlockFile(local_files.write(path, wire.pieces(only(Block, records)[0]))), *only(BlockFacts, records)]
     return wire.frames(records, _CACHED)
 
 
@@ -119,7 +110,7 @@ def describe(index: int, received: Frames) -> Iterator[bytes]:
 
 
 def remove_folders(folders: set[str], index: int, received: Frames) -> Iterator[bytes]:
-    for folder in folders | {os.path.dirname(file.path) for file in only(BlockFile, wire.receive(received))}:
+    for folder in folders | {file.folder for file in only(BlockFile, wire.receive(received))}:
         shutil.rmtree(folder, ignore_errors=True)
     return iter(())
 
@@ -128,41 +119,67 @@ def _open(index: int, records: Sequence[Any]) -> Block:
     for block in only(Block, records):
         return block
     (handle,) = only(BlockFile, records)
-    with contextlib.suppress(OSError, ValueError), open(handle.path, "rb") as file:
-        return only(Block, [wire.loads(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))])[0]
-    # Raised, not reported: Spark may be recomputing an old stage, whose reports nobody reads.
-    raise FileNotFoundError(f"{MISSING_FILE} {index}")
+    return only(Block, [local_files.read(handle.path, f"{local_files.MISSING_BLOCK} {index}")])[0]
 
 
-def _inputs(run: Any, index: int, received: Frames) -> tuple[Any, Block, list[Any]]:
+def _inbox(index: int, records: Sequence[Any]) -> list[Any]:
+    return local_files.unparked(index, [x for x in records if not isinstance(x, (Block, BlockFile, BlockFacts))])
+
+
+def unpark(index: int, received: Frames) -> Iterator[bytes]:
+    return wire.frames(_inbox(index, wire.receive(received)), index)
+
+
+def find_lost_state(index: int, received: Frames) -> Iterator[bytes]:
+    return wire.frames([index for x in only(Parked, wire.receive(received)) if not os.path.exists(x.path)], index)
+
+
+def _inputs(run: Any, index: int, records: Sequence[Any]) -> tuple[Any, Block, list[Any]]:
     job, checksums = unpickled(run.value)
-    records = wire.receive(received)
     block = _open(index, records)
     if block.checksum != checksums[index]:
         raise GraphError(loading.CHANGED_INPUT)
-    return job, block, [record for record in records if not isinstance(record, (Block, BlockFile, BlockFacts))]
+    return job, block, _inbox(index, records)
 
 
-def apply(run: Any, order: Any, attempts: list[int], index: int, received: Frames) -> Iterator[bytes]:
+def apply(
+    run: Any, order: Any, attempts: list[int], parking: Parking | None, index: int, received: Frames
+) -> Iterator[bytes]:
     """`order` is a pickled `Task`, or a broadcast of one. `attempts` are those that the driver last heard from."""
     started = time.time()
     task: Task = pickle.loads(order if isinstance(order, bytes) else order.value)
-    job, block, records = _inputs(run, index, received)
+    job, block, records = _inputs(run, index, arrived := wire.receive(received))
     redone = sum(r.redone + 1 for r in only(Receipt, records) if attempts and r.attempt != attempts[index])
     attempt, blocks = _context().taskAttemptId(), job.placement.blocks
     output = loading.errors_as_data(task(job, block, [r for r in records if not isinstance(r, Receipt)]))
     for_driver = [record for address, record in output if address == DRIVER]
-    for_blocks = [(index, Receipt(attempt, redone, started)), *(pair for pair in output if pair[0] != DRIVER)]
+    own = [record for address, record in output if address == index]
+    if parking and (handles := only(BlockFile, arrived)):
+        own = parking.park(handles[0], f"{index}-{attempt}", own)
+    for_blocks = [(index, record) for record in (Receipt(attempt, redone, started), *own)]
+    for_blocks += [pair for pair in output if pair[0] not in (DRIVER, index)]
     sent = 0
     for piece in keyed(wire.send(for_blocks, index), blocks):
         sent += len(piece)
         yield piece
-    report = wire.frames([*for_driver, Receipt(attempt, redone, started, sent)], index)
+    report = wire.frames(
+        [*for_driver, Receipt(attempt, redone, started, sent, sum(x.size for x in only(Parked, own)))], index
+    )
     yield from keyed(((DRIVER, frame) for frame in report), blocks)
 
 
+def recompute(run: Any, task: bytes, lost: list[int], index: int, received: Frames) -> Iterator[bytes]:
+    """Of a stage that has run before, just what the lost blocks sent to themselves."""
+    arrived = wire.receive(received)
+    if index in lost:
+        job, block, records = _inputs(run, index, arrived)
+        output = pickle.loads(task)(job, block, [r for r in records if not isinstance(r, Receipt)])
+        own = Recomputed([record for address, record in output if address == index])
+        yield from keyed(wire.send([(index, own)], _RECOMPUTED), job.placement.blocks)
+
+
 def save(run: Any, chunks: Chunker, index: int, received: Frames) -> Iterator[bytes]:
-    return chunks(*_inputs(run, index, received))
+    return chunks(*_inputs(run, index, wire.receive(received)))
 
 
 def scatter(run: Any, restore: Restore, partition: int, chunks: Frames) -> Iterator[bytes]:
