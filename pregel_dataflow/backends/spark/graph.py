@@ -16,6 +16,7 @@ from pregel_dataflow.backends.spark import tasks
 from pregel_dataflow.backends.spark.blocks import CachedBlocks
 from pregel_dataflow.backends.spark.execution import SparkExecution
 from pregel_dataflow.backends.spark.jvm import Jvm
+from pregel_dataflow.backends.spark.parquet import plain_scan
 from pregel_dataflow.errors import PregelError
 from pregel_dataflow.graph.build import Builder, only
 from pregel_dataflow.graph.graph import Graph
@@ -95,6 +96,8 @@ class SparkGraph:
         if isinstance(data, pa.Table):
             uploads = jvm.parallelize([frames.serialize(batch) for batch in frames.slices(data)])
             return jvm.python(uploads, partial(tasks.split_uploads, self._builder, number))
+        if scan := plain_scan(data, jvm.context.defaultParallelism):
+            return jvm.python(jvm.empty(len(scan.shares)), tasks.split_scan, self._builder, number, scan)
         return jvm.from_frame(
             data.mapInArrow(shipped(partial(tasks.split_batches, self._builder, number)), "frame binary")
         )

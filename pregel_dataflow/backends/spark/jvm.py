@@ -65,6 +65,9 @@ class Jvm:
         count = max(1, min(len(items), self.context.defaultParallelism))
         return self.context.parallelize(items, count).map(bytes)._reserialize(NoOpSerializer())._jrdd
 
+    def empty(self, partitions: int) -> Any:
+        return self.context._jsc.parallelize(self.context._jvm.java.util.ArrayList(), partitions)
+
     def from_frame(self, frame: Any) -> Any:
         return getattr(frame._jdf, "as")(self._binary).javaRDD()
 

@@ -20,6 +20,7 @@ from pregel_dataflow.backends.contract import Chunker, Reader, Restore, Task
 from pregel_dataflow.backends.shipping import unpickled
 from pregel_dataflow.backends.spark import local_files
 from pregel_dataflow.backends.spark.local_files import BlockFile, Parked, Parking, Recomputed
+from pregel_dataflow.backends.spark.parquet import Scan
 from pregel_dataflow.errors import GraphError, PregelError
 from pregel_dataflow.graph.block import Block
 from pregel_dataflow.graph.build import DRIVER, Builder, only
@@ -69,6 +70,12 @@ def split_uploads(builder: bytes, table: int, partition: int, uploads: Frames) -
     loaded: Builder = unpickled(builder)
     addressed = loading.split(loaded, table << 32 | partition, map(frames.deserialize, uploads))
     return keyed(addressed, loaded.placement.blocks)
+
+
+def split_scan(builder: bytes, table: int, scan: Scan, partition: int, nothing: Frames) -> Iterator[bytes]:
+    loaded: Builder = unpickled(builder)
+    list(nothing)  # Spark reuses only a worker that has read all its input
+    return keyed(loading.split(loaded, table << 32 | partition, scan.batches(partition)), loaded.placement.blocks)
 
 
 def build(builder: bytes, step: str, index: int, received: Frames) -> Iterator[bytes]:
