@@ -53,6 +53,29 @@ def test_all_else_is_left_to_spark(spark, folder, read):
     assert plain_scan(read(spark.read, folder), 2) is None
 
 
+@pytest.mark.parametrize("paths", [("", ""), ("first.parquet",) * 2, ("", "first.parquet"), ("*t.parquet", "f*")])
+def test_a_file_that_is_named_twice_counts_as_in_spark(spark, tmp_path, paths):
+    pq.write_table(EDGES, tmp_path / "first.parquet")
+    frame = spark.read.parquet(*(str(tmp_path / path) for path in paths)).selectExpr("a src", "b dst")
+    with pregel.Graph(frame, partitions=2) as graph:
+        assert pregel.algorithms.connected_components(graph).edges.to_arrow().num_rows == frame.count()
+
+
+def test_a_summary_file_adds_no_edges(spark, tmp_path):
+    footers = []
+    pq.write_to_dataset(EDGES, tmp_path, metadata_collector=footers)
+    pq.write_metadata(EDGES.schema, tmp_path / "_metadata", metadata_collector=footers)
+    with pregel.Graph(spark.read.parquet(str(tmp_path)).selectExpr("a src", "b dst"), partitions=2) as graph:
+        assert pregel.algorithms.connected_components(graph).edges.to_arrow().num_rows == len(EDGES)
+
+
+@pytest.mark.parametrize("setting", ["ignoreCorruptFiles", "ignoreMissingFiles"])
+def test_a_session_that_skips_bad_files_reads_them_itself(spark, folder, setting):
+    lenient = spark.newSession()
+    lenient.conf.set(f"spark.sql.files.{setting}", "true")
+    assert plain_scan(lenient.read.parquet(folder).select("a", "b"), 2) is None
+
+
 def test_cached_and_partitioned_files_are_left_to_spark(spark, folder, tmp_path):
     cached = spark.read.parquet(folder).select("a", "b").cache()
     assert plain_scan(cached.select("b", "a"), 2) is None

@@ -9,6 +9,7 @@ import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urlparse
 
@@ -23,6 +24,7 @@ _TYPES = {
     "string": [pa.string(), pa.large_string()],
 }
 """Spark's types that both readers take alike, and how a file must have them."""
+_LENIENCE = ("spark.sql.files.ignoreCorruptFiles", "spark.sql.files.ignoreMissingFiles")
 _ROWS_PER_TASK = 1 << 24
 _ROWS_PER_BATCH = 1 << 20
 _VERIFY = {} if pa.__version__.startswith("14.") else {"page_checksum_verification": True}
@@ -33,13 +35,13 @@ _VERIFY = {} if pa.__version__.startswith("14.") else {"page_checksum_verificati
 class Scan:
     columns: dict[str, str]
     """The files' name for each of the DataFrame's."""
-    shares: list[list[tuple[str, int]]]
-    """The files and row groups of each task."""
+    shares: list[dict[str, list[int]]]
+    """The row groups of each task, by file."""
 
     def batches(self, task: int) -> Iterator[pa.RecordBatch]:
-        for path, group in self.shares[task]:
+        for path, groups in self.shares[task].items():
             with pq.ParquetFile(path, **_VERIFY) as file:
-                for batch in file.iter_batches(_ROWS_PER_BATCH, [group], list({*self.columns.values()}), False):
+                for batch in file.iter_batches(_ROWS_PER_BATCH, groups, list({*self.columns.values()}), False):
                     columns = [batch[name] for name in self.columns.values()]
                     wide = [x.cast(pa.large_string()) if x.type == pa.string() else x for x in columns]
                     yield pa.RecordBatch.from_arrays(wide, list(self.columns))
@@ -48,12 +50,18 @@ class Scan:
 def plain_scan(frame: Any, cores: int) -> Scan | None:
     """None unless the DataFrame just picks columns from Parquet files on a mounted file system."""
     plan = frame._jdf.queryExecution().optimizedPlan()
+    leaf = plan.child() if plan.nodeName() == "Project" else plan
+    if leaf.nodeName() != "LogicalRelation" or not _is_plain_parquet(leaf.relation()):
+        return None
     sources = _stored_columns(plan)
-    if sources is None:
+    if sources is None or any(frame.sparkSession.conf.get(name).lower() == "true" for name in _LENIENCE):
+        return None
+    files = sorted(frame.inputFiles())
+    if len(files) != len(leaf.relation().inputFiles()):  # Spark reads a file twice if two paths lead to it
         return None
     groups: list[tuple[str, int, int]] = []
-    for url in map(urlparse, sorted(frame.inputFiles())):
-        if url.scheme != "file":
+    for url in map(urlparse, files):
+        if url.scheme != "file" or PurePosixPath(url.path).name.startswith("_"):  # _metadata is listed but not read
             return None
         try:
             footer = pq.read_metadata(path := unquote(url.path))
@@ -64,20 +72,16 @@ def plain_scan(frame: Any, cores: int) -> Scan | None:
             return None
         groups += [(path, group, footer.row_group(group).num_rows) for group in range(footer.num_row_groups)]
     rows, before = sum(size for *_, size in groups), 0
-    shares: list[list[tuple[str, int]]] = [[] for _ in range(cores * math.ceil((rows + 1) / (cores * _ROWS_PER_TASK)))]
+    shares: list[dict[str, list[int]]] = [{} for _ in range(cores * math.ceil((rows + 1) / (cores * _ROWS_PER_TASK)))]
     for path, group, size in groups:
-        shares[(before + size // 2) * len(shares) // (rows + 1)].append((path, group))
+        shares[(before + size // 2) * len(shares) // (rows + 1)].setdefault(path, []).append(group)
         before += size
     return Scan(dict(zip(frame.columns, (name for name, _ in sources), strict=True)), shares)
 
 
 def _stored_columns(plan: Any) -> list[tuple[str, str]] | None:
     """The name and type in the files of each column of the plan."""
-    projects = plan.nodeName() == "Project"
-    leaf = plan.child() if projects else plan
-    if leaf.nodeName() != "LogicalRelation" or not _is_plain_parquet(leaf.relation()):
-        return None
-    columns, found = plan.projectList() if projects else plan.output(), []
+    columns, found = plan.projectList() if plan.nodeName() == "Project" else plan.output(), []
     for column in map(columns.apply, range(columns.size())):
         source = column.child() if column.nodeName() == "Alias" else column
         if source.nodeName() != "AttributeReference" or source.metadata().json() != "{}":
