@@ -8,6 +8,7 @@ import click
 
 from benchmarks import growth, one_process, peers_on_spark, whole_process
 from benchmarks.contenders import compile_peer
+from benchmarks.timing import RESULTS
 
 RACES = [
     *(peers_on_spark.graphx, peers_on_spark.defaults, peers_on_spark.graphframes, peers_on_spark.frontiers),
@@ -22,6 +23,7 @@ SUITES = {suite.__name__: suite for suite in (*RACES, growth.sizes, growth.block
 @click.option("--repeats", default=3, show_default=True, type=click.IntRange(1))
 def main(suites, scale, repeats):
     compile_peer()
+    RESULTS.write_text("")
     for name in suites or SUITES:
         click.echo(f"\n{name}" + "\n| Work | Against | Ours | Theirs | Ratio | Range |" * (SUITES[name] in RACES))
         with tempfile.TemporaryDirectory() as empty:

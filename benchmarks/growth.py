@@ -41,7 +41,7 @@ def sizes(scale, repeats):
 def blocks(scale, repeats):
     """Three PageRank iterations on more and more blocks."""
     spark, data = session("4g"), graphs.rmat(scale)
-    row("Blocks", "Load s", "Superstep s", "Driver's Python s", "MB shuffled", "Largest block / mean")
+    row("Blocks", "Load s", "Superstep s", "Driver's Python s", "MB of messages", "Largest block / mean")
     for count in (CORES, 8, 64, 512):
         loading, graph = timed(lambda: load(spark, data.path, partitions=count))  # noqa: B023
         busy = sum(os.times()[:2])

@@ -62,7 +62,7 @@ def defaults(scale, repeats):
     spark, data = session(unix_sockets=False), graphs.rmat(scale)
     ours, peer = load(spark, data.path, partitions=CORES), GraphX(spark, data.path)
     with connected(spark) as client:
-        remote = load(client, data.path, "dataframe", scratch="default")
+        remote = load(client, data.path, "dataframe", scratch="default", partitions=CORES if scale < 18 else None)
     contenders = {
         "TCP sockets": lambda: run(PageRank(), ours),
         "Spark Connect": lambda: run(PageRank(), remote, scratch="default"),
@@ -139,8 +139,13 @@ def frontiers(scale, repeats):
 
     side = 500 if scale >= 20 else 50
     data = graphs.grid(side)
-    ours = load(spark, data.path, partitions=2, partitioner=lambda id: id // (side * side // 2))
-    peer = GraphX(spark, data.path)
-    searches = {"ours": lambda: run(ShortestPaths(0), ours), "peer": lambda: peer.shortest_paths(0)}
+    halves = load(spark, data.path, partitions=2, partitioner=lambda id: id // (side * side // 2))
+    hashed, peer = load(spark, data.path, partitions=2), GraphX(spark, data.path)
+    searches = {
+        "cut in halves": lambda: run(ShortestPaths(0), halves),
+        "hashed": lambda: run(ShortestPaths(0), hashed),
+        "GraphX": lambda: peer.shortest_paths(0),
+    }
     seconds = checked_race(spark, searches, 1, data.distance_check(0))
-    report(f"Shortest paths on a {side} x {side} grid", "GraphX", *seconds.values())
+    for name in ("cut in halves", "hashed"):
+        report(f"Monotone shortest paths, {side} x {side} grid, {name}", "GraphX", seconds[name], seconds["GraphX"])

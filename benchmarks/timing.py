@@ -10,6 +10,8 @@ import psutil
 
 from benchmarks.graphs import BUILD
 
+RESULTS = BUILD / "results.jsonl"
+
 
 def timed(action):
     started = time.perf_counter()
@@ -34,7 +36,7 @@ def report(work, peer, ours, theirs, unit="s"):
     cells = [f"{statistics.median(values):.3g} {unit}" for values in (ours, theirs)]
     spread = f"{min(ratios):.3g} to {max(ratios):.3g}" if len(ratios) > 1 else "one round"
     print(f"| {work} | {peer} | {' | '.join(cells)} | {statistics.median(ratios):.3g}x | {spread} |", flush=True)
-    with (BUILD / "results.jsonl").open("a") as log:
+    with RESULTS.open("a") as log:
         print(json.dumps({"work": work, "peer": peer, "ours": ours, "theirs": theirs, "unit": unit}), file=log)
 
 
