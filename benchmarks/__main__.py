@@ -11,8 +11,8 @@ from benchmarks.contenders import compile_peer
 from benchmarks.timing import RESULTS
 
 RACES = [
-    *(peers_on_spark.graphx, peers_on_spark.defaults, peers_on_spark.graphframes, peers_on_spark.frontiers),
-    *(whole_process.process, one_process.local),
+    *(peers_on_spark.graphx, peers_on_spark.defaults, peers_on_spark.graphframes),
+    *(peers_on_spark.frontiers, peers_on_spark.grid, whole_process.process, one_process.local),
 ]
 SUITES = {suite.__name__: suite for suite in (*RACES, growth.sizes, growth.blocks, growth.checkpoints, growth.long_run)}
 
@@ -23,12 +23,13 @@ SUITES = {suite.__name__: suite for suite in (*RACES, growth.sizes, growth.block
 @click.option("--repeats", default=3, show_default=True, type=click.IntRange(1))
 def main(suites, scale, repeats):
     compile_peer()
-    RESULTS.write_text("")
+    RESULTS.mkdir(exist_ok=True)
     for name in suites or SUITES:
         click.echo(f"\n{name}" + "\n| Work | Against | Ours | Theirs | Ratio | Range |" * (SUITES[name] in RACES))
+        (RESULTS / f"{name}.jsonl").write_text("")
         with tempfile.TemporaryDirectory() as empty:
             os.environ["PREGEL_CACHE_DIR"] = empty
-            child = multiprocessing.get_context("spawn").Process(target=SUITES[name], args=(scale, repeats))
+            child = multiprocessing.get_context("spawn").Process(target=SUITES[name], name=name, args=(scale, repeats))
             child.start()
             child.join()
         if child.exitcode:

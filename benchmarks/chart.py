@@ -1,4 +1,4 @@
-"""Draws the races of the last benchmark command: python -m benchmarks.chart docs/images/speed.png"""
+"""Draws the races of each suite's last run: python -m benchmarks.chart docs/images/speed.png"""
 
 import json
 import statistics
@@ -10,7 +10,7 @@ from benchmarks.timing import RESULTS
 
 
 def main(path):
-    races = map(json.loads, RESULTS.read_text().splitlines())
+    races = [json.loads(line) for log in RESULTS.iterdir() for line in log.read_text().splitlines()]
     ratios = {
         f"{race['work']}, against {race['peer']}": [b / a for a, b in zip(race["ours"], race["theirs"], strict=True)]
         for race in races

@@ -113,11 +113,17 @@ def graphframes(scale, repeats):
     report("Components on string ids, with loading", f"GraphFrames {fastest}", *seconds.values())
 
 
-def frontiers(scale, repeats):
-    """Supersteps with one active vertex, and a grid. GraphX needs checkpoints for so many supersteps."""
+def checkpointing_session():
+    """GraphX needs checkpoints for many supersteps. Their folder lasts as long as the second result is held."""
     spark = session(**{"spark.graphx.pregel.checkpointInterval": "25"})
     scratch = tempfile.TemporaryDirectory()
     spark.sparkContext.setCheckpointDir(scratch.name)
+    return spark, scratch
+
+
+def frontiers(scale, repeats):
+    """Supersteps with one active vertex."""
+    spark, _scratch = checkpointing_session()
     for name, size in (("R-MAT", scale), ("a tiny graph", 4)):
         data, start = graphs.with_tail(graphs.rmat(size), 24)
         ours, peer, check = (
@@ -137,6 +143,10 @@ def frontiers(scale, repeats):
         peer.close()
         ours.close()
 
+
+def grid(scale, repeats):
+    """Shortest paths across a grid, in one round."""
+    spark, _scratch = checkpointing_session()
     side = 500 if scale >= 20 else 50
     data = graphs.grid(side)
     halves = load(spark, data.path, partitions=2, partitioner=lambda id: id // (side * side // 2))
