@@ -12,7 +12,9 @@ from benchmarks.timing import RESULTS
 def main(path):
     races = [json.loads(line) for log in RESULTS.iterdir() for line in log.read_text().splitlines()]
     ratios = {
-        f"{race['work']}, against {race['peer']}": [b / a for a, b in zip(race["ours"], race["theirs"], strict=True)]
+        f"{race['work']} ({race['peer'].split()[0]})": [
+            b / a for a, b in zip(race["ours"], race["theirs"], strict=True)
+        ]
         for race in races
         if race["peer"].startswith("Graph") and race["unit"] == "s"
     }
