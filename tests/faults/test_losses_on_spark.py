@@ -30,6 +30,12 @@ def drop_cached(spark):
         rdd.unpersist(True)
 
 
+def drop_shuffles(spark):
+    # Deleting the files would make Spark drop the shared session's only executor.
+    for shuffle in {int(x.name.split("_")[1]) for x in Path(spark.conf.get("spark.local.dir")).rglob("shuffle_*")}:
+        Jvm(spark).drop_shuffle(shuffle)
+
+
 def block_files(spark):
     return list(Path(spark.conf.get("spark.local.dir")).rglob("pregel-*"))
 
@@ -47,15 +53,25 @@ def test_all_cached_data_dropped_during_the_run_and_after_it(spark, monkeypatch,
 
     def lose_all():
         drop_cached(spark)
-        # Deleting the files would make Spark drop the shared session's only executor.
-        for shuffle in {int(x.name.split("_")[1]) for x in Path(spark.conf.get("spark.local.dir")).rglob("shuffle_*")}:
-            Jvm(spark).drop_shuffle(shuffle)
+        drop_shuffles(spark)
 
     with pregel.Graph(EDGES, partitions=2) as graph:
         result = pregel.run(Survivor(9), graph, runner="spark", compile=False, progress=after(7, lose_all), **options)
         assert f"rolled back to the {'last checkpoint' if checkpoints else 'start'}" in str(result.stats.recoveries)
         drop_cached(spark)
         assert answer_of(result) == undisturbed(9)
+
+
+@pytest.mark.slow
+def test_a_loss_after_the_checkpoint_that_was_resumed_is_pruned(spark, tmp_path):
+    options = {"compile": False, "checkpoint_dir": tmp_path, "checkpoint_every": 1}
+    with pregel.Graph(EDGES, partitions=2) as graph:
+        with pytest.warns(pregel.ConvergenceWarning):
+            pregel.run(Survivor(7), graph, runner="local", max_supersteps=2, **options)
+        lose = after(5, lambda: drop_shuffles(spark))
+        result = pregel.run(Survivor(7), graph, runner="spark", resume=True, progress=lose, **options)
+        assert answer_of(result) == undisturbed(7)
+    assert "recomputed" in str(result.stats.recoveries)
 
 
 def test_deleted_local_copies_come_from_the_rdd(spark, mapped_blocks):

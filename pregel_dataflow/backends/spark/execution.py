@@ -67,6 +67,8 @@ class SparkExecution:
 
     def save(self, chunks: Chunker, folder: str) -> list[int]:
         def attempt() -> list[int]:
+            if self._lineage.reads_checkpoint:  # an older one, which is due to be pruned
+                self._held = self._lineage.cut(self._held)
             self.files.delete(folder)
             rdd = self._jvm.python(self._with_blocks(self._held), tasks.save, self._run, chunks)
             files.write_chunks(self._jvm.to_frame(rdd), folder)
@@ -141,6 +143,7 @@ class SparkExecution:
         records: list[Any] = []
         self._lineage.drop(keep=None)
         if base := self._journal.base:
+            self._lineage.reads_checkpoint = True
             chunks = self._jvm.from_frame(files.read_chunks(self._jvm.session, *base.folders))
             scattered = self._lineage.shuffle(self._jvm.python(chunks, tasks.scatter, self._run, base), self._count)
             held, records = self._step(scattered, base.gather, "resume")

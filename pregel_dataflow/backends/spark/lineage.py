@@ -39,6 +39,7 @@ class Lineage:
         self._jvm, self._blocks = jvm, blocks
         self.folder = uuid.uuid4().hex
         """For the records that are parked until the next cut."""
+        self.reads_checkpoint = False
         self._shuffles: list[int] = []
         self._broadcasts: list[Any] = []
         self._cuts: list[Any] = []
@@ -75,7 +76,7 @@ class Lineage:
 
     def drop(self, keep: Held | None) -> None:
         self._blocks.stale.add(self.folder)
-        self.folder = uuid.uuid4().hex
+        self.folder, self.reads_checkpoint = uuid.uuid4().hex, False
         while self._cuts:
             self._cuts.pop().unpersist(True)
         while self._broadcasts:
