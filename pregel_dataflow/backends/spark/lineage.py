@@ -63,8 +63,10 @@ class Lineage:
     def cut(self, held: Held) -> Held:
         if held.bytes_parked:
             cut = self._jvm.python(self._near_files(held), tasks.unpark)
-        else:  # Spark checkpoints an RDD only at the end of its first job, so this must be a new one
-            cut = held.records.union(self._jvm.context._jsc.emptyRDD())
+        else:
+            # Spark checkpoints an RDD only at the end of its first job, so this must be a new one.
+            # A union would spare the Python pass, but keeps its parents on the driver's heap for good.
+            cut = self._jvm.python(held.records, tasks.pass_on)
         self._cuts.append(cut)
         level = StorageLevel.DISK_ONLY if self._jvm.is_local else StorageLevel.DISK_ONLY_2
         self._jvm.persist(cut, level, "pregel state").rdd().localCheckpoint()

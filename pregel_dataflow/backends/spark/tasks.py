@@ -133,6 +133,10 @@ def _inbox(index: int, records: Sequence[Any]) -> list[Any]:
     return local_files.unparked(index, [x for x in records if not isinstance(x, (Block, BlockFile, BlockFacts))])
 
 
+def pass_on(index: int, received: Frames) -> Iterator[bytes]:
+    return iter(received)
+
+
 def unpark(index: int, received: Frames) -> Iterator[bytes]:
     return wire.frames(_inbox(index, wire.receive(received)), index)
 
