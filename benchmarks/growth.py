@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import psutil
+import pyarrow.parquet as pq
 
 import pregel_dataflow as pregel
 from benchmarks import graphs
@@ -32,8 +33,10 @@ def sizes(scale, repeats):
                 loading, graph = timed(lambda: load(spark, data.path))  # noqa: B023
                 runs = [timed(lambda: pregel.run(ShortestPaths(0), graph)) for _ in range(repeats)]  # noqa: B023
             result, running = runs[0][1], statistics.median(seconds for seconds, _ in runs)
-            graph.close()
-            data.distance_check(0)(result.to_arrow())
+            with tempfile.TemporaryDirectory() as folder:  # the largest result does not fit the driver's heap
+                result.to_spark().write.parquet(folder, "overwrite")
+                graph.close()
+                data.distance_check(0)(pq.read_table(folder))
             per_edge = (total / data.size for total in (loading * 1e9, running * 1e9, peak[0] * 2**30))
             row(name, f"{data.size:,}", len(result.stats.graph.edges_per_block), result.supersteps, *per_edge)
 
