@@ -15,7 +15,7 @@ demo: $(VENV)/installed
 	$(BIN)/pregel run pagerank build/demo.parquet --master 'local[*]'
 
 test: $(VENV)/installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 test-slow: $(VENV)/installed
 	$(BIN)/pytest -m slow
