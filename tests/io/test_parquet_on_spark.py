@@ -36,6 +36,7 @@ def test_a_scan_gives_the_rows_that_spark_gives(spark, folder, columns, cores):
     scan = plain_scan(frame, cores)
     rows = [row for task in range(len(scan.shares)) for batch in scan.batches(task) for row in batch.to_pylist()]
     assert sorted(rows, key=repr) == sorted((row.asDict() for row in frame.collect()), key=repr)
+    assert scan.num_rows == len(EDGES)
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from pregel_dataflow.backends.spark import tasks
 from pregel_dataflow.backends.spark.blocks import CachedBlocks
 from pregel_dataflow.backends.spark.execution import SparkExecution
 from pregel_dataflow.backends.spark.jvm import Jvm
-from pregel_dataflow.backends.spark.parquet import plain_scan
+from pregel_dataflow.backends.spark.parquet import Scan, plain_scan
 from pregel_dataflow.errors import PregelError
 from pregel_dataflow.graph.build import Builder, only
 from pregel_dataflow.graph.graph import Graph
@@ -72,15 +72,14 @@ class SparkGraph:
         self.placement, self._builder = builder.placement, with_users_code(builder)
 
     def _split(self, graph: Graph) -> Any:
-        """Reads the input, once. Its size is known only afterwards, so the number of blocks may change."""
+        """Reads the input, once. If its size is known only afterwards, the number of blocks may change."""
         jvm, cores = self._jvm, self._jvm.context.defaultParallelism
-        known = all(isinstance(table.data, pa.Table) for table in graph._tables)
-        self._use(
-            builder := graph._builder(
-                loading.blocks_for(sum(len(t.data) for t in graph._tables), cores) if known else cores
-            )
-        )
-        sources = [self._source(number, table.data) for number, table in enumerate(graph._tables)]
+        inputs = [table.data for table in graph._tables]
+        inputs = [data if isinstance(data, pa.Table) else plain_scan(data, cores) or data for data in inputs]
+        known = all(isinstance(data, pa.Table | Scan) for data in inputs)
+        builder = graph._builder(loading.blocks_for(sum(data.num_rows for data in inputs), cores) if known else cores)
+        self._use(builder)
+        sources = [self._source(number, data) for number, data in enumerate(inputs)]
         parts, reports = self._shuffle(reduce(lambda a, b: a.union(b), sources))
         before = self.placement.blocks
         wanted = graph.partitions or loading.blocks_for(sum(x.rows for x in only(loading.RowCount, reports)), cores)
@@ -96,8 +95,8 @@ class SparkGraph:
         if isinstance(data, pa.Table):
             uploads = jvm.parallelize([frames.serialize(batch) for batch in frames.slices(data)])
             return jvm.python(uploads, partial(tasks.split_uploads, self._builder, number))
-        if scan := plain_scan(data, jvm.context.defaultParallelism):
-            return jvm.python(jvm.empty(len(scan.shares)), tasks.split_scan, self._builder, number, scan)
+        if isinstance(data, Scan):
+            return jvm.python(jvm.empty(len(data.shares)), tasks.split_scan, self._builder, number, data)
         return jvm.from_frame(
             data.mapInArrow(shipped(partial(tasks.split_batches, self._builder, number)), "frame binary")
         )

@@ -37,6 +37,7 @@ class Scan:
     """The files' name for each of the DataFrame's."""
     shares: list[dict[str, list[int]]]
     """The row groups of each task, by file."""
+    num_rows: int
 
     def batches(self, task: int) -> Iterator[pa.RecordBatch]:
         for path, groups in self.shares[task].items():
@@ -76,7 +77,7 @@ def plain_scan(frame: Any, cores: int) -> Scan | None:
     for path, group, size in groups:
         shares[(before + size // 2) * len(shares) // (rows + 1)].setdefault(path, []).append(group)
         before += size
-    return Scan(dict(zip(frame.columns, (name for name, _ in sources), strict=True)), shares)
+    return Scan(dict(zip(frame.columns, (name for name, _ in sources), strict=True)), shares, rows)
 
 
 def _stored_columns(plan: Any) -> list[tuple[str, str]] | None:
