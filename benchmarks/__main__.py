@@ -8,7 +8,6 @@ import click
 
 from benchmarks import growth, one_process, peers_on_spark, whole_process
 from benchmarks.contenders import compile_peer
-from benchmarks.timing import RESULTS
 
 RACES = [
     *(peers_on_spark.graphx, peers_on_spark.defaults, peers_on_spark.graphframes),
@@ -23,13 +22,11 @@ SUITES = {suite.__name__: suite for suite in (*RACES, growth.sizes, growth.block
 @click.option("--repeats", default=3, show_default=True, type=click.IntRange(1))
 def main(suites, scale, repeats):
     compile_peer()
-    RESULTS.mkdir(exist_ok=True)
     for name in suites or SUITES:
         click.echo(f"\n{name}" + "\n| Work | Against | Ours | Theirs | Ratio | Range |" * (SUITES[name] in RACES))
-        (RESULTS / f"{name}.jsonl").write_text("")
         with tempfile.TemporaryDirectory() as empty:
             os.environ["PREGEL_CACHE_DIR"] = empty
-            child = multiprocessing.get_context("spawn").Process(target=SUITES[name], name=name, args=(scale, repeats))
+            child = multiprocessing.get_context("spawn").Process(target=SUITES[name], args=(scale, repeats))
             child.start()
             child.join()
         if child.exitcode:

@@ -1,17 +1,11 @@
 """Times contenders in turn, so that a busy moment on the machine hits them alike."""
 
-import json
-import multiprocessing
 import statistics
 import threading
 import time
 from contextlib import contextmanager, suppress
 
 import psutil
-
-from benchmarks.graphs import BUILD
-
-RESULTS = BUILD / "results"  # a file for each suite, named like its process
 
 
 def timed(action):
@@ -37,8 +31,6 @@ def report(work, peer, ours, theirs, unit="s"):
     cells = [f"{statistics.median(values):.3g} {unit}" for values in (ours, theirs)]
     spread = f"{min(ratios):.3g} to {max(ratios):.3g}" if len(ratios) > 1 else "one round"
     print(f"| {work} | {peer} | {' | '.join(cells)} | {statistics.median(ratios):.3g}x | {spread} |", flush=True)
-    with (RESULTS / f"{multiprocessing.current_process().name}.jsonl").open("a") as log:
-        print(json.dumps({"work": work, "peer": peer, "ours": ours, "theirs": theirs, "unit": unit}), file=log)
 
 
 @contextmanager
