@@ -15,7 +15,9 @@ os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
 def pytest_collection_modifyitems(items):
     """Of the two processes of `make test`, just one starts Spark."""
     for item in items:
-        if "spark" in item.fixturenames or "request" in item.fixturenames:  # some ask for it as they run
+        # Some ask for the session only as they run, by a parameter.
+        on_spark = hasattr(item, "callspec") and item.callspec.params.get("on_spark")
+        if on_spark or "spark" in item.fixturenames or "spark" in item.name or "dataframe" in item.name:
             item.add_marker(pytest.mark.xdist_group("spark"))
 
 
