@@ -17,6 +17,7 @@ from typing import Any
 import cloudpickle
 
 from pregel_dataflow.errors import PregelError
+from pregel_dataflow.graph.conservation import BROKEN
 from pregel_dataflow.model.code import PACKAGE_ROOT, is_users_module
 
 MISSING_PACKAGE = "pregel-dataflow is not usable on the executors"
@@ -91,7 +92,7 @@ def settle_worker() -> None:
 
 def plain_error(error: BaseException) -> PregelError | None:
     """The cause of a failed job, if it is one that we can name in a line."""
-    if said := re.search(f"{MISSING_PACKAGE}:.*", str(error)):
+    if not isinstance(error, PregelError) and (said := re.search(f"({MISSING_PACKAGE}|{BROKEN}):.*", str(error))):
         return PregelError(said[0])
     # These imports can fail in PySpark's own code, before `shipped` has a say.
     missing = r"ModuleNotFoundError: (No module named '(pregel_dataflow|numpy|pandas|pyarrow)')"

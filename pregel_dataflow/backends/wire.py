@@ -15,11 +15,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from pregel_dataflow.errors import PregelError
+from pregel_dataflow.graph.conservation import BROKEN
+
 FRAME_BYTES = 1 << 27
 """Larger parcels are split, since Spark takes no frame or cell of 2 GiB."""
 
-_HEADER = struct.Struct("<qii")
-"""Sender, the sender's count of parcels so far, and the frame's place in its parcel."""
+_HEADER = struct.Struct("<qiHH")
+"""Sender, the sender's count of parcels so far, the frame's place in its parcel, and how many frames that has."""
 _ALIGNMENT = 16
 _NARROW_FROM = 1 << 12
 
@@ -69,21 +72,25 @@ def loads(data: Any) -> Any:
 def frames(value: Any, sender: int, number: int = 0) -> Iterator[bytes]:
     parts = pieces(value, _NarrowingPickler)
     if sum(map(len, parts)) <= FRAME_BYTES:
-        yield b"".join([_HEADER.pack(sender, number, 0), *parts])
+        yield b"".join([_HEADER.pack(sender, number, 0, 1), *parts])
         return
     whole = memoryview(b"".join(parts))
-    for place, start in enumerate(range(0, len(whole), FRAME_BYTES)):
-        yield b"".join([_HEADER.pack(sender, number, place), whole[start : start + FRAME_BYTES]])
+    for place, start in enumerate(starts := range(0, len(whole), FRAME_BYTES)):
+        yield b"".join([_HEADER.pack(sender, number, place, len(starts)), whole[start : start + FRAME_BYTES]])
 
 
 def parcels(received: Iterable[Any]) -> list[Any]:
     """The values in some frames, in order of their senders, however they arrived."""
-    found: dict[tuple[int, int], dict[int, memoryview]] = defaultdict(dict)
+    found: dict[tuple[int, int], list[Any]] = {}
     for frame in received:
-        sender, number, place = _HEADER.unpack_from(frame)
-        found[sender, number][place] = memoryview(frame)[_HEADER.size :]
-    ordered = [[parts[place] for place in range(len(parts))] for _, parts in sorted(found.items())]
-    return [loads(parts[0] if len(parts) == 1 else b"".join(parts)) for parts in ordered]
+        sender, number, place, count = _HEADER.unpack_from(frame)
+        parts = found.setdefault((sender, number), [None] * count)
+        if len(parts) != count or parts[place] is not None:
+            raise PregelError(f"{BROKEN}: a parcel from sender {sender} arrived twice")
+        parts[place] = memoryview(frame)[_HEADER.size :]
+    if any(part is None for parts in found.values() for part in parts):
+        raise PregelError(f"{BROKEN}: only a part of a parcel arrived")
+    return [loads(parts[0] if len(parts) == 1 else b"".join(parts)) for _, parts in sorted(found.items())]
 
 
 def send(addressed: Iterable[tuple[int, Any]], sender: int, number: int = 0) -> Iterator[tuple[int, bytes]]:

@@ -52,6 +52,14 @@ def for_blocks(kept: Kept) -> Any:
     return kept.frame.where(f"key != {DRIVER}")
 
 
+def numbered(frame: Any) -> Any:
+    """Makes each row a sender of its own, in the rows' order.
+
+    A partition's number would not do: the optimizer may compute it before the rows are spread over tasks.
+    """
+    return frame.selectExpr("*", "monotonically_increasing_id() sender")
+
+
 def collect(frame: Any) -> list[bytes]:
     return [bytes(row.frame) for row in frame.collect()]
 

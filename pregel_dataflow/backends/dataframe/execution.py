@@ -13,7 +13,7 @@ import pyarrow as pa
 from pregel_dataflow.backends import files, frames, loading, wire
 from pregel_dataflow.backends.contract import Chunker, Costs, Reader, Restore, Task
 from pregel_dataflow.backends.dataframe import tasks
-from pregel_dataflow.backends.dataframe.exchange import Exchange, collect, for_blocks, interruptible
+from pregel_dataflow.backends.dataframe.exchange import Exchange, collect, for_blocks, interruptible, numbered
 from pregel_dataflow.backends.dataframe.store import Kept
 from pregel_dataflow.backends.replay import MAX_RECOVERIES, Journal, is_lost_cut, is_passing
 from pregel_dataflow.backends.shipping import with_users_code
@@ -129,9 +129,7 @@ class FrameExecution:
         if base := self._journal.base:
             chunks = files.read_chunks(self._exchange.session, *map(_absolute, base.folders))
             scatter = partial(tasks.scatter, self._run, base)
-            records = self._step(
-                base.gather, self._exchange.map(chunks.selectExpr("*", "spark_partition_id()"), scatter)
-            )
+            records = self._step(base.gather, self._exchange.map(numbered(chunks), scatter))
             self._advance()
         for task in self._journal.since:
             self._step(task, *self._inbox())

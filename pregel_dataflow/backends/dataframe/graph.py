@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from pregel_dataflow.backends import frames, loading
 from pregel_dataflow.backends.dataframe import tasks
-from pregel_dataflow.backends.dataframe.exchange import Exchange, for_blocks, interruptible
+from pregel_dataflow.backends.dataframe.exchange import Exchange, for_blocks, interruptible, numbered
 from pregel_dataflow.backends.dataframe.execution import FrameExecution
 from pregel_dataflow.backends.dataframe.store import Kept, Store
 from pregel_dataflow.backends.shipping import shipped, with_users_code
@@ -67,9 +67,9 @@ class FrameGraph:
 
     def _load(self, blocks: int | None) -> None:
         """The input is kept first, so that counting it does not read it twice."""
-        sources = [self._source(number, table.data) for number, table in enumerate(self._graph._tables)]
+        sources = [self._source(table.data) for table in self._graph._tables]
         with ExitStack() as stack:
-            uploads = self._store.keep(reduce(lambda a, b: a.union(b), sources))
+            uploads = self._store.keep(numbered(reduce(lambda a, b: a.union(b), sources)))
             stack.callback(self._store.drop, uploads)
             rows = uploads.frame.selectExpr("sum(rows)").collect()[0][0] or 0
             edges = rows * (1 if self._graph.directed else 2) * (1 if self._graph.id_type is int else 3)
@@ -80,13 +80,11 @@ class FrameGraph:
             self._exchange = Exchange(self._session, self._store, self.placement.blocks)
             self._build("out", self._exchange.map(uploads.frame, partial(tasks.split, self._builder)))
 
-    def _source(self, number: int, data: Any) -> Any:
+    def _source(self, data: Any) -> Any:
         if isinstance(data, pa.Table):
-            batches = enumerate(frames.slices(data))
-            rows = [(number << 32, at, len(batch), frames.serialize(batch)) for at, batch in batches]
+            rows = [(len(batch), frames.serialize(batch)) for batch in frames.slices(data)]
             return self._session.createDataFrame(rows, tasks.UPLOADS)
-        numbered = data.selectExpr("*", "spark_partition_id()")
-        return numbered.mapInArrow(shipped(tasks.pack, number), tasks.UPLOADS)
+        return data.mapInArrow(shipped(tasks.pack), tasks.UPLOADS)
 
     def _build(self, direction: str, parts: Any) -> None:
         exchange = self._exchange

@@ -20,11 +20,13 @@ from pregel_dataflow.graph.build import DRIVER, Builder, only
 from pregel_dataflow.kernel.output import Final
 
 FRAMES = "key int, frame binary"
-UPLOADS = "sender long, number int, rows long, batch binary"
+UPLOADS = "rows long, batch binary"
 _FRAMES = pa.schema([("key", pa.int32()), ("frame", pa.binary())])
-_UPLOADS = pa.schema([("sender", pa.int64()), ("number", pa.int32()), ("rows", pa.int64()), ("batch", pa.binary())])
+_UPLOADS = pa.schema([("rows", pa.int64()), ("batch", pa.binary())])
 _BLOCK = -1
 """The sender of a block's own frames, which sets them apart from its inbox."""
+_UPLOAD = 1
+"""The number of an upload's parcels, which sets them apart from those of the block of that name."""
 
 Batches = Iterable[pa.RecordBatch]
 Frames = Iterator[tuple[int, bytes]]
@@ -37,27 +39,24 @@ class Receipt:
     bytes_out: int
 
 
-def pack(table: int, batches: Batches) -> Iterator[pa.RecordBatch]:
-    """The last column is the partition's number."""
-    for number, batch in enumerate(loading.coalesced(batches)):
-        rows = frames.serialize(pa.RecordBatch.from_arrays(batch.columns[:-1], batch.schema.names[:-1]))
-        sender = table << 32 | batch.columns[-1][0].as_py()
-        yield pa.record_batch([[sender], [number], [len(batch)], [rows]], schema=_UPLOADS)
+def pack(batches: Batches) -> Iterator[pa.RecordBatch]:
+    for batch in loading.coalesced(batches):
+        yield pa.record_batch([[len(batch)], [frames.serialize(batch)]], schema=_UPLOADS)
 
 
 def split(builder: bytes, keys: list[int], batches: Batches) -> Iterator[pa.RecordBatch]:
     loaded: Builder = unpickled(builder)
     for batch in batches:
-        for sender, number, _, rows in zip(*batch.columns, strict=True):
+        for _, rows, sender in zip(*batch.columns, strict=True):
             records = loading.errors_as_data(loaded.split(frames.deserialize(rows.as_buffer())))
-            yield from _rows(keys, wire.send(records, sender.as_py(), number.as_py()))
+            yield from _rows(keys, wire.send(records, sender.as_py(), _UPLOAD))
 
 
 def scatter(run: bytes, restore: Restore, keys: list[int], batches: Batches) -> Iterator[pa.RecordBatch]:
     job, _ = unpickled(run)
-    chunks = (pair for batch in batches for pair in zip(*batch.columns, strict=True))
-    for number, (chunk, partition) in enumerate(chunks):
-        yield from _rows(keys, wire.send(restore.scatter(job, chunk.as_py()), partition.as_py(), number))
+    for batch in batches:
+        for chunk, sender in zip(*batch.columns, strict=True):
+            yield from _rows(keys, wire.send(restore.scatter(job, chunk.as_py()), sender.as_py()))
 
 
 def by_block(step: Callable[[int, list[Any]], Frames], keys: list[int], batches: Batches) -> Iterator[pa.RecordBatch]:

@@ -1,0 +1,22 @@
+"""The check that what left one place has reached the next, once. Without it, a loss would pass for an answer."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from pregel_dataflow.errors import PregelError
+
+BROKEN = "data was lost or repeated"
+
+
+def require_conserved(
+    where: object,
+    expected: Mapping[str, int],
+    found: Sequence[Mapping[str, int]],
+    error: type[PregelError] = PregelError,
+) -> None:
+    """`found` has the counts of each block or task. Names that are not expected do not matter."""
+    totals = {name: sum(part.get(name, 0) for part in found) for name in expected}
+    if totals != expected:
+        wrong = [f"{totals[name]:,} {name} in place of {n:,}" for name, n in expected.items() if totals[name] != n]
+        raise error(f"{BROKEN} ({where}): found {', '.join(wrong)}")
