@@ -33,18 +33,36 @@ def lightest_weight(vertex: pregel.Vertex[Any, Any], negative_allowed: bool) -> 
     for edge in vertex.edges:
         weight = math.nan if edge.value is None else float(edge.value)
         if not math.isfinite(weight) or (weight < 0 and not negative_allowed):
-            src, dst = (edge.target, vertex.id) if edge.incoming else (vertex.id, edge.target)
-            vertex.aggregate("bad_edge", (src, dst, edge.value is None, weight))
+            _report(vertex, edge, weight)
             return math.nan
         lightest = min(lightest, weight)
     return lightest
+
+
+def total_weight(vertex: pregel.Vertex[Any, Any], copies: float) -> float:
+    """The sum of the vertex's weights. NaN if one is unusable or negative, or so many copies of the sum overflow."""
+    if math.isnan(lightest_weight(vertex, False)):
+        return math.nan
+    total = 0.0
+    for edge in vertex.edges:
+        total += float(edge.value)
+        if math.isinf(total * copies):
+            _report(vertex, edge, float(edge.value))
+            return math.nan
+    return total
+
+
+def _report(vertex: pregel.Vertex[Any, Any], edge: pregel.Edge[Any], weight: float) -> None:
+    src, dst = (edge.target, vertex.id) if edge.incoming else (vertex.id, edge.target)
+    vertex.aggregate("bad_edge", (src, dst, edge.value is None, weight))
 
 
 def refuse_bad_edge(result: pregel.Result, if_negative: str = "weights must not be negative") -> None:
     if bad_edge := result.aggregated["bad_edge"]:
         src, dst, is_null, weight = bad_edge
         fault = "a null weight" if is_null else f"the weight {weight}"
-        rule = if_negative if math.isfinite(weight) else "weights must be finite numbers"
+        rule = if_negative if weight < 0 else "sums of such weights overflow a float, so scale them down"
+        rule = rule if math.isfinite(weight) else "weights must be finite numbers"
         raise pregel.GraphError(f"the edge from {src!r} to {dst!r} has {fault}; {rule}")
 
 
@@ -82,6 +100,11 @@ class RollCall(pregel.Program[bool, bool]):
         vertex.vote_to_halt()
 
 
+def placing(run_options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options with which a run on the side finds the graph already loaded."""
+    return {key: run_options[key] for key in ("runner", "compile", "pipeline_options", "scratch") if key in run_options}
+
+
 def refuse_unknown(
     name: str, ids: Collection[Any], result: pregel.Result, graph: pregel.Graph, run_options: Mapping[str, Any]
 ) -> None:
@@ -91,7 +114,6 @@ def refuse_unknown(
         return
     unknown = set(ids)
     if found:
-        where = {key: run_options[key] for key in ("runner", "compile", "pipeline_options") if key in run_options}
-        unknown -= set(pregel.run(RollCall(frozenset(ids)), graph, **where).emitted.to_list())
+        unknown -= set(pregel.run(RollCall(frozenset(ids)), graph, **placing(run_options)).emitted.to_list())
     others = f"; nor are {len(unknown) - 1:,} more" if len(unknown) > 1 else ""
     raise pregel.GraphError(f"{name} names {min(unknown)!r}, which is not a vertex of the graph{others}")

@@ -30,7 +30,7 @@ def own_weight(edge: pregel.Edge[Any]) -> float:
     return float(edge.value)
 
 
-def check_nothing(vertex: pregel.Vertex[Any, Any], negative_allowed: bool) -> float:
+def check_nothing(vertex: pregel.Vertex[Any, Any], copies: float) -> float:
     return 0.0
 
 
@@ -63,7 +63,7 @@ class Propagation(pregel.Program[State[L], Change[L]]):
         label, fixed, votes = vertex.value
         waits = False
         if vertex.superstep == 0:
-            self.check(vertex, False)
+            self.check(vertex, 1.0)
             if label is not None:
                 self.announce(vertex, label)
         elif not fixed and vertex.aggregated("bad_edge") is None:
@@ -135,7 +135,7 @@ def label_propagation(
         raise pregel.PregelError("synchronous label propagation may never settle; give iterations too")
     settings = min(int(iterations or sys.maxsize), sys.maxsize), bool(synchronous)
     kind = SeededLabelPropagation if seeded else LabelPropagation
-    program: Propagation[Any] = kind(*settings, own_weight, _checks.lightest_weight) if weighted else kind(*settings)
+    program: Propagation[Any] = kind(*settings, own_weight, _checks.total_weight) if weighted else kind(*settings)
     result = pregel.run(program, graph, **run_options)
     _checks.refuse_bad_edge(result)
     if not synchronous and result.aggregated["unsettled"]:

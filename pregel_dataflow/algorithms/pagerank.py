@@ -21,7 +21,7 @@ def share_equally(vertex: Vertex) -> None:
 
 
 def share_by_weight(vertex: Vertex) -> None:
-    if vertex.superstep == 1 and math.isnan(_checks.lightest_weight(vertex, False)):
+    if vertex.superstep == 1 and math.isnan(_checks.total_weight(vertex, 1.0)):
         return
     total = 0.0
     for edge in vertex.edges:
@@ -172,6 +172,8 @@ def _refuse_bad_start(result: pregel.Result) -> None:
         raise pregel.GraphError(f"warm_start needs finite vertex values of at least 0, but {id!r} has {value}")
     if result.supersteps and not result.aggregated["total"]:
         raise pregel.GraphError("warm_start needs a vertex value above 0, but all are 0")
+    if math.isinf(result.aggregated["total"]):
+        raise pregel.GraphError("for warm_start, the sum of the vertex values overflows a float; scale them down")
 
 
 def _enough_iterations(damping: float, tolerance: float | None) -> int:
@@ -187,7 +189,7 @@ def _as_chances(personalization: Mapping[Any, float], graph: pregel.Graph) -> di
     ids = _checks.as_ids("personalization", personalization, graph)
     for id in ids:
         _checks.check_number(f"the personalization of {id!r}", personalization[id])
-    total = math.fsum(personalization.values())
+    total = sum(map(float, personalization.values()))
     if not 0 < total < math.inf:
         raise pregel.PregelError(f"personalization must have a finite sum above 0, not {total}")
     return {id: personalization[id] / total for id in sorted(ids)}

@@ -36,7 +36,7 @@ class SemiClustering(pregel.Program[list[Cluster], list[Cluster]]):
     def compute(self, vertex: Vertex, messages: Sequence[list[Cluster]]) -> None:
         vertex.vote_to_halt()
         if vertex.superstep == 0:
-            if math.isnan(_checks.lightest_weight(vertex, False)):
+            if math.isnan(_checks.total_weight(vertex, 2.0 * self.max_size)):
                 return
         elif vertex.aggregated("bad_edge") is not None or not vertex.aggregated("changed"):
             return

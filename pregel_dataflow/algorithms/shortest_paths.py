@@ -1,7 +1,7 @@
 """Shortest paths by Bellman-Ford, as in section 5.2 of the Pregel paper."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeVar
 
@@ -18,13 +18,19 @@ class Route(NamedTuple):
     path: list[pregel.VertexId]
 
 
-Offer = tuple[float, pregel.VertexId, list[pregel.VertexId]]
-"""A distance, the vertex that offers it, and that vertex's path."""
+Bid = tuple[float, float, pregel.VertexId]
+"""A bound, the distance, and a landmark. See `SignedSearch`."""
+
+Offer = tuple[float, pregel.VertexId, float, pregel.VertexId, list[pregel.VertexId]]
+"""A bound, the sender, the distance, a landmark, and the sender's path."""
+
+ROUNDING = 2.0**-50
+"""A few units in the last place, since weights are often rounded themselves."""
 
 
 @dataclass(frozen=True)
 class Search(pregel.Program[V | None, M]):
-    """All but the relaxing of edges: the start, and the watch for negative cycles."""
+    """All but the relaxing of edges: the start, and the watch for faults."""
 
     sources: frozenset[pregel.VertexId]
     cutoff: float = math.inf
@@ -34,9 +40,10 @@ class Search(pregel.Program[V | None, M]):
     aggregators = {
         "found": _checks.FOUND,
         "bad_edge": _checks.BAD_EDGE,
-        "reached": pregel.Aggregator(pregel.Sum, int, sticky=True),
-        "floor": pregel.Aggregator(pregel.Sum, sticky=True),
+        "negative_weight": pregel.Aggregator(pregel.Or, bool, sticky=True),
         "negative_cycle": pregel.Aggregator(pregel.Min, pregel.VertexId, sticky=True),
+        "reached": pregel.Aggregator(pregel.Sum, int, sticky=True),
+        "overflows": pregel.Aggregator(pregel.Sum, int, sticky=True),
     }
 
     def initial_value(self, vertex: pregel.Vertex[Any, M]) -> V | None:
@@ -46,39 +53,87 @@ class Search(pregel.Program[V | None, M]):
         if vertex.superstep > 0:
             return False
         lightest = _checks.lightest_weight(vertex, self.negative_allowed)
-        vertex.aggregate("floor", lightest)  # NaN for a bad edge, which ends the search
+        vertex.aggregate("negative_weight", lightest < 0)
         if vertex.id not in self.sources or math.isnan(lightest):
             return False
         vertex.aggregate("found", 1)
         return True
 
-    def accepts(self, vertex: pregel.Vertex[Any, M], distance: float) -> bool:
-        """A new distance comes from a walk of `superstep` edges, which repeats a vertex only on a negative cycle."""
-        first = vertex.value is None
-        vertex.aggregate("reached", int(first))
-        too_long = vertex.superstep >= vertex.aggregated("reached") + first
-        too_light = distance < 2 * vertex.aggregated("floor")  # no path is below the floor; 2 allows for rounding
-        if too_long or too_light:
-            vertex.aggregate("negative_cycle", vertex.id)
-        return vertex.aggregated("negative_cycle") is None and not math.isnan(vertex.aggregated("floor"))
+    def count(self, vertex: pregel.Vertex[Any, M], old: float, new: float) -> None:
+        """An infinite distance is no fault until the end, since a shorter path may replace it."""
+        vertex.aggregate("reached", int(vertex.value is None))
+        vertex.aggregate("overflows", int(math.isinf(new)) - int(math.isinf(old)))
 
 
 @dataclass(frozen=True)
 class ShortestPaths(Search[float, float]):
+    """Gives up at a negative weight, which needs more than a distance in each message."""
+
     combiner = pregel.Min
 
     def compute(self, vertex: pregel.Vertex[float | None, float], messages: Sequence[float]) -> None:
-        best = 0.0 if self.starts(vertex) else min(messages, default=math.inf)
-        shorter = best < (math.inf if vertex.value is None else vertex.value)
-        if shorter and best <= self.cutoff and self.accepts(vertex, best):
-            vertex.value = best
-            for edge in vertex.edges:
-                edge.send(best + float(edge.value))
+        if self.starts(vertex) or messages:
+            best = min(messages, default=0.0)
+            if best <= self.cutoff and (vertex.value is None or best < vertex.value):
+                self.count(vertex, 0.0 if vertex.value is None else vertex.value, best)
+                vertex.value = best
+                for edge in vertex.edges:
+                    edge.send(best + float(edge.value))
+        vertex.vote_to_halt()
+
+    def master(self, step: pregel.Step) -> None:
+        if step.aggregated("bad_edge") or step.aggregated("negative_weight"):
+            step.halt()
+
+
+@dataclass(frozen=True)
+class SignedSearch(Search[V, M]):
+    """Takes negative weights. For that, two more things go with a distance along its walk.
+
+    The bound is the distance plus all that rounding may have taken from it. Only a bound below the vertex's distance
+    counts as shorter, so a cycle of weight 0 is not negative.
+
+    The landmark is where the walk was in the last superstep that is a power of two, as in Brent's search for cycles.
+    A walk that comes back to a vertex, and is shorter than before, has gone round a negative cycle.
+    """
+
+    def next_bound(self, vertex: pregel.Vertex[Any, M], bound: float, weight: float) -> float:
+        total = bound + weight
+        exact = abs(total) < 2.0**53 and bound % 1 == 0 and weight % 1 == 0
+        if exact or math.isinf(total) or not vertex.aggregated("negative_weight"):
+            return total
+        return total + (ROUNDING * abs(total) + ROUNDING * abs(weight))
+
+    def next_landmark(self, vertex: pregel.Vertex[Any, M], landmark: pregel.VertexId) -> pregel.VertexId:
+        too_long = vertex.superstep >= vertex.aggregated("reached") + (vertex.value is None)
+        if vertex.superstep > 0 and (landmark == vertex.id or too_long):
+            vertex.aggregate("negative_cycle", vertex.id)
+        return landmark if vertex.superstep & (vertex.superstep - 1) else vertex.id
+
+    def master(self, step: pregel.Step) -> None:
+        if step.aggregated("bad_edge") or step.aggregated("negative_cycle") is not None:
+            step.halt()
+
+
+@dataclass(frozen=True)
+class SignedShortestPaths(SignedSearch[float, Bid]):
+    combiner = pregel.Min
+
+    def compute(self, vertex: pregel.Vertex[float | None, Bid], messages: Sequence[Bid]) -> None:
+        if self.starts(vertex) or messages:
+            bound, distance, landmark = min(messages) if messages else (0.0, 0.0, vertex.id)
+            if vertex.value is None or bound < vertex.value:
+                landmark = self.next_landmark(vertex, landmark)
+                self.count(vertex, 0.0 if vertex.value is None else vertex.value, distance)
+                vertex.value = distance
+                for edge in vertex.edges:
+                    weight = float(edge.value)
+                    edge.send((self.next_bound(vertex, bound, weight), distance + weight, landmark))
         vertex.vote_to_halt()
 
 
 @dataclass(frozen=True)
-class ShortestRoutes(Search[Route, Offer]):
+class ShortestRoutes(SignedSearch[Route, Offer]):
     keeps_paths: bool = False
 
     def combiner(self, a: Offer, b: Offer) -> Offer:
@@ -86,21 +141,26 @@ class ShortestRoutes(Search[Route, Offer]):
 
     def compute(self, vertex: pregel.Vertex[Route | None, Offer], messages: Sequence[Offer]) -> None:
         if self.starts(vertex):
-            self.take(vertex, Route(0.0, None, [vertex.id]))
+            self.take(vertex, Route(0.0, None, [vertex.id]), 0.0, vertex.id)
         elif messages:
-            distance, sender, path = min(messages, key=lambda offer: (offer[0], offer[1]))
-            if distance <= self.cutoff and (vertex.value is None or distance < vertex.value.distance):
-                self.take(vertex, Route(distance, sender, path + [vertex.id]))  # noqa: RUF005 - this form compiles
+            bound, sender, distance, landmark, path = min(messages, key=lambda offer: (offer[0], offer[1]))
+            if distance <= self.cutoff and (vertex.value is None or bound < vertex.value.distance):
+                route = Route(distance, sender, path + [vertex.id])  # noqa: RUF005 - this form compiles
+                self.take(vertex, route, bound, self.next_landmark(vertex, landmark))
         vertex.vote_to_halt()
 
-    def take(self, vertex: pregel.Vertex[Route | None, Offer], route: Route) -> None:
-        if not self.accepts(vertex, route.distance):
-            return
+    def take(
+        self, vertex: pregel.Vertex[Route | None, Offer], route: Route, bound: float, landmark: pregel.VertexId
+    ) -> None:
+        self.count(vertex, 0.0 if vertex.value is None else vertex.value.distance, route.distance)
         if not self.keeps_paths:
             route.path.clear()
         vertex.value = route
         for edge in vertex.edges:
-            edge.send((route.distance + float(edge.value), vertex.id, route.path))
+            weight = float(edge.value)
+            edge.send(
+                (self.next_bound(vertex, bound, weight), vertex.id, route.distance + weight, landmark, route.path)
+            )
 
 
 def shortest_paths(
@@ -123,7 +183,8 @@ def shortest_paths(
 
     Of parallel edges the lightest counts, and a self-loop matters only if it is negative. An isolated vertex is null
     unless it is a source. Weights may be negative if edges are followed one way and there is no cutoff. It is an
-    error if a source is no vertex, a weight is null or not finite, or a source reaches a negative cycle.
+    error if a source is no vertex, a weight is null or not finite, a distance overflows, or a source reaches a
+    negative cycle. A cycle that is negative only by rounding is none.
 
     >>> graph = pregel.Graph([("a", "b", 1.0), ("b", "c", 1.0), ("a", "c", 5.0)], ["d"])
     >>> shortest_paths(graph, "a").to_dict()
@@ -135,12 +196,31 @@ def shortest_paths(
     _checks.check_number("cutoff", limit)
     one_way = graph.directed and direction != "both"
     search = sources, float(limit), direction, one_way and limit == math.inf
-    program = ShortestRoutes(*search, bool(paths)) if predecessors or paths else ShortestPaths(*search)
-    result = pregel.run(program, graph, **run_options)
+    if predecessors or paths:
+        result = pregel.run(ShortestRoutes(*search, bool(paths)), graph, **run_options)
+        result = result if paths else result.select("distance", "predecessor")
+    else:
+        result = _distances(graph, search, run_options)
     _checks.refuse_bad_edge(
         result, "a cutoff needs weights of at least 0" if one_way else "followed both ways, it is a negative cycle"
     )
     _checks.refuse_unknown("source", sources, result, graph, run_options)
     if (id := result.aggregated["negative_cycle"]) is not None:
         raise pregel.GraphError(f"a negative cycle lies on the way to {id!r}, so no path there is the shortest")
-    return result.select("distance", "predecessor") if predecessors and not paths else result
+    if (count := result.aggregated["overflows"]) and result.converged:
+        raise pregel.GraphError(f"{count:,} of the distances overflow a float; scale the weights down")
+    return result
+
+
+def _distances(
+    graph: pregel.Graph, search: tuple[frozenset[pregel.VertexId], float, str, bool], run_options: Mapping[str, Any]
+) -> pregel.Result:
+    """Tries the faster program first. A folder of checkpoints is for one program, so then that try is a dry run."""
+    dry = run_options.get("checkpoint_dir") is not None
+    if dry:
+        result = pregel.run(ShortestPaths(frozenset(), *search[1:]), graph, **_checks.placing(run_options))
+    else:
+        result = pregel.run(ShortestPaths(*search), graph, **run_options)
+    if result.aggregated["negative_weight"]:
+        return pregel.run(SignedShortestPaths(*search), graph, **run_options)
+    return pregel.run(ShortestPaths(*search), graph, **run_options) if dry else result

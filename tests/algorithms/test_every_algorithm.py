@@ -53,6 +53,27 @@ def test_values_that_go_unread_may_be_of_any_type(name, compile):
     assert run(cluttered, compile=compile).to_dict() == run(pregel.Graph(edges), compile=False).to_dict()
 
 
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("pagerank", {"weighted": True}),
+        ("pagerank", {"warm_start": True}),
+        ("pagerank", {"personalization": {"a": 1e308, "b": 1e308}}),
+        ("label_propagation", {"weighted": True}),
+        ("semi_clustering", {}),
+    ],
+)
+def test_sums_that_overflow_are_refused(name, options):
+    graph = pregel.Graph([("a", "b", 1e308), ("a", "c", 1e308)], {"a": 1e308, "b": 1e308})
+    with pytest.raises(pregel.PregelError, match=r"overflow|finite sum"):
+        getattr(algorithms, name)(graph, compile=False, **options)
+
+
+def test_a_hierarchy_multiplies_beyond_floats():
+    graph = pregel.Graph([("a", "b", 1e308), ("b", "c", 1e308)])
+    assert algorithms.flatten_hierarchy(graph).to_dict()["c"].quantity == 10**616
+
+
 @EACH
 @pytest.mark.slow
 @pytest.mark.parametrize("id_type", [int, str])

@@ -1,6 +1,7 @@
 """Shortest paths, breadth-first search, and the spreading of extremes."""
 
 import math
+import random
 from itertools import pairwise
 
 import networkx as nx
@@ -110,3 +111,66 @@ def test_extremes_are_those_of_the_ancestors(spread, extreme, id_type, compile):
         reaching = {id: (nx.ancestors(graph, id) | {id}) & set(values) for id in sample.ids}
         expected = {id: extreme(map(values.get, others), default=None) for id, others in reaching.items()}
         assert spread(sample.graph(values), compile=compile).to_dict() == expected
+
+
+@pytest.mark.parametrize("leaves", [0, 4])
+@pytest.mark.parametrize("cycle", [(31.9, -31.9), (0.3, -0.1, -0.2), (1e15 + 0.5, 0.1, -1e15 - 0.5, -0.1)])
+def test_rounding_makes_no_negative_cycle(cycle, leaves):
+    ring = [(at + 1, (at + 1) % len(cycle) + 1, weight) for at, weight in enumerate(cycle)]
+    graph = pregel.Graph([(0, 1, 0.3), *ring, *((0, -leaf - 1, 1.0) for leaf in range(leaves))])
+    routes = shortest_paths(graph, 0, paths=True, compile=False).to_dict()
+    assert routes[1] == (0.3, 0, [0, 1])
+    assert routes[len(cycle)].path == list(range(len(cycle) + 1))
+    assert shortest_paths(graph, 0, compile=False).to_dict() == {id: route.distance for id, route in routes.items()}
+
+
+def test_differences_in_height_add_up_to_the_difference_in_height():
+    for rng, sample in samples(int, 8):
+        height = {id: rng.randrange(10**6) / 1000 for id in sample.ids}
+        sample = sample._replace(directed=True, edges=[(a, b, height[b] - height[a]) for a, b, _ in sample.edges])
+        source = sample.edges[0][0]
+        routes = shortest_paths(sample.graph(), source, paths=True, compile=False).to_dict()
+        for id in nx.descendants(sample.networkx(), source):
+            assert routes[id].distance == pytest.approx(height[id] - height[source], abs=1e-9)
+            assert len(set(routes[id].path)) == len(routes[id].path)
+
+
+@pytest.mark.parametrize("cycle", [(1e15, -1e15 - 1), (0.5, -0.5 - 1e-12), (-1e-300,)])
+def test_a_cycle_that_is_barely_negative_is_one(cycle):
+    graph = pregel.Graph([(at, (at + 1) % len(cycle), weight) for at, weight in enumerate(cycle)])
+    with pytest.raises(pregel.GraphError, match="negative cycle"):
+        shortest_paths(graph, 0, compile=False)
+
+
+@pytest.mark.parametrize(("size", "compile"), [(500, False), pytest.param(16_000, True, marks=pytest.mark.slow)])
+def test_a_slight_negative_cycle_is_found_in_few_supersteps(size, compile):
+    rng, steps = random.Random(1), []
+    edges = [(a, rng.randrange(size), rng.uniform(1, 2)) for a in range(size) for _ in range(4)]
+    graph = pregel.Graph([*edges, (7, 8, 1.0), (8, 9, 1.0), (9, 7, -2.001)], partitions=2)
+    with pytest.raises(pregel.GraphError, match="negative cycle"):
+        shortest_paths(graph, 0, compile=compile, progress=steps.append)
+    assert len(steps) < 40
+
+
+@pytest.mark.parametrize("weight", [2.0, -2.0])
+def test_a_search_resumes_whatever_the_signs(weight, tmp_path):
+    graph = pregel.Graph([(0, 1, 1.0), (1, 2, weight), (2, 3, 1.0)])
+    options = {"compile": False, "checkpoint_dir": tmp_path, "checkpoint_every": 1}
+    with pytest.warns(pregel.ConvergenceWarning):
+        shortest_paths(graph, 0, max_supersteps=2, **options)
+    assert shortest_paths(graph, 0, resume=True, **options).to_dict() == {0: 0, 1: 1, 2: 1 + weight, 3: 2 + weight}
+
+
+@pytest.mark.parametrize("paths", [False, True])
+@pytest.mark.parametrize("weight", [1e308, -1e308])
+def test_a_distance_that_overflows_is_an_error(weight, paths):
+    with pytest.raises(pregel.GraphError, match="overflow"):
+        shortest_paths(pregel.Graph([(0, 1, weight), (1, 2, weight)]), 0, paths=paths, compile=False)
+
+
+def test_an_overflow_is_harmless_on_a_path_that_does_not_count():
+    heavy = [(0, 1, 1e308), (1, 2, 1e308)]
+    assert shortest_paths(pregel.Graph(heavy), 0, cutoff=1.5e308, compile=False).to_dict() == {0: 0, 1: 1e308, 2: None}
+    graph = pregel.Graph([*heavy, (0, 3, 1), (3, 4, 1), (4, 2, 1)])
+    assert shortest_paths(graph, 0, compile=False).to_dict()[2] == 3
+    assert shortest_paths(graph, 0, paths=True, compile=False).to_dict()[2] == (3, 4, [0, 3, 4, 2])
