@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import gc
+import io
+import linecache
 import pickle
 import re
 import sys
@@ -11,7 +13,7 @@ import threading
 import zipimport
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -25,6 +27,22 @@ _REMEDY = "Install it there, ship an environment with --archives, or set PYSPARK
 _lock = threading.Lock()
 
 
+class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
+    """Cloudpickle drops the name of code's file, and a worker lacks the file. An error should show both."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):
+            _, parts = self.dispatch_table[CodeType](value)
+            return _code, (parts, value.co_filename, linecache.getlines(value.co_filename))
+        return super().reducer_override(value)
+
+
+def _code(parts: tuple[Any, ...], file: str, lines: list[str]) -> CodeType:
+    if lines:
+        linecache.cache[file] = (0, None, lines, file)  # without a time, it never expires
+    return CodeType(*parts).replace(co_filename=file)
+
+
 def with_users_code(value: Any) -> bytes:
     """Pickle, with the code from all modules that are not installed, since workers cannot import those."""
     with _lock:
@@ -33,7 +51,8 @@ def with_users_code(value: Any) -> bytes:
         for module in modules:
             cloudpickle.register_pickle_by_value(module)
         try:
-            return bytes(cloudpickle.dumps(value))
+            _Pickler(stream := io.BytesIO()).dump(value)
+            return stream.getvalue()
         except Exception as error:
             raise PregelError(f"the program uses something that cannot be pickled for the workers: {error}") from error
         finally:

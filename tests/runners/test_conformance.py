@@ -99,7 +99,8 @@ def test_an_error_names_the_vertex_the_superstep_and_the_line(runner):
     with pregel.Graph([(1, 2)]) as graph, pytest.raises(pregel.ProgramError) as raised:
         pregel.run(Divide(), graph, runner=runner)
     assert "vertex 2 in superstep 1: ZeroDivisionError" in str(raised.value)
-    assert f"line {Divide.compute.__code__.co_firstlineno + 1}, in compute" in str(raised.value)
+    assert f'"{__file__}", line {Divide.compute.__code__.co_firstlineno + 1}, in compute' in str(raised.value)
+    assert "vertex.value = 6 //" in str(raised.value)
 
 
 def test_a_run_continues_what_another_runner_began(runner, tmp_path):
