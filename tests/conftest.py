@@ -1,3 +1,4 @@
+import contextlib
 import os
 import socket
 import sys
@@ -25,6 +26,23 @@ def pytest_collection_modifyitems(items):
 def fresh_compile_cache(tmp_path_factory):
     """Unless one is named, which saves time between runs."""
     os.environ.setdefault("PREGEL_CACHE_DIR", str(tmp_path_factory.mktemp("machine-code")))
+
+
+@pytest.fixture
+def full_disk():
+    """Within `full_disk(size)`, the system refuses to let a file grow past that size."""
+    resource = pytest.importorskip("resource")
+
+    @contextlib.contextmanager
+    def limited(size):
+        before = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+    return limited
 
 
 def free_port():

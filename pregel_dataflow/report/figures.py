@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from pregel_dataflow.errors import PregelError
+from pregel_dataflow.report import files
 
 Chart = Callable[[], Figure]
 
@@ -54,7 +55,7 @@ def format_of(path: str | os.PathLike[str]) -> str:
 
 
 def save(chart: Chart, path: str | os.PathLike[str]) -> None:
-    Path(path).expanduser().write_bytes(_render(chart, format_of(path)))
+    files.replace(path, _render(chart, format_of(path)))
 
 
 def _render(chart: Chart, format: str) -> bytes:

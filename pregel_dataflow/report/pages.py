@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-from pregel_dataflow.report import comparison_charts, drawing, figures, measurement, run_charts, text
+from pregel_dataflow.report import comparison_charts, drawing, figures, files, measurement, run_charts, text
 
 if TYPE_CHECKING:
     from pregel_dataflow.engine.result import Result
@@ -36,7 +35,7 @@ _TEMPLATES.filters.update(
 
 
 def save(page: str, path: str | os.PathLike[str]) -> None:
-    Path(path).expanduser().write_text(page, encoding="utf-8")
+    files.replace(path, page.encode())
 
 
 def of_run(result: Result, standalone: bool) -> str:

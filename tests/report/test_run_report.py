@@ -174,3 +174,15 @@ def test_amounts():
         "10 s",
         "1,234 s",
     ]
+
+
+def test_a_full_disk_leaves_the_earlier_report(tmp_path, full_disk):
+    result, path = paper_example(), tmp_path / "run.html"
+    (tmp_path / "private.html").touch(0o600)
+    path.symlink_to("private.html")
+    result.save_report(path)
+    before = path.read_bytes()
+    with pytest.raises(OSError, match=r"run\.html"), full_disk(1000):
+        result.save_report(path)
+    assert path.read_bytes() == before
+    assert (path.is_symlink(), path.stat().st_mode & 0o777, len(list(tmp_path.iterdir()))) == (True, 0o600, 2)

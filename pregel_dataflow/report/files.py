@@ -1,0 +1,27 @@
+"""Writes pages and charts."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import uuid
+from pathlib import Path
+
+
+def replace(path: str | os.PathLike[str], data: bytes) -> None:
+    """If this fails, as on a full disk, the earlier file is still there."""
+    target = Path(path).expanduser()
+    if target.exists() and not (target.is_file() and os.access(target.resolve().parent, os.W_OK)):
+        target.write_bytes(data)  # a pipe, a device, or a file beside which no other may be made
+        return
+    target = target.resolve()
+    draft = target.with_name(f".pregel-{uuid.uuid4().hex}")
+    try:
+        draft.write_bytes(data)
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        draft.unlink(missing_ok=True)
