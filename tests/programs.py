@@ -33,7 +33,7 @@ def stir(state, more):
 
 @dataclass(frozen=True)
 class Scramble(pregel.Program[int, int]):
-    """Takes pseudo-random actions of every kind. All that a vertex can see feeds its choices."""
+    """Takes pseudo-random actions of every kind. All that a vertex sees, in its order, feeds its choices."""
 
     pool: list[pregel.VertexId]
     salt: int
@@ -45,6 +45,9 @@ class Scramble(pregel.Program[int, int]):
     edge_type = int
     row_type = tuple[pregel.VertexId, int]
     aggregators = {"now": pregel.Aggregator(pregel.Sum, int), "ever": pregel.Aggregator(pregel.Sum, int, sticky=True)}
+
+    def master(self, step):
+        step.set("now", 3 * step.aggregated("now") + step.superstep)
 
     def initial_value(self, vertex):
         for number, id in enumerate(self.pool):
@@ -107,14 +110,6 @@ class Scramble(pregel.Program[int, int]):
 
 
 @dataclass(frozen=True)
-class UnorderedScramble(Scramble):
-    """One sender's messages along edges and by id may arrive in either order."""
-
-    def read(self, state, messages):
-        return stir(stir(state, len(messages)), sum(message * message for message in messages))
-
-
-@dataclass(frozen=True)
 class CombinedScramble(Scramble):
     combiner = pregel.Sum
 
@@ -128,4 +123,4 @@ def scramble_case(seed, combined=False, text_ids=False, **options):
     pool = [f"v{n}é" if text_ids else n * 1_000_003 for n in draws.sample(range(-50, 50), 18)]
     edges = [(*draws.choices(pool[:11], k=2), draws.randrange(10)) for _ in range(30)]
     options = {name: draws.choice(["create", "drop"]) for name in ("missing_source", "missing_target")} | options
-    return (CombinedScramble if combined else UnorderedScramble)(pool, seed, **options), edges, pool[:12]
+    return (CombinedScramble if combined else Scramble)(pool, seed, **options), edges, pool[:12]

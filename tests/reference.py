@@ -9,9 +9,10 @@ class Edge:
     vertex: "Vertex"
     target: object
     value: object
+    new: bool = True
 
     def send(self, message):
-        self.vertex.send(self.target, message)
+        self.vertex.send(self.target, message, by_id=self.new)
 
 
 class Vertex:
@@ -25,8 +26,8 @@ class Vertex:
     num_vertices = property(lambda self: self.world.num_vertices)
     num_edges = property(lambda self: self.world.num_edges)
 
-    def send(self, target, message):
-        self.world.mail[target].append(message)
+    def send(self, target, message, by_id=True):
+        self.world.mail[target].append(((self.id, by_id), message))
 
     def send_to_neighbors(self, message):
         for edge in self.out:
@@ -72,7 +73,11 @@ class Step:
 
 
 class World:
-    """Knows only aggregators that sum, never combines, and lets no master halt."""
+    """Knows only aggregators that sum, never combines, and lets no master halt.
+
+    The paper leaves the order of messages open. Here it is by sender, with what went along the edges that the sender
+    had before the superstep first, and otherwise as they were sent.
+    """
 
     def __init__(self, program, edges, ids):
         self.program, self.vertices, self.superstep = program, {}, 0
@@ -103,7 +108,10 @@ class World:
             if vertex.active or id in inbox:
                 vertex.active = True
                 vertex.out.sort(key=lambda edge: edge.target)
-                self.program.compute(vertex, inbox.get(id, []))
+                for edge in vertex.out:
+                    edge.new = False
+                mail = sorted(inbox.get(id, []), key=lambda pair: pair[0])
+                self.program.compute(vertex, [message for _, message in mail])
                 if vertex.removed:
                     del self.vertices[id]
         self.aggregated = self.adding

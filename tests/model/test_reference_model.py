@@ -3,6 +3,8 @@ from programs import scramble_case
 from reference import World, answer_of
 
 import pregel_dataflow as pregel
+from pregel_dataflow.engine import burst, master
+from pregel_dataflow.engine import run as engine
 
 
 @pytest.mark.parametrize("compile", [False, True])
@@ -12,6 +14,29 @@ def test_random_mutating_programs_match_the_reference(compile, combined, text_id
         program, edges, ids = scramble_case(seed, combined, text_ids, mutates=seed % 5 > 0)
         graph = pregel.Graph(edges, ids, partitions=[1, 2, 7][seed % 3])
         assert answer_of(pregel.run(program, graph, compile=compile)) == World(program, edges, ids).answer(), seed
+
+
+@pytest.mark.parametrize("compile", [False, True])
+@pytest.mark.parametrize(("combined", "text_ids"), [(False, True), (True, False)])
+def test_bursts_of_any_length_match_the_reference(compile, combined, text_ids, monkeypatch, tmp_path):
+    """The local runner gains nothing from bursts, so it has to be given them. Checkpoints cut some short."""
+    monkeypatch.setattr(engine, "loop_for", lambda job, execution, at: burst._BurstingLoop(job.spec, execution, at))
+    for seed in range(12):
+        program, edges, ids = scramble_case(100 + seed, combined, text_ids, mutates=seed % 5 > 0)
+        assert master.runs_anywhere(program)
+        options = {"checkpoint_dir": tmp_path / str(seed), "checkpoint_every": seed % 4} if seed % 4 else {}
+        result = pregel.run(program, pregel.Graph(edges, ids, partitions=1), compile=compile, **options)
+        assert answer_of(result) == World(program, edges, ids).answer(), seed
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("runner", ["spark", "dataframe", "beam"])
+def test_bursts_and_the_order_of_messages_on_other_runners(spark, runner):
+    for seed in range(6):
+        program, edges, ids = scramble_case(200 + seed, text_ids=seed % 2)
+        with pregel.Graph(edges, ids, partitions=1 if seed < 4 else 3) as graph:
+            result = pregel.run(program, graph, runner=runner, compile=runner != "beam" and seed % 2 == 1)
+            assert answer_of(result) == World(program, edges, ids).answer(), seed
 
 
 @pytest.mark.parametrize("combine_at", ["sender", "receiver", "off"])
