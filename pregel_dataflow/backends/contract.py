@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeAlias, TypeVar, runtime_checkable
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 import pyarrow as pa
 
+from pregel_dataflow.errors import CheckpointError
 from pregel_dataflow.graph.block import Block
-from pregel_dataflow.graph.build import Addressed
-from pregel_dataflow.graph.facts import BlockFacts
+from pregel_dataflow.graph.build import Addressed, Built
+from pregel_dataflow.graph.conservation import require_conserved
 from pregel_dataflow.graph.ids import Placement
 from pregel_dataflow.kernel.output import Final
 from pregel_dataflow.kernel.records import Report, Stage
@@ -64,6 +65,15 @@ class Execution(Stages, Protocol):
     def close(self) -> None: ...
 
 
+class Contents(NamedTuple):
+    """Of a folder of chunks, as read."""
+
+    digest: list[int]
+    """The number of chunks, their bytes, and the sum of their CRC-32s."""
+    small_chunks: list[bytes]
+    """Those of up to `files.SMALL_CHUNK` bytes."""
+
+
 class Files(Protocol):
     """Durable storage, as the driver reaches it. A folder of chunks is Parquet with one binary column."""
 
@@ -77,8 +87,7 @@ class Files(Protocol):
 
     def delete(self, path: str) -> None: ...
 
-    def digest(self, folder: str) -> list[int]:
-        """The number of chunks, their bytes, and the sum of their CRC-32s."""
+    def contents(self, folder: str) -> Contents: ...
 
 
 @dataclass(frozen=True)
@@ -88,6 +97,12 @@ class Restore:
     folders: Sequence[str]
     scatter: Callable[[Job, bytes], Addressed]
     gather: Task
+    counts: Mapping[str, int]
+    """What was saved."""
+
+    def check(self, reports: Sequence[Mapping[str, int]]) -> None:
+        """Takes what `gather` sent to the driver."""
+        require_conserved(f"restoring {self.folders[0]}", self.counts, reports, CheckpointError)
 
 
 @runtime_checkable
@@ -99,11 +114,11 @@ class BlockExecution(Execution, Protocol):
     def apply(self, task: Task, label: str) -> list[Any]:
         """As `run`, for any task that gives the same records each time. Returns those for the driver."""
 
-    def save(self, chunks: Chunker, folder: str) -> list[int]:
-        """Returns the folder's digest."""
+    def save(self, chunks: Chunker, folder: str) -> Contents:
+        """Write the folder, and read it back."""
 
-    def restore(self, restore: Restore) -> list[Any]:
-        """Hold what was saved. Returns the records for the driver."""
+    def restore(self, restore: Restore) -> None:
+        """Hold what was saved."""
 
     def saved(self, restore: Restore) -> None:
         """Learn that the held records can be had back this way."""
@@ -113,7 +128,7 @@ class LoadedGraph(Protocol):
     """A graph's blocks, kept until the graph is closed."""
 
     placement: Placement
-    facts: list[BlockFacts]
+    facts: list[Built]
 
     def start(self, job: Job, direction: str) -> Execution: ...
 

@@ -13,9 +13,11 @@ from urllib.parse import urlparse
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pregel_dataflow.backends.contract import Contents
 from pregel_dataflow.errors import CheckpointError
 
 COLUMN = "chunk"
+SMALL_CHUNK = 1024
 LARGE_CELLS = {
     "compression": "none",
     "parquet.enable.dictionary": "false",
@@ -57,9 +59,12 @@ class LocalFiles:
         shutil.rmtree(target) if target.is_dir() else target.unlink(missing_ok=True)
         target.with_name(f".{target.name}.crc").unlink(missing_ok=True)  # Hadoop's, if Spark wrote the file
 
-    def digest(self, folder: str) -> list[int]:
-        chunks = [(len(chunk), zlib.crc32(chunk)) for chunk in self.read_chunks(folder)]
-        return [len(chunks), sum(size for size, _ in chunks), sum(crc for _, crc in chunks)]
+    def contents(self, folder: str) -> Contents:
+        count, size, crc, small = 0, 0, 0, []
+        for chunk in self.read_chunks(folder):
+            count, size, crc = count + 1, size + len(chunk), crc + zlib.crc32(chunk)
+            small += [chunk] if len(chunk) <= SMALL_CHUNK else []
+        return Contents([count, size, crc], small)
 
     def write_chunks(self, folder: str, part: int, chunks: Iterable[bytes]) -> None:
         local_path(folder).mkdir(parents=True, exist_ok=True)
@@ -88,9 +93,11 @@ def read_chunks(session: Any, *folders: str) -> Any:
     return read_parquet(session, f"{COLUMN} binary", *folders)
 
 
-def digest(session: Any, folder: str) -> list[int]:
-    totals = read_chunks(session, folder).selectExpr("count(*)", f"sum(length({COLUMN}))", f"sum(crc32({COLUMN}))")
-    return [total or 0 for total in totals.collect()[0]]
+def contents(session: Any, folder: str) -> Contents:
+    digest = "count(*)", f"sum(length({COLUMN}))", f"sum(crc32({COLUMN}))"
+    small = f"collect_list(if(length({COLUMN}) <= {SMALL_CHUNK}, {COLUMN}, null))"
+    *totals, chunks = read_chunks(session, folder).selectExpr(*digest, small).collect()[0]
+    return Contents([total or 0 for total in totals], list(map(bytes, chunks)))
 
 
 class HadoopFiles:
@@ -123,8 +130,8 @@ class HadoopFiles:
         system, found = self._find(path)
         system.delete(found, True)
 
-    def digest(self, folder: str) -> list[int]:
-        return digest(self._session, folder)
+    def contents(self, folder: str) -> Contents:
+        return contents(self._session, folder)
 
     def _find(self, name: str) -> tuple[Any, Any]:
         path = self._jvm.org.apache.hadoop.fs.Path(name)

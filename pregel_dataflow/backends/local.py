@@ -12,11 +12,10 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from pregel_dataflow.backends import frames
-from pregel_dataflow.backends.contract import Chunker, Costs, Reader, Restore, Task
+from pregel_dataflow.backends.contract import Chunker, Contents, Costs, Reader, Restore, Task
 from pregel_dataflow.backends.files import LocalFiles
 from pregel_dataflow.graph.block import Block
-from pregel_dataflow.graph.build import DRIVER, Addressed
-from pregel_dataflow.graph.facts import BlockFacts
+from pregel_dataflow.graph.build import DRIVER, Addressed, Built, require_mirrored
 from pregel_dataflow.graph.graph import Graph
 from pregel_dataflow.kernel.interpreter import Interpreter
 from pregel_dataflow.kernel.output import Final
@@ -54,12 +53,15 @@ class LocalGraph:
         self.placement = self._builder.placement
         batches = [batch for table in tables for batch in table.to_batches(_ROWS_PER_SPLIT) if len(batch)]
         blocks, self.facts = self._build(_exchange(self._builder.split, batches, self.threaded))
+        self._builder.require_rows(sum(map(len, tables)), self.facts)
         self._views = {"out": blocks}
 
     def blocks(self, direction: str) -> list[Block]:
         if direction not in self._views:
             edges = _exchange(lambda b: self._builder.mirror(b, direction), self._views["out"], self.threaded)
-            self._views[direction], _ = self._build(edges)
+            blocks, facts = self._build(edges)
+            require_mirrored(direction, self.facts, facts)
+            self._views[direction] = blocks
         return self._views[direction]
 
     def start(self, job: Job, direction: str) -> LocalExecution:
@@ -69,7 +71,7 @@ class LocalGraph:
     def close(self) -> None:
         self._views.clear()
 
-    def _build(self, edges: Inboxes) -> tuple[list[Block], list[BlockFacts]]:
+    def _build(self, edges: Inboxes) -> tuple[list[Block], list[Built]]:
         builder, indices = self._builder, range(self.placement.blocks)
         parts = _exchange(lambda index: builder.index(index, edges.pop(index, [])), indices, self.threaded)
         built = _each(lambda index: builder.assemble(index, parts.pop(index)), indices, self.threaded)
@@ -94,19 +96,18 @@ class LocalExecution:
     def held_by(self, block: int) -> list[Any]:
         return self._held[block]
 
-    def save(self, chunks: Chunker, folder: str) -> list[int]:
+    def save(self, chunks: Chunker, folder: str) -> Contents:
         def write(block: Block) -> None:
             self.files.write_chunks(folder, block.index, chunks(self._job, block, self._held[block.index]))
 
         _each(write, self._blocks, self._threaded)
-        return self.files.digest(folder)
+        return self.files.contents(folder)
 
-    def restore(self, restore: Restore) -> list[Any]:
+    def restore(self, restore: Restore) -> None:
         chunks = (chunk for folder in restore.folders for chunk in self.files.read_chunks(folder))
         self._held = _exchange(lambda chunk: restore.scatter(self._job, chunk), chunks, threaded=False)
-        reports = self.apply(restore.gather, "")
+        restore.check(self.apply(restore.gather, ""))
         self.commit()
-        return reports
 
     def saved(self, restore: Restore) -> None:
         """Nothing gets lost here."""

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from pregel_dataflow.backends.contract import Stages
 from pregel_dataflow.engine import master
 from pregel_dataflow.engine.stats import SuperstepStats, VertexTrace
+from pregel_dataflow.graph.conservation import require_conserved
 from pregel_dataflow.kernel.blame import blamed
 from pregel_dataflow.kernel.records import Report, Stage
 from pregel_dataflow.model.composites import ListOf
@@ -89,14 +90,13 @@ class Loop:
         """Run at least one superstep."""
         at, started = self.at, time.perf_counter()
         reports = self._stage("compute")
-        at.messages = sum(report.mailed for report in reports)
         at.aggregated = master.reduce(self.spec, at.aggregated, [report.aggregates for report in reports])
         at.superstep += 1
-        if any(report.requests for report in reports):
-            self._stage("resolve")
+        if requests := sum(report.requests for report in reports):
+            self._stage("resolve", requests)
         at.history.append(self._stats(reports, time.perf_counter() - started))
 
-    def _stage(self, phase: Literal["compute", "resolve", "finish"]) -> list[Report]:
+    def _stage(self, phase: Literal["compute", "resolve", "finish"], requests: int = 0) -> list[Report]:
         at = self.at
         stage = Stage(phase, at.superstep, at.vertices, at.edges, master.stored(self.spec, at.aggregated))
         reports = self.execution.run(stage)
@@ -104,6 +104,9 @@ class Loop:
         if created and any(report.read_counts for report in reports):
             # Rare, and cheaper than an extra stage in every superstep to count what messages create.
             reports = self.execution.run(dataclasses.replace(stage, num_vertices=at.vertices + created))
+        left = {"vertices": at.vertices, "edges": at.edges, "messages": at.messages, "requests": requests}
+        left["states of blocks"] = len(reports) if at.superstep else 0
+        require_conserved(stage, left, [report.found for report in reports])
         for report in reports:
             if report.error:
                 raise report.error
@@ -113,6 +116,8 @@ class Loop:
         at.vertices = sum(report.vertices for report in reports)
         at.edges = sum(report.edges for report in reports)
         at.active = sum(report.active for report in reports)
+        if phase != "finish":
+            at.messages = sum(report.mailed for report in reports)
         return reports
 
     def _stats(self, reports: Sequence[Report], seconds: float) -> SuperstepStats:
@@ -120,7 +125,7 @@ class Loop:
             superstep=self.at.superstep - 1,
             active_vertices=sum(report.ran for report in reports),
             messages_sent=sum(report.sent for report in reports),
-            messages_after_combining=self.at.messages,
+            messages_after_combining=sum(report.mailed for report in reports),
             requests=sum(report.requests for report in reports),
             seconds=seconds,
             slowest_block_seconds=max(report.seconds for report in reports),

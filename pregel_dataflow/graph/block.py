@@ -5,6 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -77,7 +78,7 @@ class Topology:
     def filled_values(self) -> pa.Array:
         return pa.array(np.ones(len(self.slots))) if self.edge_values is None else self.edge_values
 
-    @property
+    @cached_property
     def num_out_edges(self) -> int:
         return len(self.slots) if self.out_degrees is None else int(self.out_degrees.sum())
 

@@ -19,6 +19,7 @@ import pyarrow.compute as pc
 
 from pregel_dataflow.errors import GraphError
 from pregel_dataflow.graph.block import Block, EdgeList, Topology, index_edges, spread_offsets
+from pregel_dataflow.graph.conservation import require_conserved
 from pregel_dataflow.graph.facts import BlockFacts, describe
 from pregel_dataflow.graph.ids import Array, Placement, concat, groups, offsets_of, ranked, stable_order
 from pregel_dataflow.model.spec import GraphTypes
@@ -53,6 +54,28 @@ class Rejects:
     """Rows that cannot be placed: how many nulls each id column has."""
 
     nulls: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Built(BlockFacts):
+    """With the counts that show whether all that was sent to the block has arrived."""
+
+    listed: int
+    targets: int
+    routed: int
+
+
+def require_mirrored(direction: str, original: Sequence[Built], built: Sequence[Built]) -> None:
+    edges = sum(x.edges for x in original) * (2 if direction == "both" else 1)
+    _require_whole(
+        built, "building the in-edges", {"edges": edges, "listed vertices": sum(x.vertices for x in original)}
+    )
+
+
+def _require_whole(built: Sequence[Built], where: str, expected: dict[str, int]) -> None:
+    """Each target of a block must be on a route of another, or its vertex may not exist."""
+    found = [{"listed vertices": x.listed, "edges": x.edges, "routes": x.routed} for x in built]
+    require_conserved(where, {**expected, "routes": sum(x.targets for x in built)}, found)
 
 
 @dataclass(frozen=True)
@@ -117,7 +140,7 @@ class Builder:
         for home in np.flatnonzero(np.diff(starts)).tolist():
             yield home, Route(block, topology.targets[starts[home] : starts[home + 1]])
 
-    def assemble(self, block: int, records: Sequence[Any]) -> tuple[Block, BlockFacts]:
+    def assemble(self, block: int, records: Sequence[Any]) -> tuple[Block, Built]:
         (draft,) = only(Topology, records)
         routes, listed = only(Route, records), only(VertexList, records)
         ids, ranks = ranked(concat([draft.ids, *(part.ids for part in listed), *(r.ids for r in routes)]))
@@ -138,7 +161,15 @@ class Builder:
         built = Block(block, topology, values, routed.copy(), offsets_of(route_sizes), topology.checksum())
         distinct = int((first_row >= 0).sum())
         unlisted = len(ids) - distinct if self.lists_vertices else 0
-        return built, describe(built, unlisted=unlisted, repeated=num_listed - distinct)
+        facts = describe(built, unlisted=unlisted, repeated=num_listed - distinct)
+        return built, Built(**vars(facts), listed=num_listed, targets=len(draft.targets), routed=len(routed))
+
+    def require_rows(self, rows: int, built: Sequence[Built]) -> None:
+        """Each row that was read must be an edge or a listed vertex. An undirected edge is two, unless a loop."""
+        copies = 1 if self.directed else 2
+        loops = 0 if self.directed else sum(x.self_loops for x in built)
+        edges = copies * (rows - sum(x.listed for x in built)) - loops
+        _require_whole(built, f"building the graph from {rows:,} rows", {"edges": edges})
 
     def _by_id(self, vertices: VertexList) -> Addressed:
         ids, values = vertices.ids, vertices.values

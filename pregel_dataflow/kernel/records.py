@@ -83,6 +83,8 @@ class Report:
     """What one block tells the driver of one stage."""
 
     block: int
+    found: Mapping[str, int]
+    """How much of each kind the block began with. Over all blocks, that must be what the last stage left."""
     vertices: int = 0
     edges: int = 0
     active: int = 0

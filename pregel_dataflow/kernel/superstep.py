@@ -62,6 +62,7 @@ class Job:
             DRIVER,
             Report(
                 block.index,
+                task.found,
                 vertices=len(shard.ids),
                 edges=shard.structure.num_out_edges,
                 active=int(np.count_nonzero(shard.state.active)),
@@ -90,6 +91,13 @@ class _Task:
         self.inputs = None if states else block.input_values
         place = job.spec, job.placement, block
         self.shard = Shard(*place, states[0]) if states else Shard.unstarted(*place)
+        self.found = {
+            "states of blocks": len(states),
+            "vertices": len(self.shard.ids),
+            "edges": self.shard.structure.num_out_edges,
+            "messages": sum(len(each.messages) for each in self.inbox),
+            "requests": sum(len(each.rows) for each in self.requests),
+        }
 
     def compute(self) -> Addressed:
         stage, inbox = self.stage, self.inbox

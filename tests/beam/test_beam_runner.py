@@ -2,11 +2,14 @@
 
 import dataclasses
 import datetime
+import importlib
 import math
 import pickle
 import random
+import sys
 from dataclasses import dataclass
 from typing import NamedTuple
+from unittest import mock
 
 import networkx as nx
 import pytest
@@ -237,9 +240,44 @@ def test_files_go_to_temp_location_and_are_deleted(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_a_worker_in_another_process_unpickles_the_job(monkeypatch):
-    monkeypatch.setattr(pipeline.Shipped, "open", lambda self: pickle.loads(self._pickled))
-    assert beam(Inbox(), pregel.Graph(STAR)).to_dict()[0] == [40]
+MODULE = """
+import contextlib, threading, pregel_dataflow as pregel
+
+GUARD = {guard}
+
+def tripled(number):
+    with GUARD:
+        return 3 * number
+
+class Triple(pregel.Program[int, int]):
+    def compute(self, vertex, messages):
+        vertex.value = tripled(vertex.id)
+        vertex.vote_to_halt()
+"""
+
+
+@pytest.fixture
+def users_module(tmp_path, monkeypatch):
+    def load(guard):
+        (tmp_path / "mine.py").write_text(MODULE.format(guard=guard))
+        monkeypatch.syspath_prepend(tmp_path)
+        return importlib.import_module("mine")
+
+    yield load
+    del sys.modules["mine"]
+
+
+def test_a_worker_needs_no_copy_of_the_users_module(users_module, monkeypatch):
+    def open_elsewhere(shipped):
+        with mock.patch.dict(sys.modules, mine=None):
+            return pickle.loads(shipped._pickled)
+
+    monkeypatch.setattr(pipeline.Shipped, "open", open_elsewhere)
+    assert beam(users_module("contextlib.nullcontext()").Triple(), pregel.Graph([(1, 2)])).to_dict() == {1: 3, 2: 6}
+
+
+def test_a_module_that_cannot_be_copied_runs_where_it_can_be_imported(users_module):
+    assert beam(users_module("threading.Lock()").Triple(), pregel.Graph([(1, 2)])).to_dict() == {1: 3, 2: 6}
 
 
 def test_the_users_class_is_left_as_it_was():

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import zlib
 from pathlib import Path
@@ -9,6 +10,8 @@ from reference import answer_of
 from survivor import EDGES, Survivor, undisturbed
 
 import pregel_dataflow as pregel
+from pregel_dataflow.backends.files import LocalFiles
+from pregel_dataflow.engine.checkpoints.manifest import Manifest
 
 
 class Crash(Exception):
@@ -166,3 +169,74 @@ def test_without_an_interval_the_first_checkpoint_measures_the_cost(tmp_path):
     with pytest.raises(Crash):
         run(tmp_path, crash_after=0, checkpoint_every=None)
     assert run(tmp_path, checkpoint_every=None).stats.supersteps[0].superstep == 1
+
+
+@pytest.mark.parametrize("folder", ["4-state", "3-edges"])
+def test_a_part_that_is_missing_gets_no_manifest(tmp_path, monkeypatch, folder):
+    write = LocalFiles.write_chunks
+    with monkeypatch.context() as patch, pytest.raises(pregel.CheckpointError, match=re.escape(str(tmp_path))):
+        patch.setattr(LocalFiles, "write_chunks", lambda *a: (a[1].endswith(folder) and a[2] == 1) or write(*a))
+        run(tmp_path)
+    result = run(tmp_path)
+    assert result.stats.supersteps[0].superstep == int(folder[0]) - 1
+    assert answer_of(result) == undisturbed()
+
+
+def test_a_directory_that_blocks_do_not_share_fails_before_the_first_superstep(tmp_path, monkeypatch):
+    write, elsewhere = LocalFiles.write_chunks, str(tmp_path / "elsewhere")
+    monkeypatch.setattr(LocalFiles, "write_chunks", lambda files, _, *rest: write(files, elsewhere, *rest))
+    with pytest.raises(pregel.CheckpointError, match="here"):
+        run(tmp_path / "here", crash_after=0, checkpoint_every=100)
+    assert not list((tmp_path / "here").iterdir())
+
+
+@pytest.mark.parametrize("parts", ["*", "part-00001*"])
+def test_an_earlier_releases_checkpoint_that_never_had_its_parts_is_refused(tmp_path, parts):
+    """Its manifest has the checksum of what was there."""
+    shutil.copytree(Path(__file__).with_name("format_1"), tmp_path, dirs_exist_ok=True)
+    (folder,), (file,) = tmp_path.glob("*-state"), tmp_path.glob("*.json")
+    for part in folder.glob(parts):
+        part.unlink()
+    manifest = Manifest.from_bytes(file.read_bytes())
+    manifest.folders[folder.name] = LocalFiles().contents(str(folder)).digest
+    file.write_bytes(manifest.to_bytes())
+    with pytest.raises(pregel.CheckpointError, match="vertices"):
+        run(tmp_path)
+
+
+def test_a_full_disk_leaves_the_earlier_checkpoints(crashed, full_disk):
+    before = sorted(crashed.glob("*10*/*"))
+    with pytest.raises(pregel.CheckpointError, match="with space"), full_disk(1800):  # room for the probe
+        run(crashed)
+    assert (sorted(crashed.glob("*10*/*")), list(crashed.glob("*11*"))) == (before, [])
+    assert answer_of(run(crashed)) == undisturbed()
+
+
+@pytest.mark.parametrize(("seed", "meet_after", "every"), [(1, 0, 3), (0, 0, 3), (0, 4, 1)])
+def test_of_two_runs_in_one_directory_the_first_to_write_goes_on(tmp_path, seed, meet_after, every):
+    def other_run(step):
+        if step.superstep == meet_after:
+            with pytest.raises(Crash):
+                run(tmp_path, crash_after=7, seed=seed)
+
+    options = {"compile": False, "checkpoint_dir": tmp_path, "checkpoint_every": every, "progress": other_run}
+    with pytest.raises(pregel.CheckpointError, match=f"another run .* {re.escape(str(tmp_path))}"):
+        pregel.run(Survivor(), pregel.Graph(EDGES), **options)
+    result = run(tmp_path, seed=seed)
+    assert result.stats.supersteps[0].superstep == 8
+    assert answer_of(result) == undisturbed()
+
+
+def test_parts_of_another_run_do_not_pass_for_ones_own(tmp_path, monkeypatch):
+    with pytest.raises(Crash):
+        run(tmp_path / "theirs", crash_after=0, program=ShortestPaths("v0"))
+    contents = LocalFiles.contents
+
+    def overwritten(files, folder):
+        if folder.endswith("1-state"):
+            shutil.copytree(tmp_path / "theirs" / Path(folder).name, folder, dirs_exist_ok=True)
+        return contents(files, folder)
+
+    monkeypatch.setattr(LocalFiles, "contents", overwritten)
+    with pytest.raises(pregel.CheckpointError, match="ours"):
+        run(tmp_path / "ours", program=ShortestPaths("v1"))

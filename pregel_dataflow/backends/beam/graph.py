@@ -17,6 +17,7 @@ from pregel_dataflow.backends.contract import Costs
 from pregel_dataflow.backends.local import LocalGraph, LocalOutcome
 from pregel_dataflow.graph.block import Block
 from pregel_dataflow.graph.build import only
+from pregel_dataflow.graph.conservation import require_conserved
 from pregel_dataflow.graph.graph import Graph
 from pregel_dataflow.graph.ids import Placement
 from pregel_dataflow.kernel.output import Final
@@ -77,6 +78,9 @@ class BeamExecution:
         receipts = run_stage(self._options, self._shipped, stage, source, folder)
         mapped = sorted(only(Mapped, receipts), key=lambda receipt: receipt.report.block)
         reduced = only(Reduced, receipts)
+        if not any(each.report.error for each in mapped):
+            sent = sum(each.report.vertices + each.report.mailed + each.report.requests for each in mapped)
+            require_conserved(stage, {"records": sent}, [{"records": each.records} for each in reduced])
         self._next = _Snapshot(
             Source(sorted(receipt.part for receipt in reduced), started=True, mirrored=source.mirrored),
             folder,

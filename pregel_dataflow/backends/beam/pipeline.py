@@ -5,6 +5,7 @@ Shuffle and reduce: gather all that has one id, combining messages on the way.
 Write: the gathered rows, which the next stage reads.
 """
 
+import dataclasses
 import functools
 import pickle
 import time
@@ -23,6 +24,8 @@ from apache_beam.transforms.window import GlobalWindows
 
 from pregel_dataflow.backends.beam import rows, storage
 from pregel_dataflow.backends.beam.storage import Part
+from pregel_dataflow.backends.shipping import with_users_code
+from pregel_dataflow.errors import PregelError
 from pregel_dataflow.graph.block import Block
 from pregel_dataflow.graph.build import only
 from pregel_dataflow.kernel.records import Report, Stage, State
@@ -43,7 +46,11 @@ class Shipped:
     _originals: weakref.WeakValueDictionary[str, Job] = weakref.WeakValueDictionary()
 
     def __init__(self, job: Job) -> None:
-        self._key, self._pickled = uuid.uuid4().hex, cloudpickle.dumps(job)
+        self._key = uuid.uuid4().hex
+        try:
+            self._pickled = with_users_code(job)
+        except PregelError:  # a module that cannot be copied will do for workers that can import it
+            self._pickled = cloudpickle.dumps(job)
         self._originals[self._key] = job
 
     def open(self) -> Job:
@@ -67,7 +74,9 @@ class Source:
     def run(self, job: Job, stage: Stage, task: int) -> tuple[Block, list[Any]]:
         stored = storage.read(self.parts[task].path) if self.parts else []
         block, records = rows.to_block(job.spec, stored, task, self.started, self.mirrored)
-        return block, [record for _, record in job.run(stage, block, records)]
+        *output, report = (record for _, record in job.run(stage, block, records))
+        messages = report.found["messages"] + (self.parts[task].combined if self.parts else 0)
+        return block, [*output, dataclasses.replace(report, found={**report.found, "messages": messages})]
 
 
 @dataclass(frozen=True)
@@ -86,6 +95,8 @@ class Reduced:
     part: Part
     bytes_shuffled: int
     messages_shuffled: int
+    records: int
+    """The vertices, messages and requests that went into it, before any combining."""
 
 
 @contextmanager
@@ -133,7 +144,8 @@ class _Map(beam.DoFn):  # type: ignore[misc]
 class _Gather(beam.CombineFn):  # type: ignore[misc]
     """Merges the entries of one id. Beam runs `add_input` and `compact` before the shuffle, and the rest after it.
 
-    Merging adds a fourth element to an entry: how many entries, bytes and messages arrived to make it.
+    An accumulator is an entry and the count of records that went into it. Merging adds how many entries, bytes and
+    messages arrived to make it.
     """
 
     def __init__(self, job: Shipped) -> None:
@@ -144,33 +156,35 @@ class _Gather(beam.CombineFn):  # type: ignore[misc]
         self._at_sender, self._at_receiver = self._spec.combines_at_sender, self._spec.combines_at_receiver
 
     def create_accumulator(self) -> Any:
-        return None, [], []
+        return None, [], [], 0
 
     def add_input(self, gathered: Any, entry: Any) -> Any:
-        vertex, messages, requests = gathered[:3]
+        vertex, messages, requests, records = gathered[:4]
+        records += bool(entry[0]) + len(entry[1]) + len(entry[2])
         messages += entry[1]
         requests += entry[2]
         if self._at_sender and len(messages) > _UNFOLDED_MESSAGES:
             messages = self._folded(messages)
-        return vertex or entry[0], messages, requests, *gathered[3:]
+        return vertex or entry[0], messages, requests, records, *gathered[4:]
 
     def compact(self, gathered: Any) -> Any:
         return (gathered[0], self._folded(gathered[1]), *gathered[2:]) if self._at_sender else gathered
 
     def merge_accumulators(self, arrivals: Iterable[Any]) -> Any:
-        vertex, messages, requests = self.create_accumulator()
+        vertex, messages, requests, records = self.create_accumulator()
         entries = size = mailed = 0
         for arrival in arrivals:
-            tally = arrival[3] if len(arrival) > 3 else (1, _CODER.estimate_size(arrival), len(arrival[1]))
+            tally = arrival[4] if len(arrival) > 4 else (1, _CODER.estimate_size(arrival[:3]), len(arrival[1]))
             entries, size, mailed = entries + tally[0], size + tally[1], mailed + tally[2]
             vertex = vertex or arrival[0]
             messages += arrival[1]
             requests += arrival[2]
-        return vertex, messages, requests, (entries, size, mailed)
+            records += arrival[3]
+        return vertex, messages, requests, records, (entries, size, mailed)
 
     def extract_output(self, gathered: Any) -> Any:
-        vertex, messages, requests, tally = gathered if len(gathered) > 3 else self.merge_accumulators([gathered])
-        return (vertex, self._folded(messages) if self._at_receiver else messages, requests), tally
+        vertex, messages, requests, *counts = gathered if len(gathered) > 4 else self.merge_accumulators([gathered])
+        return (vertex, self._folded(messages) if self._at_receiver else messages, requests), *counts
 
     def _folded(self, cells: list[Any]) -> list[Any]:
         kind, combine = self._spec.message, self._spec.combine
@@ -191,14 +205,15 @@ class _Write(beam.DoFn):  # type: ignore[misc]
 
     def start_bundle(self) -> None:
         self._rows: list[rows.Row] = []
-        self._cells = self._bytes = self._messages = 0
+        self._cells = self._bytes = self._messages = self._records = 0
 
     def process(self, gathered: Any) -> Iterable[Any]:
-        id, (entry, (entries, size, messages)) = gathered
+        id, (entry, records, (entries, size, messages)) = gathered
         self._rows.append((id, entry))
         self._cells += rows.weight(self._rows[-1])
         self._bytes += size + entries * _CODER.estimate_size(id)
         self._messages += messages
+        self._records += records
         if self._cells >= storage.CELLS_PER_FILE:
             yield self._flush()
 
@@ -207,7 +222,9 @@ class _Write(beam.DoFn):  # type: ignore[misc]
             yield GlobalWindows.windowed_value(self._flush())
 
     def _flush(self) -> tuple[int, Reduced]:
-        receipt = Reduced(storage.write_part(self._folder, self._rows), self._bytes, self._messages)
+        combined = self._messages - sum(len(messages) for _, (_, messages, _) in self._rows)
+        part = dataclasses.replace(storage.write_part(self._folder, self._rows), combined=combined)
+        receipt = Reduced(part, self._bytes, self._messages, self._records)
         self.start_bundle()
         return 0, receipt
 

@@ -25,6 +25,8 @@ class Part:
     first_id: Any
     path: str
     size: int
+    combined: int = 0
+    """How many fewer messages it holds than arrived for it."""
 
 
 def new_path(folder: str) -> str:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from pregel_dataflow.backends import files, frames, loading, wire
-from pregel_dataflow.backends.contract import Chunker, Costs, Reader, Restore, Task
+from pregel_dataflow.backends.contract import Chunker, Contents, Costs, Reader, Restore, Task
 from pregel_dataflow.backends.dataframe import tasks
 from pregel_dataflow.backends.dataframe.exchange import Exchange, collect, for_blocks, interruptible, numbered
 from pregel_dataflow.backends.dataframe.store import Kept
@@ -31,8 +31,8 @@ class MountedFiles(files.LocalFiles):
     def __init__(self, session: Any) -> None:
         self._session = session
 
-    def digest(self, folder: str) -> list[int]:
-        return files.digest(self._session, _absolute(folder))
+    def contents(self, folder: str) -> Contents:
+        return files.contents(self._session, _absolute(folder))
 
 
 def _absolute(folder: str) -> str:
@@ -62,20 +62,20 @@ class FrameExecution:
         self._journal.commit()
         self._advance()
 
-    def save(self, chunks: Chunker, folder: str) -> list[int]:
-        def attempt() -> list[int]:
+    def save(self, chunks: Chunker, folder: str) -> Contents:
+        def attempt() -> Contents:
             self.files.delete(folder)
             saved = self._exchange.by_block(partial(tasks.save, self._run, chunks), self._blocks(), *self._inbox())
             files.write_chunks(saved.select("frame"), _absolute(folder))
             if not self.files.names(folder):
                 raise CheckpointError(f"Spark wrote {folder} where this client cannot see it; use a shared path")
-            return self.files.digest(folder)
+            return self.files.contents(folder)
 
         return self._recovering("checkpoint", attempt)
 
-    def restore(self, restore: Restore) -> list[Any]:
+    def restore(self, restore: Restore) -> None:
         self.saved(restore)
-        return self._recovering("resume", self._replay)
+        self._recovering("resume", self._replay)
 
     def saved(self, restore: Restore) -> None:
         self._journal = Journal(restore)
@@ -100,7 +100,7 @@ class FrameExecution:
         assert self._held
         if not self._store.holds(self._held) or (needs_block and self._blocks() is None):
             raise PregelError("the graph is closed, and what this reads went with it; read the result before that")
-        sources = [self._blocks()] * needs_block + self._inbox()
+        sources = [self._blocks() if needs_block else self._exchange.every_block(), *self._inbox()]
         return self._exchange.by_block(partial(tasks.read, with_users_code(reader), encode), *sources)
 
     def _inbox(self) -> list[Any]:
@@ -124,17 +124,16 @@ class FrameExecution:
             costs.bytes_written += sum(receipt.bytes_out for receipt in receipts)
         return [record for record in records if not isinstance(record, tasks.Receipt)]
 
-    def _replay(self) -> list[Any]:
-        self._held, records = None, []
+    def _replay(self) -> None:
+        self._held = None
         if base := self._journal.base:
             chunks = files.read_chunks(self._exchange.session, *map(_absolute, base.folders))
             scatter = partial(tasks.scatter, self._run, base)
-            records = self._step(base.gather, self._exchange.map(numbered(chunks), scatter))
+            base.check(self._step(base.gather, self._exchange.map(numbered(chunks), scatter)))
             self._advance()
         for task in self._journal.since:
             self._step(task, *self._inbox())
             self._advance()
-        return records
 
     def _recovering(self, label: str, action: Callable[[], T]) -> T:
         """A local checkpoint has no lineage: after a loss, the graph is loaded and the stages are run again."""

@@ -16,7 +16,7 @@ from pregel_dataflow.backends.dataframe.exchange import Exchange, for_blocks, in
 from pregel_dataflow.backends.dataframe.execution import FrameExecution
 from pregel_dataflow.backends.dataframe.store import Kept, Store
 from pregel_dataflow.backends.shipping import shipped, with_users_code
-from pregel_dataflow.graph.facts import BlockFacts
+from pregel_dataflow.graph.build import Built, require_mirrored
 from pregel_dataflow.graph.graph import Graph
 from pregel_dataflow.kernel.superstep import Job
 
@@ -28,7 +28,7 @@ class FrameGraph:
     def __init__(self, graph: Graph, session: Any, scratch: str | None) -> None:
         self._graph, self._session = graph, session
         self._store = Store(session, scratch)
-        self._views: dict[str, tuple[Kept, list[BlockFacts]]] = {}
+        self._views: dict[str, tuple[Kept, list[Built]]] = {}
         self._lock = threading.RLock()
         self._closed = False
         try:
@@ -56,13 +56,15 @@ class FrameGraph:
         with self._lock:
             self._views.clear()
 
-    def _view(self, direction: str) -> tuple[Kept, list[BlockFacts]]:
+    def _view(self, direction: str) -> tuple[Kept, list[Built]]:
         with self._lock:
             if "out" not in self._views:
                 self._load(self.placement.blocks)
             if direction not in self._views:
                 mirror = partial(tasks.mirror, self._builder, direction)
-                self._build(direction, self._exchange.by_block(mirror, self._blocks("out")))
+                kept, facts = self._build(self._exchange.by_block(mirror, self._blocks("out")))
+                require_mirrored(direction, self.facts, facts)
+                self._views[direction] = kept, facts
             return self._views[direction]
 
     def _load(self, blocks: int | None) -> None:
@@ -78,7 +80,9 @@ class FrameGraph:
             )
             self.placement, self._builder = builder.placement, with_users_code(builder)
             self._exchange = Exchange(self._session, self._store, self.placement.blocks)
-            self._build("out", self._exchange.map(uploads.frame, partial(tasks.split, self._builder)))
+            kept, facts = self._build(self._exchange.map(uploads.frame, partial(tasks.split, self._builder)))
+            builder.require_rows(rows, facts)
+            self._views["out"] = kept, facts
 
     def _source(self, data: Any) -> Any:
         if isinstance(data, pa.Table):
@@ -86,13 +90,13 @@ class FrameGraph:
             return self._session.createDataFrame(rows, tasks.UPLOADS)
         return data.mapInArrow(shipped(tasks.pack), tasks.UPLOADS)
 
-    def _build(self, direction: str, parts: Any) -> None:
+    def _build(self, parts: Any) -> tuple[Kept, list[Built]]:
         exchange = self._exchange
         indexed, _ = exchange.keep(
             exchange.by_block(partial(tasks.index, self._builder), parts, exchange.every_block())
         )
         try:
             assembled = exchange.by_block(partial(tasks.assemble, self._builder), for_blocks(indexed))
-            self._views[direction] = exchange.keep(assembled)
+            return exchange.keep(assembled)
         finally:
             self._store.drop(indexed)

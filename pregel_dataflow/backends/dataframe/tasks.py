@@ -17,6 +17,7 @@ from pregel_dataflow.backends.shipping import unpickled
 from pregel_dataflow.errors import GraphError, PregelError
 from pregel_dataflow.graph.block import Block
 from pregel_dataflow.graph.build import DRIVER, Builder, only
+from pregel_dataflow.graph.conservation import BROKEN
 from pregel_dataflow.kernel.output import Final
 
 FRAMES = "key int, frame binary"
@@ -105,7 +106,9 @@ def save(run: bytes, chunks: Chunker, block: int, received: list[Any]) -> Frames
 
 def read(reader: bytes, encode: Callable[[Any, int], Iterator[bytes]], block: int, received: list[Any]) -> Frames:
     records = wire.receive(received)
-    value = unpickled(reader)(next(iter(only(Block, records)), None), only(Final, records)[0])
+    if not (finals := only(Final, records)):
+        raise PregelError(f"{BROKEN}: the result of block {block} is gone")
+    value = unpickled(reader)(next(iter(only(Block, records)), None), finals[0])
     return ((block, frame) for frame in encode(value, block))
 
 

@@ -13,8 +13,7 @@ from pregel_dataflow.backends.loading import raise_first_error
 from pregel_dataflow.backends.spark import tasks
 from pregel_dataflow.backends.spark.jvm import Jvm
 from pregel_dataflow.backends.spark.local_files import BlockFile, Parking
-from pregel_dataflow.graph.build import only
-from pregel_dataflow.graph.facts import BlockFacts
+from pregel_dataflow.graph.build import Built, only
 
 INLINE_BYTES = 1 << 20
 """A block up to this size is its own handle, and so much of its state travels in the shuffle."""
@@ -31,7 +30,7 @@ class CachedBlocks:
         self._folders: set[str] = set()
         self.whole = jvm.persist(assembled, StorageLevel.DISK_ONLY, "pregel blocks")
         self.handles = jvm.python(self.whole, partial(tasks.make_handle, f"pregel-{uuid.uuid4().hex}", INLINE_BYTES))
-        self.facts: list[BlockFacts] = []
+        self.facts: list[Built] = []
         self.stale: set[str] = set()
         """Folders of parked records, for the next stage to remove. That spares a job."""
 
@@ -45,7 +44,7 @@ class CachedBlocks:
         records = wire.receive(jvm.collect(jvm.python(jvm.of_blocks(self.handles, self._count), tasks.describe)))
         self._folders |= {file.folder for file in only(BlockFile, records)}
         raise_first_error(records)
-        self.facts = self.facts or only(BlockFacts, records)
+        self.facts = self.facts or only(Built, records)
 
     def keep_cached(self) -> None:
         """Undo an `unpersist` from outside, after which every stage would build the blocks anew."""

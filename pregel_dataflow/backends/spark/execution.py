@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from pregel_dataflow.backends import files, frames, wire
-from pregel_dataflow.backends.contract import Chunker, Costs, Reader, Restore, Task
+from pregel_dataflow.backends.contract import Chunker, Contents, Costs, Reader, Restore, Task
 from pregel_dataflow.backends.loading import raise_first_error, raise_if_input_changed
 from pregel_dataflow.backends.replay import MAX_RECOVERIES, Journal, is_lost_cut, is_passing
 from pregel_dataflow.backends.shipping import with_users_code
@@ -65,20 +65,20 @@ class SparkExecution:
         self._held = self._next
         self._journal.commit()
 
-    def save(self, chunks: Chunker, folder: str) -> list[int]:
-        def attempt() -> list[int]:
+    def save(self, chunks: Chunker, folder: str) -> Contents:
+        def attempt() -> Contents:
             if self._lineage.reads_checkpoint:  # an older one, which is due to be pruned
                 self._held = self._lineage.cut(self._held)
             self.files.delete(folder)
             rdd = self._jvm.python(self._with_blocks(self._held), tasks.save, self._run, chunks)
             files.write_chunks(self._jvm.to_frame(rdd), folder)
-            return self.files.digest(folder)
+            return self.files.contents(folder)
 
         return self._recovering("checkpoint", attempt)
 
-    def restore(self, restore: Restore) -> list[Any]:
+    def restore(self, restore: Restore) -> None:
         self.saved(restore)
-        return self._recovering("resume", self._replay)
+        self._recovering("resume", self._replay)
 
     def saved(self, restore: Restore) -> None:
         self._journal = Journal(restore)
@@ -137,20 +137,19 @@ class SparkExecution:
         held = Held(shuffled.records, shuffled.shuffle, attempts, parked, (held, task) if parked else None)
         return held, [record for record in records if not isinstance(record, tasks.Receipt)]
 
-    def _replay(self) -> list[Any]:
+    def _replay(self) -> None:
         """Rebuild the held records from the last checkpoint, or from the start."""
         held = Held()
-        records: list[Any] = []
         self._lineage.drop(keep=None)
         if base := self._journal.base:
             self._lineage.reads_checkpoint = True
             chunks = self._jvm.from_frame(files.read_chunks(self._jvm.session, *base.folders))
             scattered = self._lineage.shuffle(self._jvm.python(chunks, tasks.scatter, self._run, base), self._count)
-            held, records = self._step(scattered, base.gather, "resume")
+            held, reports = self._step(scattered, base.gather, "resume")
+            base.check(reports)
         for task in self._journal.since:
             held, _ = self._step(self._lineage.bounded(held), task, "rollback")
         self._held = held
-        return records
 
     def _rescue(self, label: str) -> None:
         """Confined recovery of parked records: only their blocks compute, on the mail that they got before."""

@@ -18,7 +18,7 @@ from pregel_dataflow.backends.spark.execution import SparkExecution
 from pregel_dataflow.backends.spark.jvm import Jvm
 from pregel_dataflow.backends.spark.parquet import Scan, plain_scan
 from pregel_dataflow.errors import PregelError
-from pregel_dataflow.graph.build import Builder, only
+from pregel_dataflow.graph.build import Builder, only, require_mirrored
 from pregel_dataflow.graph.graph import Graph
 from pregel_dataflow.graph.ids import Placement
 from pregel_dataflow.graph.tables import is_connect_frame
@@ -36,11 +36,13 @@ class SparkGraph:
         self._lock = threading.Lock()
         try:
             with self._jvm.job("pregel: load the graph"):
-                self._build("out", self._split(graph))
+                parts, rows = self._split(graph)
+                self._build("out", parts)
+            self.facts = self._views["out"].facts
+            graph._builder(1).require_rows(rows, self.facts)
         except BaseException:
             self.close()
             raise
-        self.facts = self._views["out"].facts
 
     def start(self, job: Job, direction: str) -> SparkExecution:
         jvm = self._jvm
@@ -54,6 +56,8 @@ class SparkGraph:
                     self._build(
                         direction, self._shuffle(jvm.python(blocks, partial(tasks.mirror, self._builder, direction)))[0]
                     )
+            if direction != "out":
+                require_mirrored(direction, self.facts, self._views[direction].facts)
             self._runs.append(SparkExecution(jvm, self._views[direction], job))
             return self._runs[-1]
 
@@ -71,24 +75,25 @@ class SparkGraph:
     def _use(self, builder: Builder) -> None:
         self.placement, self._builder = builder.placement, with_users_code(builder)
 
-    def _split(self, graph: Graph) -> Any:
-        """Reads the input, once. If its size is known only afterwards, the number of blocks may change."""
+    def _split(self, graph: Graph) -> tuple[Any, int]:
+        """Reads and counts the input, once. If its size is known only afterwards, the number of blocks may change."""
         jvm, cores = self._jvm, self._jvm.context.defaultParallelism
         inputs = [table.data for table in graph._tables]
         inputs = [data if isinstance(data, pa.Table) else plain_scan(data, cores) or data for data in inputs]
         known = all(isinstance(data, pa.Table | Scan) for data in inputs)
-        builder = graph._builder(loading.blocks_for(sum(data.num_rows for data in inputs), cores) if known else cores)
+        rows = sum(data.num_rows for data in inputs) if known else 0
+        builder = graph._builder(loading.blocks_for(rows, cores) if known else cores)
         self._use(builder)
         sources = [self._source(number, data) for number, data in enumerate(inputs)]
         parts, reports = self._shuffle(reduce(lambda a, b: a.union(b), sources))
         before = self.placement.blocks
-        wanted = graph.partitions or loading.blocks_for(sum(x.rows for x in only(loading.RowCount, reports)), cores)
+        rows = rows if known else sum(x.rows for x in only(loading.RowCount, reports))
+        wanted = graph.partitions or loading.blocks_for(rows, cores)
         if wanted == before:
-            return parts
+            return parts, rows
         self._use(dataclasses.replace(builder, placement=Placement(wanted, builder.placement.partitioner)))
-        return self._shuffle(
-            jvm.python(jvm.of_blocks(parts, before), partial(tasks.build, self._builder, "split_again"))
-        )[0]
+        again = jvm.python(jvm.of_blocks(parts, before), partial(tasks.build, self._builder, "split_again"))
+        return self._shuffle(again)[0], rows
 
     def _source(self, number: int, data: Any) -> Any:
         jvm = self._jvm

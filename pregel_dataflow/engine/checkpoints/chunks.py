@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -12,13 +14,15 @@ import pyarrow.compute as pc
 
 from pregel_dataflow.backends import frames
 from pregel_dataflow.graph.block import Block, EdgeList
-from pregel_dataflow.graph.build import Addressed, only
+from pregel_dataflow.graph.build import DRIVER, Addressed, only
 from pregel_dataflow.graph.ids import Array, concat, groups, locate, ranges
 from pregel_dataflow.kernel import mail
 from pregel_dataflow.kernel.columns import replace_at
 from pregel_dataflow.kernel.records import Mail, State
 from pregel_dataflow.kernel.shard import Shard
 from pregel_dataflow.kernel.superstep import Job
+
+Tables: TypeAlias = Callable[[Job, Block, Sequence[Any]], Iterator[pa.RecordBatch]]
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,34 @@ class SavedRows:
     rows: pa.RecordBatch
 
 
-def of_state(job: Job, block: Block, records: Sequence[Any]) -> Iterator[bytes]:
+def sealed(tables: Tables, writer: str, job: Job, block: Block, records: Sequence[Any]) -> Iterator[bytes]:
+    """The block's chunks, and a last one without rows that counts them.
+
+    A folder read back has a checksum whatever is missing from it. Only its writers know what should be there.
+    """
+    counts = Counter(blocks=1)
+    for batch in tables(job, block, records):
+        yield (chunk := frames.serialize(batch))
+        counts.update({"chunks": 1, "bytes": len(chunk), "rows": len(batch), _table_of(batch): len(batch)})
+    metadata = {"table": "seal", "writer": writer, "counts": json.dumps(counts)}
+    yield frames.serialize(pa.record_batch([pa.array([], job.spec.id.stored)], ["id"], metadata=metadata))
+
+
+def seals(chunks: Sequence[bytes], writer: str) -> list[Counter[str]]:
+    """The counts of that writer's blocks, with the seals themselves."""
+    found = [(frames.deserialize(chunk).schema.metadata, len(chunk)) for chunk in chunks]
+    return [
+        Counter(json.loads(metadata[b"counts"])) + Counter(chunks=1, bytes=size)
+        for metadata, size in found
+        if metadata.get(b"writer") == writer.encode()
+    ]
+
+
+def of_nothing(job: Job, block: Block, records: Sequence[Any]) -> Iterator[pa.RecordBatch]:
+    return iter(())
+
+
+def of_state(job: Job, block: Block, records: Sequence[Any]) -> Iterator[pa.RecordBatch]:
     shard, inbox = _shard(job, block, records), only(Mail, records)
     state = shard.state
     fresh = np.zeros(len(shard.ids), bool) if state.fresh is None else state.fresh
@@ -42,7 +73,7 @@ def of_state(job: Job, block: Block, records: Sequence[Any]) -> Iterator[bytes]:
         yield from _chunks("emitted", group=np.full(len(rows), block.index), order=np.arange(len(rows)), row=rows)
 
 
-def of_edges(job: Job, block: Block, records: Sequence[Any]) -> Iterator[bytes]:
+def of_edges(job: Job, block: Block, records: Sequence[Any]) -> Iterator[pa.RecordBatch]:
     """Nothing for a block whose edges are as they were loaded."""
     shard = _shard(job, block, records)
     if shard.rebuilt or shard.state.edge_values is not None:
@@ -53,7 +84,7 @@ def of_edges(job: Job, block: Block, records: Sequence[Any]) -> Iterator[bytes]:
 
 def scatter(job: Job, chunk: bytes) -> Addressed:
     rows, placement = frames.deserialize(chunk), job.placement
-    table = rows.schema.metadata[b"table"].decode()
+    table = _table_of(rows)
     homes = rows["group"].to_numpy() % placement.blocks if table == "emitted" else placement.of(rows["id"])
     for home, positions in groups(homes, placement.blocks):
         yield home, SavedRows(table, rows.take(positions))
@@ -68,9 +99,11 @@ def gather(job: Job, block: Block, records: Sequence[Any]) -> Addressed:
         order = pc.sort_indices(pa.table({key: columns[key] for key in keys}), [(key, "ascending") for key in keys])
         return {name: column.take(order) for name, column in columns.items()}
 
-    vertices, messages = read("vertices", "id"), read("messages", "order", "id")
+    vertices, messages, edges = read("vertices", "id"), read("messages", "order", "id"), read("edges", "id")
     ids = vertices.get("id", block.topology.ids[:0])
-    shard = _with_topology(Shard.unstarted(job.spec, job.placement, block), ids, read("edges", "id"))
+    if edges and locate(ids, edges["id"]).min() < 0:
+        edges = {}  # their vertices are lost, as the counts will show
+    shard = _with_topology(Shard.unstarted(job.spec, job.placement, block), ids, edges)
     emitted = read("emitted", "group", "order")
     shard = shard.updated(fresh=None, emitted=(emitted["row"],) if emitted else ())
     if vertices:
@@ -79,6 +112,8 @@ def gather(job: Job, block: Block, records: Sequence[Any]) -> Addressed:
     yield block.index, shard.state
     if messages:
         yield block.index, Mail(block.index, messages["message"], ids=messages["id"])
+    held = {"vertices": len(shard.ids), "edges": shard.structure.num_out_edges, "messages": len(messages.get("id", ()))}
+    yield DRIVER, held | {"rows": sum(len(saved.rows) for saved in only(SavedRows, records))}
 
 
 def _with_topology(shard: Shard, ids: pa.Array, edges: dict[str, pa.Array]) -> Shard:
@@ -105,5 +140,9 @@ def _shard(job: Job, block: Block, records: Sequence[Any]) -> Shard:
     return Shard(job.spec, job.placement, block, only(State, records)[0])
 
 
-def _chunks(table: str, **columns: pa.Array | Array) -> Iterator[bytes]:
-    return map(frames.serialize, frames.slices(pa.table(columns, metadata={"table": table})))
+def _chunks(table: str, **columns: pa.Array | Array) -> list[pa.RecordBatch]:
+    return frames.slices(pa.table(columns, metadata={"table": table}))
+
+
+def _table_of(batch: pa.RecordBatch) -> str:
+    return str(batch.schema.metadata[b"table"].decode())

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from pregel_dataflow.backends.contract import Files
 from pregel_dataflow.engine.checkpoints.manifest import Manifest
-from pregel_dataflow.errors import CheckpointError, first_line
+from pregel_dataflow.errors import CheckpointError, PregelError, first_line
 
 _OURS = re.compile(r"pregel-(\d{10})(\.json|\.json\.partial|-state|-edges)")
 _PART = re.compile(r"\.?(part-\d{5}.*\.parquet|_SUCCESS|_temporary|_(started|committed)_\w+)(\.crc)?")
@@ -30,22 +31,22 @@ class Directory:
         """The superstep of each."""
         return {name: int(match[1]) for name in self.files.names(self.root) if (match := _OURS.fullmatch(name))}
 
-    def require_writable(self) -> None:
-        probe = self.path(name_of(0, ".json.partial"))
+    @contextmanager
+    def writing(self) -> Iterator[None]:
         try:
-            self.files.write(probe, b"")
-            self.files.delete(probe)
-        except CheckpointError:
+            yield
+        except PregelError:
             raise
-        except Exception as error:
-            raise CheckpointError(f"cannot write checkpoints to {self.root}: {first_line(error)}") from error
+        except Exception as error:  # each file system has its own, and Spark wraps them
+            cause = [first_line(error), *re.findall(r"Caused by: (.{,300})", str(error))][-1]
+            raise CheckpointError(f"cannot write checkpoints to {self.root}: {cause}") from error
 
     def read(self, superstep: int) -> Manifest:
         return Manifest.from_bytes(self.files.read(self.path(name_of(superstep, ".json"))))
 
     def verify(self, manifest: Manifest) -> None:
         for name, digest in manifest.folders.items():
-            if self.files.digest(self.path(name)) != digest:
+            if self.files.contents(self.path(name)).digest != digest:
                 raise ValueError(f"{name} does not match its checksum")
 
     def keep_only(self, names: Collection[str]) -> None:

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import time
+import uuid
 import warnings
+from contextlib import suppress
+from functools import partial
 
-from pregel_dataflow.backends.contract import BlockExecution, Chunker, Restore
+from pregel_dataflow.backends.contract import BlockExecution, Restore
 from pregel_dataflow.engine.checkpoints import chunks, identity
 from pregel_dataflow.engine.checkpoints.directory import Directory, name_of
 from pregel_dataflow.engine.checkpoints.manifest import Manifest
 from pregel_dataflow.engine.loop import Barrier
 from pregel_dataflow.errors import CheckpointError, CheckpointWarning, first_line
+from pregel_dataflow.graph.conservation import require_conserved
 from pregel_dataflow.model.spec import Spec
 
 KEPT = 2
@@ -23,20 +27,24 @@ class Keeper:
         self.seconds = 0.0
         self._spec, self._execution, self._every = spec, execution, every
         self._directory = Directory(execution.files, root)
-        self._directory.require_writable()
-        self._identity = identity.of_run(spec, seed, execution.apply(identity.block_print, "identify the graph"))
+        prints = execution.apply(identity.block_print, "identify the graph")
+        self._identity, self._blocks, self._name = identity.of_run(spec, seed, prints), len(prints), uuid.uuid4().hex
+        with self._directory.writing():
+            self._probe()
+            self._entries = self._directory.entries()
+        self._known = set(self._entries)
         self._kept: list[Manifest] = []
         self._due = 0.0
 
     def require_unused(self) -> None:
-        if any(name.endswith(".json") for name in self._directory.entries()):
+        if any(name.endswith(".json") for name in self._entries):
             raise CheckpointError(
                 f"{self._directory.root} holds checkpoints. Continue them with resume=True (--resume), "
                 "or name another directory"
             )
 
     def resume(self, at: Barrier) -> None:
-        entries, root = self._directory.entries(), self._directory.root
+        entries, root = self._entries, self._directory.root
         damage: list[str] = []
         for superstep in sorted(set(entries.values()), reverse=True):
             if name_of(superstep, ".json") in entries:
@@ -62,7 +70,8 @@ class Keeper:
         due = at.superstep % self._every == 0 if self._every else time.monotonic() >= self._due
         if (due or last) and at.has_work:
             started = time.monotonic()
-            self._write(at)
+            with self._directory.writing():
+                self._write(at)
             cost = time.monotonic() - started
             self.seconds += cost
             self._due = time.monotonic() + WORK_PER_CHECKPOINT * cost
@@ -83,29 +92,73 @@ class Keeper:
             return None
         return manifest
 
+    def _probe(self) -> None:
+        """Fail now, and not at the first checkpoint, unless the driver and all blocks write to one place."""
+        files, name = self._directory.files, f"pregel-probe-{self._name}"
+        try:
+            files.write(self._directory.path(f"{name}/driver"), b"")
+            self._save(chunks.of_nothing, f"{name}/blocks")
+        finally:
+            with suppress(Exception):
+                files.delete(self._directory.path(name))
+
     def _write(self, at: Barrier) -> None:
+        self._require_alone()
         if len(self._kept) < KEPT:  # a crash, or damage, may have left files in the way
             self._prune()
-        folders = self._save(chunks.of_state, name_of(at.superstep, "-state"))
-        if at.edges_changed:
-            folders |= self._save(chunks.of_edges, name_of(at.superstep, "-edges"))
-        elif self._kept:
-            folders |= {name: digest for name, digest in self._kept[-1].folders.items() if name.endswith("-edges")}
-        manifest = Manifest.of(self._spec, at, self._identity, folders)
-        self._directory.files.write(self._directory.path(name_of(at.superstep, ".json")), manifest.to_bytes())
+        self._known |= {name_of(at.superstep, suffix) for suffix in ("-state", "-edges", ".json.partial")}
+        try:
+            manifest = self._save_folders(at)
+            self._require_alone()
+            self._directory.files.write(self._directory.path(name_of(at.superstep, ".json")), manifest.to_bytes())
+        except Exception:
+            self._require_alone()
+            self._prune()  # the disk may be full of what was written
+            raise
+        self._known.add(name_of(at.superstep, ".json"))
         self._execution.saved(self._restore(manifest))
         self._kept = [*self._kept, manifest][-KEPT:]
         at.edges_changed = False
         self._prune()
 
-    def _save(self, chunker: Chunker, name: str) -> dict[str, list[int]]:
-        digest = self._execution.save(chunker, self._directory.path(name))
+    def _require_alone(self) -> None:
+        """Of two runs, the first to write goes on. A lock would outlive a killed driver, and bar its successor."""
+        strangers = self._directory.entries().keys() - self._known
+        if strangers or any(self._directory.read(x.counts["superstep"]) != x for x in self._kept[-1:]):
+            raise CheckpointError(
+                f"another run has written checkpoints to {self._directory.root}. Give each run a directory of its own"
+            )
+
+    def _save_folders(self, at: Barrier) -> Manifest:
+        state, edges = name_of(at.superstep, "-state"), name_of(at.superstep, "-edges")
+        folders, rows = {}, dict(self._kept[-1].rows if self._kept else {})
+        folders[state], rows[state] = self._save(chunks.of_state, state, vertices=at.vertices, messages=at.messages)
+        if at.edges_changed:
+            folders[edges], rows[edges] = self._save(chunks.of_edges, edges)
+        elif self._kept:
+            folders |= {name: digest for name, digest in self._kept[-1].folders.items() if name.endswith("-edges")}
+        return Manifest.of(self._spec, at, self._identity, folders, rows)
+
+    def _save(self, tables: chunks.Tables, name: str, **expected: int) -> tuple[list[int], int]:
+        """Returns the folder's digest and its number of rows."""
+        path = self._directory.path(name)
+        digest, small_chunks = self._execution.save(partial(chunks.sealed, tables, self._name), path)
+        seals = chunks.seals(small_chunks, self._name)
+        if len(seals) < self._blocks:
+            raise CheckpointError(
+                f"{self._blocks} blocks wrote to {self._directory.root}, but the files of {len(seals)} are there. "
+                "It must be one directory for all hosts, as on HDFS, an object store or a shared mount, "
+                "and serve one run at a time"
+            )
+        expected |= {"blocks": self._blocks, "chunks": digest[0], "bytes": digest[1]}
+        require_conserved(f"writing {path}", expected, seals, CheckpointError)
         self._execution.costs.bytes_written += digest[1]
-        return {name: digest}
+        return digest, sum(seal["rows"] for seal in seals)
 
     def _prune(self) -> None:
         manifests = [name_of(manifest.counts["superstep"], ".json") for manifest in self._kept]
         self._directory.keep_only([*manifests, *(name for manifest in self._kept for name in manifest.folders)])
 
     def _restore(self, manifest: Manifest) -> Restore:
-        return Restore([self._directory.path(name) for name in manifest.folders], chunks.scatter, chunks.gather)
+        folders = [self._directory.path(name) for name in manifest.folders]
+        return Restore(folders, chunks.scatter, chunks.gather, manifest.saved)

@@ -7,7 +7,7 @@ import contextlib
 import json
 import pickle
 import zlib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import pyarrow as pa
@@ -31,9 +31,13 @@ class Manifest:
     master: dict[str, dict[str, str]]
     folders: dict[str, list[int]]
     """The digest of each, by its name."""
+    rows: dict[str, int] = field(default_factory=dict)
+    """Of each folder, unless an earlier release wrote that."""
 
     @staticmethod
-    def of(spec: Spec, at: Barrier, identity: Identity, folders: dict[str, list[int]]) -> Manifest:
+    def of(
+        spec: Spec, at: Barrier, identity: Identity, folders: dict[str, list[int]], rows: dict[str, int]
+    ) -> Manifest:
         batches = {name: pa.record_batch([x], ["value"]) for name, x in master.stored(spec, at.aggregated).items()}
         before = parameters_of(spec.program)
         attributes = {name: _encoded(name, value) for name, value in parameters_of(at.program).items()}
@@ -43,7 +47,14 @@ class Manifest:
             {name: base64.b64encode(frames.serialize(batch)).decode() for name, batch in batches.items()},
             {name: x for name, x in attributes.items() if name not in before or x != _encoded(name, before[name])},
             folders,
+            {name: rows[name] for name in folders if name in rows},
         )
+
+    @property
+    def saved(self) -> dict[str, int]:
+        """What a restore must find."""
+        rows = {"rows": sum(self.rows.values())} if self.rows.keys() == self.folders.keys() else {}
+        return {name: self.counts[name] for name in ("vertices", "edges", "messages")} | rows
 
     def restore(self, spec: Spec, at: Barrier) -> None:
         vars(at).update(self.counts)

@@ -1,0 +1,207 @@
+"""Each test breaks a way that data takes. The run must stop, and give no answer."""
+
+import dataclasses
+from collections import defaultdict
+
+import pyarrow as pa
+import pytest
+from programs import ShortestPaths
+from reference import World
+from survivor import EDGES, Survivor
+
+import pregel_dataflow as pregel
+from pregel_dataflow.backends import frames, local, wire
+from pregel_dataflow.engine.checkpoints import chunks
+from pregel_dataflow.graph.block import EdgeList
+from pregel_dataflow.graph.build import Route, VertexList
+from pregel_dataflow.graph.conservation import BROKEN
+from pregel_dataflow.kernel.records import Mail, Report, Requests, State
+
+harms = pytest.mark.parametrize("copies", [0, 2], ids=["lost", "repeated"])
+VERTICES = [f"v{n}" for n in range(9)]
+
+
+def stops(error=pregel.PregelError):
+    return pytest.raises(error, match=BROKEN)
+
+
+def run(program=None, runner="local", directed=True, partitions=2, **options):
+    with pregel.Graph(EDGES, VERTICES, directed=directed, partitions=partitions) as graph:
+        return pregel.run(program or Survivor(4), graph, runner=runner, compile=False, **options).to_dict()
+
+
+def harm_first(monkeypatch, copies, is_victim):
+    """Of the records that the local runner moves."""
+    exchange, victims = local._exchange, []
+
+    def faulty(*arguments, **options):
+        inboxes = defaultdict(list)
+        for address, records in exchange(*arguments, **options).items():
+            for record in records:
+                hit = not victims and is_victim(record)
+                victims.extend([record] * hit)
+                inboxes[address] += [record] * (copies if hit else 1)
+        return inboxes
+
+    monkeypatch.setattr(local, "_exchange", faulty)
+
+
+@harms
+@pytest.mark.parametrize("directed", [True, False])
+@pytest.mark.parametrize("kind", [EdgeList, VertexList, Route])
+def test_a_record_of_the_load(monkeypatch, copies, kind, directed):
+    harm_first(monkeypatch, copies, lambda record: isinstance(record, kind))
+    with stops():
+        run(directed=directed)
+
+
+@harms
+@pytest.mark.parametrize("way", ["in", "both"])
+def test_reversed_edges(monkeypatch, copies, way):
+    class Reversed(ShortestPaths):
+        direction = way
+
+    harm_first(monkeypatch, copies, lambda record: isinstance(record, EdgeList) and record.incoming is not None)
+    with stops():
+        run(Reversed("v0"))
+
+
+@harms
+@pytest.mark.parametrize("kind", [State, Mail, Requests, Report])
+def test_a_record_of_a_superstep(monkeypatch, copies, kind):
+    harm_first(monkeypatch, copies, lambda record: isinstance(record, kind))
+    with stops():
+        run()
+
+
+@harms
+@pytest.mark.parametrize("table", ["vertices", "messages", "emitted", "edges"])
+def test_rows_on_their_way_from_a_checkpoint(monkeypatch, tmp_path, copies, table):
+    with pytest.warns(pregel.ConvergenceWarning):
+        run(Survivor(), checkpoint_dir=tmp_path, max_supersteps=4)
+    harm_first(monkeypatch, copies, lambda record: isinstance(record, chunks.SavedRows) and record.table == table)
+    with stops(pregel.CheckpointError):
+        run(Survivor(), checkpoint_dir=tmp_path, resume=True)
+
+
+@harms
+@pytest.mark.parametrize("table", ["vertices", "messages"])
+def test_rows_on_their_way_to_a_checkpoint(monkeypatch, tmp_path, copies, table):
+    whole = chunks._chunks
+    monkeypatch.setattr(chunks, "_chunks", lambda name, **rows: whole(name, **rows) * (copies if name == table else 1))
+    with stops(pregel.CheckpointError):
+        run(checkpoint_dir=tmp_path, checkpoint_every=2)
+    assert not list(tmp_path.iterdir())
+
+
+@harms
+def test_a_chunk_in_a_checkpoints_file(monkeypatch, tmp_path, copies):
+    def faulty(files, folder, part, written):
+        *rows, seal = written
+        write(files, folder, part, [*rows[:1] * copies, *rows[1:], seal])
+
+    write = local.LocalFiles.write_chunks
+    monkeypatch.setattr(local.LocalFiles, "write_chunks", faulty)
+    with stops(pregel.CheckpointError):
+        run(checkpoint_dir=tmp_path)
+
+
+@harms
+@pytest.mark.parametrize("place", [0, 1, -1])
+def test_a_frame_of_a_parcel(monkeypatch, copies, place):
+    monkeypatch.setattr(wire, "FRAME_BYTES", 1000)
+    sent = list(wire.frames(pa.array(range(500)), sender=0))
+    sent += [sent.pop(place)] * copies
+    with stops():
+        wire.parcels(sent)
+
+
+def test_two_senders_of_one_name():
+    with stops():
+        wire.parcels([*wire.frames("one", sender=0), *wire.frames("another", sender=0)])
+
+
+@pytest.mark.parametrize("part", [0, 1, 2], ids=["vertex", "messages", "requests"])
+@pytest.mark.parametrize(("place", "copies"), [("shuffle", 0), ("shuffle", 2), ("file", 0)])
+def test_a_row_on_beam(monkeypatch, copies, part, place):
+    pytest.importorskip("apache_beam")
+    from pregel_dataflow.backends.beam import rows, storage
+
+    def harmed(found):
+        victims = [row for row in found if row[1][part]][:1]
+        return [row for row in found for _ in range(copies if row in victims else 1)]
+
+    to_rows, write_part = rows.to_rows, storage.write_part
+    if place == "shuffle":
+        monkeypatch.setattr(rows, "to_rows", lambda *arguments: harmed(to_rows(*arguments)))
+    else:
+        monkeypatch.setattr(storage, "write_part", lambda folder, found: write_part(folder, harmed(found)))
+    with stops():
+        run(runner="beam")
+
+
+@pytest.fixture(params=["spark", "dataframe"])
+def runner(request, spark):
+    return request.param
+
+
+@pytest.mark.slow
+@harms
+def test_rows_on_their_way_to_spark(runner, monkeypatch, copies):
+    serialize = frames.serialize
+
+    def faulty(batch):
+        return serialize(batch.take([0] * copies + list(range(1, len(batch)))))
+
+    monkeypatch.setattr(frames, "serialize", faulty)
+    with stops():
+        run(runner=runner)
+
+
+@pytest.mark.parametrize("copies", [pytest.param(0, marks=pytest.mark.slow), 2])
+def test_an_inbox_on_spark(spark, monkeypatch, copies):
+    from pregel_dataflow.backends.spark.execution import SparkExecution
+
+    def faulty(execution):
+        commit(execution)
+        held = execution._held
+        execution._held = held.joined(held) if copies else dataclasses.replace(held, records=None)
+
+    commit = SparkExecution.commit
+    monkeypatch.setattr(SparkExecution, "commit", faulty)
+    with stops():
+        run(runner="spark")
+
+
+@pytest.mark.slow
+@harms
+@pytest.mark.parametrize("when", ["in the run", "in the result"])
+def test_an_inbox_of_the_dataframe_runner(connect, monkeypatch, copies, when):
+    from pregel_dataflow.backends.dataframe.execution import FrameExecution
+
+    def faulty(execution):
+        whole, victim = inbox(execution), f"key = {execution._exchange.keys[1]}"
+        if not whole or execution._finished != (when == "in the result"):
+            return whole
+        return [whole[0].where(f"not {victim}"), *[whole[0].where(victim)] * copies]
+
+    inbox = FrameExecution._inbox
+    monkeypatch.setattr(FrameExecution, "_inbox", faulty)
+    with stops():
+        run(runner="dataframe")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("partitions", [1, 2])
+def test_a_checkpoint_of_many_parts_is_restored_whole_or_not_at_all(runner, monkeypatch, tmp_path, partitions):
+    from pregel_dataflow.backends import files
+
+    with pytest.warns(pregel.ConvergenceWarning):
+        run(checkpoint_dir=tmp_path, max_supersteps=3, partitions=5)
+    options = {"runner": runner, "checkpoint_dir": tmp_path, "resume": True, "partitions": partitions}
+    read = files.read_chunks
+    with monkeypatch.context() as patch, stops(pregel.CheckpointError):
+        # A checkpoint is verified folder by folder, and restored from all at once.
+        patch.setattr(files, "read_chunks", lambda session, *folders: read(session, folders[0]))
+        run(**options)
+    assert run(**options) == World(Survivor(4), EDGES, VERTICES).answer()["values"]
