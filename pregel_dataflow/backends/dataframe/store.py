@@ -13,6 +13,9 @@ from typing import Any
 from pregel_dataflow.backends import files
 from pregel_dataflow.errors import PregelError, first_line
 
+_PROBES = 2
+"""Tasks that try the scratch storage. A host that they miss shows in the counts of a later stage."""
+
 
 @dataclass(frozen=True, eq=False)
 class Kept:
@@ -76,12 +79,17 @@ class Store:
 
     def _require_writable(self) -> None:
         try:
-            self.drop(self.keep(self._session.range(1)))
+            probe = self.keep(self._session.range(0, _PROBES, 1, _PROBES))
+            try:
+                if len(probe.frame.collect()) != _PROBES:
+                    raise OSError("what the executors write there cannot be read back, as each host has its own disk")
+            finally:
+                self.drop(probe)
         except Exception as error:
             place = self._scratch or "the current schema"
             raise PregelError(
                 f"cannot keep the run's state in {place}: {first_line(error)}. "
-                "Give scratch= (--scratch) a path or a schema that Spark can write to"
+                "Give scratch= (--scratch) a path or a schema that all of Spark's hosts can write to"
             ) from error
 
     def _remove_table(self, table: str) -> None:
