@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 OLD := build/old-stack
 
-.PHONY: demo test test-slow test-notebooks test-platforms test-old test-old-short lint jars environment benchmark chaos
+.PHONY: demo test test-slow test-hosts test-hosts-short test-notebooks test-platforms test-old test-old-short lint jars environment benchmark chaos
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -19,6 +19,12 @@ test: $(VENV)/installed
 
 test-slow: $(VENV)/installed
 	$(BIN)/pytest -m slow
+
+test-hosts: $(VENV)/installed
+	$(BIN)/pytest -m hosts -rs tests/platforms/test_hosts.py
+
+test-hosts-short: $(VENV)/installed
+	$(BIN)/pytest -m hosts -rs tests/platforms/test_hosts.py -k 'not dataframe and not beam and not full'
 
 test-notebooks: $(VENV)/installed
 	$(BIN)/pytest -m notebooks tests/platforms
@@ -72,4 +78,4 @@ test-old: $(OLD)/installed
 	$(OLD_PYTEST)
 
 test-old-short: $(OLD)/installed
-	$(OLD_PYTEST) tests/runners/test_conformance.py tests/io tests/interop pregel_dataflow/algorithms
+	$(OLD_PYTEST) tests/runners/test_conformance.py tests/runners/test_inputs.py tests/io tests/interop pregel_dataflow/algorithms

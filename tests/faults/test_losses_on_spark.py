@@ -195,13 +195,16 @@ def test_late_supersteps_have_no_more_lineage_than_early_ones(spark):
     assert "Some(pregel ShortestPaths: superstep 299)" in [jobs.apply(at).description().toString() for at in range(9)]
 
 
-def test_two_threads_run_different_graphs(spark, mapped_blocks):
+@pytest.mark.parametrize("runner", ["spark", pytest.param("dataframe", marks=pytest.mark.slow)])
+def test_two_threads_run_different_graphs(spark, mapped_blocks, tmp_path, runner):
     def distances(weight):
         with pregel.Graph([(0, 1, weight), (1, 2, weight)], partitions=2) as graph:
-            return pregel.run(ShortestPaths(0), graph, runner="spark").to_dict()
+            return pregel.run(ShortestPaths(0), graph, runner=runner, **options).to_dict()
 
+    options, settings = {"scratch": tmp_path} if runner == "dataframe" else {}, spark.sql("set").collect()
     with ThreadPoolExecutor() as pool:
         assert list(pool.map(distances, [1.0, 5.0])) == [{0: 0, 1: 1, 2: 2}, {0: 0, 1: 5, 2: 10}]
+    assert (spark.sql("set").collect(), list(tmp_path.iterdir())) == (settings, [])
 
 
 def test_a_parcel_past_the_frame_limit_is_split(monkeypatch):
