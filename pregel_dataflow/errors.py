@@ -25,6 +25,10 @@ class PregelWarning(UserWarning):
     """Base of all warnings of this package."""
 
 
+class InputWarning(PregelWarning):
+    """The input was read in the documented way, but may mean something else."""
+
+
 class CompileWarning(PregelWarning):
     """The program runs interpreted, which gives the same answer more slowly."""
 

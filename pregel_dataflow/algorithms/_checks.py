@@ -1,6 +1,7 @@
 """Refuses options and input for which an algorithm has no answer."""
 
 import math
+import re
 import warnings
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -72,6 +73,15 @@ def warn_of_cap(result: pregel.Result, algorithm: str, iterations: int | None) -
         result.converged = False
         message = f"{algorithm} stopped at iterations={iterations} before it settled"
         warnings.warn(message, pregel.ConvergenceWarning, stacklevel=3)
+
+
+def warn_of_unused(graph: pregel.Graph, problem: str, pattern: str = "") -> None:
+    """If columns of the vertices go unused, and have names that match."""
+    if names := [name for name in graph._doubts.unused_vertex_columns if re.search(pattern, name, re.IGNORECASE)]:
+        message = f"{problem}, while the vertices also have {', '.join(map(repr, names))}"
+        warnings.warn(
+            f"{message}. Name the columns with vertex_value (--vertex-value)", pregel.InputWarning, stacklevel=3
+        )
 
 
 def as_ids(name: str, given: Any, graph: pregel.Graph) -> frozenset[pregel.VertexId]:

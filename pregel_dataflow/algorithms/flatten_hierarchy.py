@@ -16,11 +16,14 @@ from typing import Any, NamedTuple
 
 import pregel_dataflow as pregel
 from pregel_dataflow.algorithms import _checks
+from pregel_dataflow.model.composites import Record
 
 ROLL_UP, LIST, REPORT = range(3)
 
 _EXACT = decimal.Context(prec=decimal.MAX_PREC)
 _NAMED_IN_WARNING = 10
+_QUANTITY = r"qty|qnt|quant|amount|weight|(?<![a-z])(count|units?|share|factor|ratio|per|n|num)(?![a-z])"
+"""A table of parents often has other numbers, such as salaries, so only these names are worth a warning."""
 _COLUMNS = ("root", "level", "path", "leaf", "quantity", "paths", "problem")
 
 
@@ -236,6 +239,11 @@ def flatten_hierarchy(
     result = pregel.run(FlattenHierarchy(int(max_paths) if all_paths else None), graph, **run_options)
     if fault := result.aggregated["fault"]:
         raise pregel.GraphError(fault)
+    if not result.stats.graph.edges:
+        if graph._types.vertex is None:
+            _checks.warn_of_unused(graph, "no vertex has a parent")
+        elif not graph._doubts.unweighted and not isinstance(graph._types.vertex, Record):
+            _checks.warn_of_unused(graph, "without a second value each quantity is 1", _QUANTITY)
     for name, title in (("on_cycles", "vertices on cycles"), ("orphans", "orphans, whose parent is no vertex")):
         if found := result.aggregated[name]:
             count, ids = found

@@ -148,6 +148,8 @@ def pagerank(
     if iterations is not None:
         _checks.check_count("iterations", iterations)
     settings = int(iterations or _enough_iterations(damping, tolerance)), float(damping), float(tolerance or 0)
+    if warm_start and graph._types.vertex is None:
+        _checks.warn_of_unused(graph, "warm_start has no values to start from")
     if weighted or warm_start or personalization is not None:
         program = PageRankWithOptions(
             *settings,

@@ -114,7 +114,10 @@ class Result(Rows):
 
     @property
     def edges(self) -> Rows:
-        """The final out-edges. An undirected edge is one at each of its ends."""
+        """The final out-edges. An undirected edge is one at each of its ends.
+
+        So make a directed graph of them, or an undirected one of just those with `src <= dst`.
+        """
         return Rows(self._outcome, View(self._view.spec, "edges"))
 
     @property

@@ -20,7 +20,8 @@ from pregel_dataflow.engine.loop import Barrier
 from pregel_dataflow.engine.progress import Progress, reporter
 from pregel_dataflow.engine.result import Result
 from pregel_dataflow.engine.stats import RunStats
-from pregel_dataflow.errors import CompileWarning, ConvergenceWarning, PregelError
+from pregel_dataflow.errors import CompileWarning, ConvergenceWarning, InputWarning, PregelError
+from pregel_dataflow.graph.doubts import reads_edge_values
 from pregel_dataflow.graph.facts import GraphStats, observed_types
 from pregel_dataflow.graph.graph import Graph
 from pregel_dataflow.kernel.choice import choose_executor
@@ -76,6 +77,8 @@ def run(
     _check_checkpoint_options(runner, checkpoint_dir, checkpoint_every, resume)
     started = time.perf_counter()
     spec = bind(program, graph._types, combine_at)
+    if (doubt := graph._doubts.edge_values) and reads_edge_values(spec):
+        warnings.warn(f"{name} reads edge values, but {doubt}", InputWarning, stacklevel=2)
     if runner == "beam":
         if compile is True:
             raise PregelError("the beam runner is a baseline and always interprets; leave out compile=True")

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack
 from typing import Any, Protocol, Self, TypeVar
 
 from pregel_dataflow.errors import GraphError
-from pregel_dataflow.graph import tables
+from pregel_dataflow.graph import doubts, tables
 from pregel_dataflow.graph.build import Builder
 from pregel_dataflow.graph.ids import Placement
 from pregel_dataflow.model.inference import id_type
@@ -30,7 +30,11 @@ class Graph:
     `(src, dst[, value])` and `(id[, value])`. Ids are all ints or all strings.
 
     `edge_value` and `vertex_value` name a column, or list several that together form the value. They default
-    to columns named `weight` and `value`; an empty list asks for none. An edge without one has the value 1.0.
+    to columns named `weight` and `value`; an empty list asks for none. Edges with just the columns of `Result.edges`
+    keep their `value`. An edge without one has the value 1.0. If that leaves a column unused, a program that reads
+    edge values gets an InputWarning.
+
+    `directed` is True by default.
 
     `partitions` is the number of blocks. `partitioner(id) % partitions` places a vertex; the default is a hash.
 
@@ -48,7 +52,7 @@ class Graph:
         id: str = "id",
         edge_value: tables.ValueColumns = None,
         vertex_value: tables.ValueColumns = None,
-        directed: bool = True,
+        directed: bool | None = None,
         partitions: int | None = None,
         partitioner: Callable[[Any], int] | None = None,
     ) -> None:
@@ -56,7 +60,7 @@ class Graph:
             raise GraphError(f"partitions must be a whole number of at least 1, not {partitions!r}")
         if vertices is None and vertex_value:
             raise GraphError(f"vertex_value names {vertex_value!r}, but no vertices were given")
-        self.directed = directed
+        self.directed = directed is None or directed
         self.partitions = partitions
         self._partitioner = partitioner
         self._column_names = {
@@ -64,6 +68,11 @@ class Graph:
             "dst": f"the edges' column {dst!r}",
             "id": f"the vertices' column {id!r}",
         }
+        unused: Sequence[str] = ()
+        if any(cls.__module__.startswith("networkx.") for cls in type(edges).__mro__):
+            from pregel_dataflow.interop.networkx import check_view
+
+            unused = check_view(edges, directed)
         self._tables = [tables.select(edges, "edges", {"src": src, "dst": dst}, edge_value, "weight")]
         if vertices is not None:
             self._tables.append(tables.select(vertices, "vertices", {"id": id}, vertex_value, "value"))
@@ -72,6 +81,10 @@ class Graph:
             edge=self._tables[0].value_type or FLOAT,
             vertex=None if vertices is None else self._tables[1].value_type,
         )
+        doubt = "" if self._tables[0].value_type else doubts.of_unused(self._tables[0].unused)
+        if unused and not self._tables[0].value_type:
+            doubt = f"all are 1, since the view leaves out {', '.join(map(repr, unused))}. Use Graph.from_networkx"
+        self._note_doubts(doubt, self._tables[1].unused if vertices is not None else (), edge_value)
         self._held: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
 
@@ -120,6 +133,11 @@ class Graph:
     def __repr__(self) -> str:
         kind = "directed" if self.directed else "undirected"
         return f"<Graph: {kind}, {self.id_type.__name__} ids, edge values of {self._types.edge}>"
+
+    def _note_doubts(self, of_edges: str, of_vertices: Sequence[str], edge_value: tables.ValueColumns) -> None:
+        self._doubts = doubts.Doubts(
+            of_edges if edge_value is None else "", of_vertices, tables.asks_for_none(edge_value)
+        )
 
     def _builder(self, default_partitions: int) -> Builder:
         placement = Placement(self.partitions or default_partitions, self._partitioner)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 
 from pregel_dataflow.errors import GraphError
@@ -15,6 +17,9 @@ from pregel_dataflow.model.inference import is_text, of_arrow, of_values
 from pregel_dataflow.model.types import ValueType
 
 ValueColumns: TypeAlias = str | Sequence[str] | None
+
+OWN_EDGES = ("src", "dst", "value")
+"""The columns of `Result.edges`. In just such a table, `value` stands for `weight`."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,8 @@ class Table:
     id_types: dict[str, pa.DataType]
     """By the user's column name."""
     value_type: ValueType | None
+    unused: tuple[str, ...] = ()
+    """The names of the input's other columns."""
 
 
 def is_spark_frame(data: Any) -> bool:
@@ -52,6 +59,10 @@ def spark_column(name: str) -> Any:
     return functions.col("`" + name.replace("`", "``") + "`")
 
 
+def asks_for_none(value: ValueColumns) -> bool:
+    return isinstance(value, (list, tuple)) and not value
+
+
 def select(data: Any, role: str, ids: dict[str, str], value: ValueColumns, default_value: str) -> Table:
     """Take the id columns, which `ids` maps from our names to the user's, and the value's columns."""
     pandas = sys.modules.get("pandas")
@@ -62,14 +73,20 @@ def select(data: Any, role: str, ids: dict[str, str], value: ValueColumns, defau
     elif isinstance(data, pa.Table):
         names, build = data.column_names, _from_arrow
     elif pandas and isinstance(data, pandas.DataFrame):
+        data = data if all(isinstance(name, str) for name in data.columns) else data.rename(columns=str)
         names, build = list(data.columns), _from_pandas
     elif isinstance(data, (str, bytes)) or not hasattr(data, "__iter__"):
         raise GraphError(
             f"the {role} must be a DataFrame, an Arrow table or tuples, not {type(data).__name__}. "
             "Use read_graph for files"
         )
+    elif role == "edges" and _is_matrix(data):
+        raise GraphError(
+            "the edges look like an adjacency matrix. If they are one, use networkx.from_numpy_array or "
+            "from_scipy_sparse_array, and Graph.from_networkx. If each row is an edge, pass the array's tolist()"
+        )
     else:
-        return _from_tuples(list(data.items() if isinstance(data, dict) else data), role, ids)
+        return _from_tuples(list(data.items() if isinstance(data, dict) else data), role, ids, asks_for_none(value))
 
     def find(wanted: str) -> str | None:
         loose = [name for name in names if str(name).casefold() == str(wanted).casefold()]
@@ -84,13 +101,24 @@ def select(data: Any, role: str, ids: dict[str, str], value: ValueColumns, defau
         return name
 
     ids = {ours: require(theirs) for ours, theirs in ids.items()}
+    others = [name for name in names if name not in ids.values()]
     if value is None:
-        value = find(default_value) if find(default_value) not in ids.values() else None
-    elif isinstance(value, str):
+        value = find("value" if tuple(names) == OWN_EDGES else default_value)
+        value = value if value in others else None
+    elif isinstance(value, (str, int)):
         value = require(value)
     else:
         value = [require(name) for name in value] or None
-    return build(data, ids, value)
+    used = [value] if isinstance(value, str) else value or []
+    return dataclasses.replace(build(data, ids, value), unused=tuple(name for name in others if name not in used))
+
+
+def _is_matrix(data: Any) -> bool:
+    if not isinstance(data, np.ndarray):
+        return hasattr(data, "nnz")  # SciPy's
+    if data.shape != (3, 3):  # an array of another shape is no square, or is refused anyway
+        return data.ndim == 2 and data.shape[0] == data.shape[1] > 3
+    return bool((data == data.T).all() or (data.diagonal() == 0).all() or np.isin(data, (0, 1)).all())
 
 
 def _from_spark(frame: Any, /, ids: dict[str, str], value: ValueColumns) -> Table:
@@ -132,7 +160,7 @@ def _from_pandas(frame: Any, ids: dict[str, str], value: ValueColumns) -> Table:
     return _from_arrow(pa.table(columns), ids, value)
 
 
-def _from_tuples(rows: list[Any], role: str, ids: dict[str, str]) -> Table:
+def _from_tuples(rows: list[Any], role: str, ids: dict[str, str], drops_values: bool) -> Table:
     width = len(ids)
     rows = [row if isinstance(row, (tuple, list)) or (hasattr(row, "shape") and row.shape) else (row,) for row in rows]
     for number, row in enumerate(rows):
@@ -144,7 +172,7 @@ def _from_tuples(rows: list[Any], role: str, ids: dict[str, str]) -> Table:
         for position, name in enumerate(ids)
     }
     table = _from_arrow(pa.table(columns), {name: name for name in ids}, None)
-    if all(len(row) == width for row in rows):
+    if drops_values or all(len(row) == width for row in rows):
         return table
     absent = 1.0 if role == "edges" else None
     return _with_objects(table, [row[width] if len(row) > width else absent for row in rows])

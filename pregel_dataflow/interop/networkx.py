@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
 import pandas
 
-from pregel_dataflow.errors import GraphError
+from pregel_dataflow.errors import GraphError, InputWarning
 from pregel_dataflow.graph.tables import ValueColumns
 
 # Names that no attribute is likely to have, as it might "src" or "id".
@@ -30,6 +31,19 @@ def arguments_for(network: Any, edge_value: ValueColumns, vertex_value: ValueCol
     }
 
 
+def check_view(edges: Any, directed: bool | None) -> list[str]:
+    """For something of NetworkX that is given as the edges of a `Graph`. Returns the attributes that it leaves out."""
+    network: Any = getattr(getattr(edges, "_viewer", edges), "_graph", None)
+    is_view = network is not None and type(edges).__name__.endswith(("EdgeView", "EdgeDataView"))
+    # A multigraph's keys, or dicts of attributes, would pass for values.
+    if not is_view or (network.is_multigraph() and edges.keys) or getattr(edges, "_data", None) is True:
+        raise GraphError(f"a {type(edges).__name__} does not list (src, dst[, value]) here; use Graph.from_networkx")
+    if directed is None and not network.is_directed():
+        problem = "the edges of an undirected NetworkX graph each lead just one way here"
+        warnings.warn(f"{problem}. Use Graph.from_networkx, or give `directed`", InputWarning, stacklevel=3)
+    return list(dict.fromkeys(name for *_, attributes in network.edges(data=True) for name in attributes))
+
+
 def _check_ids(nodes: Any) -> None:
     wanted = str if isinstance(first := next(iter(nodes), 0), str) else Integral
     for node in nodes:
@@ -47,7 +61,8 @@ def _table(
     """Each row is ids and then attributes. `usual` has the default attribute, and what its absence means."""
     present = dict.fromkeys(name for row in rows for name in row[-1])
     if value is None:
-        value = [name for name in usual if name in present]
+        # Without the usual one, Graph gets them all, so that it can say which go unused.
+        value = [name for name in usual if name in present] or list(present)
     columns = {ID_COLUMNS[name]: [row[at] for row in rows] for at, name in enumerate(ids)}
     for name in [value] if isinstance(value, str) else value:
         if rows and name not in present:

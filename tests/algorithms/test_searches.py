@@ -152,6 +152,16 @@ def test_a_slight_negative_cycle_is_found_in_few_supersteps(size, compile):
     assert len(steps) < 40
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("runner", ["spark", "beam"])
+def test_negative_weights_on_other_runners(runner, request):
+    request.getfixturevalue("spark") if runner == "spark" else pytest.importorskip("apache_beam")
+    with pregel.Graph([("a", "b", 0.3), ("b", "c", 31.9), ("c", "b", -31.9), ("d", "d", -1)]) as graph:
+        assert shortest_paths(graph, "a", runner=runner).to_dict() == {"a": 0, "b": 0.3, "c": 0.3 + 31.9, "d": None}
+        with pytest.raises(pregel.GraphError, match="negative cycle"):
+            shortest_paths(graph, "d", runner=runner)
+
+
 @pytest.mark.parametrize("weight", [2.0, -2.0])
 def test_a_search_resumes_whatever_the_signs(weight, tmp_path):
     graph = pregel.Graph([(0, 1, 1.0), (1, 2, weight), (2, 3, 1.0)])

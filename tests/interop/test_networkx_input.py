@@ -61,3 +61,38 @@ def test_a_graph_without_edges(nodes):
 def test_bad_input_is_named(network, options, message):
     with pytest.raises(pregel.GraphError, match=message):
         pregel.Graph.from_networkx(network, **options)
+
+
+WEIGHTED = [(1, 2, {"weight": 5}), (2, 3, {"weight": 6})]
+
+
+@pytest.mark.parametrize(
+    "edges",
+    [
+        nx.DiGraph(WEIGHTED),
+        nx.grid_2d_graph(2, 2),
+        nx.grid_2d_graph(2, 2).nodes,
+        nx.DiGraph(WEIGHTED).adj,
+        nx.DiGraph(WEIGHTED).degree,
+        nx.DiGraph(WEIGHTED).edges(data=True),
+        nx.MultiDiGraph(WEIGHTED).edges,
+        nx.MultiDiGraph(WEIGHTED).in_edges([2], keys=True),
+    ],
+)
+def test_what_would_give_a_wrong_graph_points_to_from_networkx(edges):
+    with pytest.raises(pregel.GraphError, match="from_networkx"):
+        pregel.Graph(edges)
+
+
+@pytest.mark.parametrize("kind", [nx.DiGraph, nx.MultiDiGraph])
+def test_a_view_of_edges_warns_of_what_it_leaves_out(kind):
+    def distance(edges, **options):
+        return pregel.algorithms.shortest_paths(pregel.Graph(edges, **options), 1, compile=False).to_dict()[3]
+
+    network = kind(WEIGHTED)
+    assert distance(network.edges(data="weight")) == 11
+    with pytest.warns(pregel.InputWarning, match="'weight'.*from_networkx"):
+        distance(network.edges())
+    with pytest.warns(pregel.InputWarning, match="undirected.*from_networkx"):
+        distance(network.to_undirected().edges(data="weight"))
+    assert distance(network.to_undirected().edges(), directed=False, edge_value=[]) == 2
