@@ -34,6 +34,9 @@ _OPTIONS = {
         "--vertex-value", metavar="COLUMN", multiple=True, help="Likewise for vertices. Default: value."
     ),
     "id_type": click.option("--id-type", type=click.Choice(["int", "str"]), help="Default: int if all ids are."),
+    "null_ids": click.option(
+        "--null-id", "null_ids", metavar="TEXT", multiple=True, help="Drop the rows with this id; repeatable."
+    ),
     "format": click.option("--format", type=click.Choice(FORMATS), help="Default: by the file's name and content."),
     "separator": click.option("--separator", metavar="CHAR", help="A character, 'tab' or 'space'."),
     "header": click.option("--header/--no-header", default=None, help="Whether the first row names the columns."),
@@ -113,7 +116,7 @@ def input_options(command: Callable[..., None]) -> Callable[..., None]:
             options[name] = options[name][0] if len(options[name]) == 1 else options[name] or None
         if unweighted:
             options["edge_value"] = ()
-        options["id_type"] = {"int": int, "str": str}.get(options["id_type"])
+        options["null_ids"] = options["null_ids"] or None
         edges, vertices, master = (options.pop(name) for name in ("edges", "vertices", "master"))
         if edges is None and vertices is None:
             raise click.UsageError("Missing argument 'EDGES'.")

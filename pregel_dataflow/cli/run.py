@@ -91,6 +91,8 @@ def run(
             return rows.to_spark() if result.stats.runner in ("spark", "dataframe") else rows.to_arrow()
 
         written = [destination.write(table(name), _KEYS[name]) for name, destination in destinations.items()]
+        if output_edges and not graph.directed:
+            written.append("each undirected edge once from each end, so read the edges again as directed")
         if page:
             with page.staged() as staged:
                 result.save_report(staged)

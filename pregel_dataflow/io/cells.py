@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,6 +32,18 @@ class Cells:
 
     def place(self, row: int) -> Place:
         return _down(self.origin, int(self.lines[row]))
+
+    def without(self, ids: Sequence[str] | None, names: Sequence[str]) -> Cells:
+        """Less the rows that have one of these ids in one of the named columns."""
+        if not ids:
+            return self
+        kept = np.flatnonzero(~np.any([flags(is_among(self.columns[name], ids)) for name in names], axis=0))
+        return Cells({name: column.take(kept) for name, column in self.columns.items()}, self.origin, self.lines[kept])
+
+
+def is_among(column: pa.Array, texts: Sequence[str]) -> pa.Array:
+    """A null counts as empty text."""
+    return pc.is_in(column.cast(pa.string()).fill_null(""), pa.array(texts, pa.string()))
 
 
 def flags(condition: pa.Array) -> Array:
@@ -136,6 +148,10 @@ def _of_text(piece: Piece, layout: Layout) -> tuple[Cells, int]:
         refuse(marked[at], "may be a comment or a row; give --comments or --no-comments")
     rows = np.flatnonzero(is_row)
     firsts = starts[rows]
+    if rule := layout.rule:
+        tested, others = np.flatnonzero(ends - starts > rule.position), np.zeros(len(is_row), bool)
+        others[tested] = ~flags(pc.match_substring_regex(cells.take(starts[tested] + rule.position), rule.pattern))
+        refuse(others, rule.problem)
     columns = {name: cells.take(firsts + position) for name, position in layout.columns.used.items()}
     if layout.header:
         repeats = np.zeros(len(is_row), bool)

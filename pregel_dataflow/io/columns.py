@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from pregel_dataflow.errors import GraphError
+from pregel_dataflow.graph.tables import OWN_EDGES
 from pregel_dataflow.io.options import ReadOptions
 
 EDGES, VERTICES = "edges", "vertices"
@@ -18,8 +19,9 @@ _USUAL = {
     "id": re.compile("id|(node|vertex)(id)?"),
 }
 _PAIRS = {("source", "target"), ("from", "to"), ("origin", "destination")}
-_NEO4J_ID = re.compile(r"[^:]*:(START_ID|END_ID|ID)(?:\((.*)\))?", re.IGNORECASE)
-_NEO4J_TYPE = re.compile(r":(int|long|float|double|string)$", re.IGNORECASE)
+_NUMBERED = re.compile(r"((?:node|vertex)(?:id)?|(?:numeric|user)?id|user)(\d+|[a-z])")
+_NEO4J_ID = re.compile(r"[^:]*:(START_ID|END_ID|ID)(?:\((.*?)\))?\s*(\{.*\})?", re.IGNORECASE)
+_NEO4J_TYPE = re.compile(r":(byte|short|int|long|float|double|boolean|char|string)\s*(\{.*\})?$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ class Columns:
         return {self.names[position]: position for position in (*self.ids.values(), *self.values)}
 
     @property
+    def unused(self) -> list[str]:
+        return [name for name in self.names if name not in self.used]
+
+    @property
     def id_names(self) -> list[str]:
         return [self.names[position] for position in self.ids.values()]
 
@@ -50,8 +56,7 @@ class Columns:
         parts = [f"{role} = {self.names[position]}" for role, position in self.ids.items()]
         if self.values:
             parts.append("value = " + " + ".join(self.names[position] for position in self.values))
-        unused = [name for name in self.names if name not in self.used]
-        return ", ".join(parts) + (f"; not used: {listing(unused, str)}" if unused else "")
+        return ", ".join(parts) + (f"; not used: {listing(self.unused, str)}" if self.unused else "")
 
 
 def listing(names: Sequence[str], show: Callable[[str], str] = repr) -> str:
@@ -88,18 +93,32 @@ def is_header(cells: Sequence[str], role: str, options: ReadOptions) -> bool:
     )
 
 
+def is_numbered(name: str) -> bool:
+    """Like `node_1`, which may as well be an id."""
+    return bool(_NUMBERED.fullmatch(key(name)))
+
+
+def numbered_pair(names: Sequence[str]) -> list[int]:
+    """The positions of `node_1` and `node_2`, or of `node_a` and `node_b`, if there is no third of the kind."""
+    found = sorted((m[1], m[2], at) for at, name in enumerate(names) if (m := _NUMBERED.fullmatch(key(name))))
+    is_pair = len({stem for stem, _, _ in found}) == 1 and [end for _, end, _ in found] in (["1", "2"], ["a", "b"])
+    return [at for _, _, at in found] if is_pair else []
+
+
 def choose(names: Sequence[str], role: str, options: ReadOptions, by_position: bool = False) -> Columns:
     """`by_position` lets the first columns be the ids if nothing names them."""
     names = tuple(name or default for name, default in zip(names, numbered(len(names)), strict=True))
     asked = asked_ids(role, options)
     found = {ours: [_find(names, theirs)] if theirs else _usual(names, ours) for ours, theirs in asked.items()}
+    if role == EDGES and not any(found.values()) and (pair := numbered_pair(names)):
+        found = {"src": pair[:1], "dst": pair[1:]}
     if by_position and not all(found.values()):
         free = (position for position in range(len(names)) if [position] not in found.values())
         found = {ours: positions or [next(free, -1)] for ours, positions in found.items()}
     ids = _settled(names, found)
     wanted = options.edge_value if role == EDGES else options.vertex_value
     if wanted is None:
-        default = "weight" if role == EDGES else "value"
+        default = "weight" if role == EDGES and names != OWN_EDGES else "value"
         values = [at for at, name in enumerate(names) if key(name) == default and at not in ids.values()]
         if len(values) > 1:
             raise GraphError(f"several columns are named {default!r}; rename one, or give its number")
@@ -118,7 +137,8 @@ def _settled(names: Sequence[str], found: dict[str, list[int]]) -> dict[str, int
     if any(positions in ([], [-1]) for positions in found.values()):
         raise GraphError(f"cannot find the ids among the columns {listing(names)}; name them with {flags}")
     found = {ours: [at for at in some if key(names[at]) == ours] or some for ours, some in found.items()}
-    if "src" in found:  # `source` beside `from` and `to` is something else
+    # `source` beside `from` and `to` is something else. But of two pairs, either may be the ids.
+    if "src" in found and min(map(len, found.values())) == 1:
         pairs = [(a, b) for a in found["src"] for b in found["dst"] if (key(names[a]), key(names[b])) in _PAIRS]
         if len(pairs) == 1:
             found = {"src": [pairs[0][0]], "dst": [pairs[0][1]]}
@@ -132,7 +152,9 @@ def _settled(names: Sequence[str], found: dict[str, list[int]]) -> dict[str, int
 
 
 def _usual(names: Sequence[str], ours: str) -> list[int]:
-    return [position for position, name in enumerate(names) if _USUAL[ours].fullmatch(key(name))]
+    """Neo4j's annotations leave no doubt."""
+    usual = [position for position, name in enumerate(names) if _USUAL[ours].fullmatch(key(name))]
+    return [position for position in usual if _NEO4J_ID.fullmatch(names[position].strip())] or usual
 
 
 def _named(names: Sequence[str], wanted: str) -> list[int]:
@@ -148,4 +170,5 @@ def _find(names: Sequence[str], wanted: str) -> int:
         return positions[0]
     if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
         return int(wanted) - 1
-    raise GraphError(f"there is no column {wanted!r}; the columns are {listing(names)}")
+    counting = ", and count from 1" if wanted.isdecimal() else ""
+    raise GraphError(f"there is no column {wanted!r}; the columns are {listing(names)}{counting}")

@@ -32,6 +32,16 @@ class Size:
 
 
 @dataclass(frozen=True)
+class Rule:
+    """In a file that also has other rows than edges, the cell that tells them apart."""
+
+    position: int
+    pattern: str
+    """What the cell matches in an edge."""
+    problem: str
+
+
+@dataclass(frozen=True)
 class Layout:
     format: str
     """In words."""
@@ -53,6 +63,11 @@ class Layout:
     size: Size | None = None
     schema: pa.Schema | None = None
     """For JSON Lines, which has types."""
+    rule: Rule | None = None
+    weight_doubt: str = ""
+    """Why a column that was taken for weights may be none."""
+    possible_count: int | None = None
+    """The first row may be no edge, but say that so many follow."""
 
 
 def shown(text: str) -> str:
@@ -106,7 +121,8 @@ def dimacs(lines: list[str], options: ReadOptions) -> Layout:
         choose(names, EDGES, options),
         preamble=tuple(lines[: at + 1]),
         widths=(len(names), len(names)),
-        marks="c",
+        marks="cn",  # comments, and the weights of nodes
+        rule=Rule(0, "^[ae]$", "is no edge, which begins with 'a' or 'e'"),
         directed=arcs,
         size=Size(int(problem[2]), int(problem[2]), int(problem[3])),
     )

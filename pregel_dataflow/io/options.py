@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import codecs
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pregel_dataflow.errors import GraphError
 
@@ -27,6 +28,7 @@ class ReadOptions:
     vertex_value: ValueColumns = None
     directed: bool | None = None
     id_type: type | None = None
+    null_ids: Sequence[str] | None = None
     format: str | None = None
     separator: str | None = None
     header: bool | None = None
@@ -37,6 +39,10 @@ class ReadOptions:
     encoding: str = "utf-8"
 
     def __post_init__(self) -> None:
+        for name in ("src", "dst", "id", "edge_value", "vertex_value", "null_ids"):
+            setattr(self, name, _as_text(getattr(self, name)))
+        self.null_ids = [self.null_ids] if isinstance(self.null_ids, str) else self.null_ids
+        self.id_type = {"int": int, "str": str}.get(str(self.id_type), self.id_type)
         if self.separator is not None:
             self.separator = {"tab": "\t", "\\t": "\t", "space": WHITESPACE}.get(self.separator, self.separator)
             if len(self.separator) != 1 or self.separator in '"\r\n':
@@ -52,3 +58,10 @@ class ReadOptions:
         except LookupError:
             raise GraphError(f"there is no encoding {self.encoding!r}") from None
         self.encoding = codecs.lookup(self.encoding).name.removesuffix("-sig")
+
+
+def _as_text(given: Any) -> Any:
+    """Numbers are taken as on the command line."""
+    if given is None or isinstance(given, str):
+        return given
+    return list(map(str, given)) if hasattr(given, "__iter__") else str(given)

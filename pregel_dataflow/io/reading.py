@@ -6,11 +6,11 @@ import dataclasses
 import os
 import re
 import warnings
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,8 @@ import pyarrow.compute as pc
 
 from pregel_dataflow.backends import frames
 from pregel_dataflow.backends.session import active_session, under_spark_submit
-from pregel_dataflow.errors import GraphError, PregelWarning
+from pregel_dataflow.errors import GraphError, InputWarning
+from pregel_dataflow.graph.doubts import of_unused
 from pregel_dataflow.graph.graph import Graph
 from pregel_dataflow.graph.tables import ValueColumns, is_connect_frame
 from pregel_dataflow.io import survey, typed
@@ -36,6 +37,9 @@ MAX_LOCAL_VERTICES = 1 << 28
 _PARQUET = (".parquet", ".pq", ".parq")
 _UNSUPPORTED = ".xlsx .xls .ods .zip .tar .tgz .xz .zst .7z .graphml .gml .gexf .xml .dot .net .orc .avro"
 
+Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+Column: TypeAlias = str | int
+
 
 @dataclass(frozen=True)
 class Source:
@@ -52,10 +56,13 @@ class Reading:
     edges: Source
     vertices: Source | None
     directed: bool
+    weight_doubt: str
+    edge_value: ValueColumns
+    """As the user gave it."""
 
     def graph(self, partitions: int | None = None, partitioner: Callable[[Any], int] | None = None) -> Graph:
         (src, dst), vertices = self.edges.columns.id_names, self.vertices
-        return Graph(
+        graph = Graph(
             self.edges.data,
             vertices.data if vertices else None,
             src=src,
@@ -67,19 +74,22 @@ class Reading:
             partitions=partitions,
             partitioner=partitioner,
         )
+        graph._note_doubts(self.weight_doubt, vertices.columns.unused if vertices else (), self.edge_value)
+        return graph
 
 
 def read_graph(
-    path: str | os.PathLike[str] | None,
-    vertices: str | os.PathLike[str] | None = None,
+    path: Paths | None,
+    vertices: Paths | None = None,
     *,
-    src: str | None = None,
-    dst: str | None = None,
-    id: str | None = None,
-    edge_value: ValueColumns = None,
-    vertex_value: ValueColumns = None,
+    src: Column | None = None,
+    dst: Column | None = None,
+    id: Column | None = None,
+    edge_value: Column | Sequence[Column] | None = None,
+    vertex_value: Column | Sequence[Column] | None = None,
     directed: bool | None = None,
-    id_type: type | None = None,
+    id_type: type | str | None = None,
+    null_ids: Sequence[str] | None = None,
     format: str | None = None,
     separator: str | None = None,
     header: bool | None = None,
@@ -94,15 +104,18 @@ def read_graph(
 ) -> Graph:
     """A graph from CSV, TSV, an edge list, Matrix Market, DIMACS, JSON Lines, Parquet or a Spark table.
 
-    `path` and `vertices` are each a file, a folder, a glob, a URL that Spark can read, or "table:NAME".
+    `path` and `vertices` are each a file, a folder, a glob, a URL that Spark can read, a list of those,
+    or "table:NAME".
     With a SparkSession as `spark`, or with a URL or a table, the graph is on Spark; otherwise it is local.
     If `path` is None there are no edges, and a vertex's first value is read as the id of its parent.
 
     An option that is None is left to the file. What the file leaves in doubt raises a GraphError that names the
     flag of the `pregel` command that settles it; the keyword here has the same name.
 
-    src, dst, id, edge_value, vertex_value: columns, by name or by number from "1". Otherwise as for `Graph`.
+    src, dst, id, edge_value, vertex_value: columns, by name or by number from 1. Otherwise as for `Graph`.
     id_type: int or str. By default the ids of a text file are ints only if all are written as ints are.
+    null_ids: rows with one of these ids are dropped; "" stands for an empty cell or a null. An empty list says that
+        ids like NA are meant.
     format: "csv" (any delimited text), "mtx", "dimacs", "jsonl" or "parquet".
     header, skip_lines: whether the edges' first row names the columns, and how many lines to ignore before.
     comments: whether lines that begin with # or % are comments.
@@ -110,14 +123,22 @@ def read_graph(
     """
     given = locals()
     options = ReadOptions(**{field.name: given[field.name] for field in dataclasses.fields(ReadOptions)})
-    paths = [None if one is None else os.fspath(one) for one in (path, vertices)]
-    wanted = under_spark_submit() or any(map(needs_spark, filter(None, paths)))
+    paths = _listed(path), _listed(vertices)
+    wanted = under_spark_submit() or any(map(needs_spark, paths[0] + paths[1]))
     session = spark or (active_session() if wanted else None)
-    reading = read(paths[0], paths[1], options, session)
+    reading = read(paths[0] or None, paths[1] or None, options, session)
     if spark and isinstance(reading.edges.data, pa.Table):  # so that runner="auto" means this session
         edges = dataclasses.replace(reading.edges, data=frames.from_arrow(for_spark(reading.edges.data), spark))
         reading = dataclasses.replace(reading, edges=edges)
     return reading.graph(partitions, partitioner)
+
+
+def _listed(given: Paths | None) -> list[str]:
+    if given is None or isinstance(given, (str, os.PathLike)):
+        return [os.fspath(given)] if given else []
+    if not (paths := [os.fspath(one) for one in given]):
+        raise GraphError("the list of paths is empty")
+    return paths
 
 
 def for_spark(table: pa.Table) -> pa.Table:
@@ -130,40 +151,52 @@ def for_spark(table: pa.Table) -> pa.Table:
         raise GraphError(f"a number is too large; for ids, give --id-type str: {error}") from None
 
 
-def read(edges: str | None, vertices: str | None, options: ReadOptions, session: Any) -> Reading:
-    edges, listed, said_directed = _graphalytics(edges) if edges else (None, None, None)
-    paths = {role: path for role, path in ((EDGES, edges), (VERTICES, vertices or listed)) if path}
+def read(edges: Paths | None, vertices: Paths | None, options: ReadOptions, session: Any) -> Reading:
+    edges, listed, said_directed = _listed(edges), None, None
+    if len(edges) == 1:
+        edges[0], listed, said_directed = _graphalytics(edges[0])
+    paths = {role: some for role, some in ((EDGES, edges), (VERTICES, _listed(vertices or listed))) if some}
     if not paths:
         raise GraphError("there is no path to read")
     if options.vertex_value and VERTICES not in paths:
         raise GraphError("--vertex-value names a column of the vertices, but there is no --vertices")
-    inputs = {EDGES: _open(edges, EDGES, options, session, ())} if edges else {}
+    inputs = {EDGES: _open(paths[EDGES], EDGES, options, session, ())} if edges else {}
     text = first if isinstance(first := inputs.get(EDGES), TextInput) else None
     layout = text.layout if text else None
     if path := paths.get(VERTICES):
         own = dataclasses.replace(options, format=None, separator=None, header=None, skip_lines=0) if edges else options
-        own = dataclasses.replace(own, header=False) if extension(path) == ".v" else own
+        own = dataclasses.replace(own, header=False) if extension(path[0]) == ".v" else own
         inputs[VERTICES] = _open(path, VERTICES, own, session, text.first_cells if text else ())
     _keep_id_spaces_apart(list(inputs.values()))
-    id_type = _inspect(list(inputs.values()), options.id_type)
+    id_type = _inspect(list(inputs.values()), options)
 
     sources = {}
     for role, one in inputs.items():
         data, format = one.table(id_type, not edges) if isinstance(one, TextInput) else (one.data, one.format)
         columns = one.layout.columns if isinstance(one, TextInput) else one.columns
+        if options.null_ids and isinstance(one, TypedInput):
+            data = typed.without(data, options.null_ids, columns.id_names)
         if options.id_type:
             data = typed.with_id_type(data, columns.id_names, id_type)
-        sources[role] = Source(paths[role], format, columns, data)
+        sources[role] = Source(", ".join(paths[role]), format, columns, data)
     if layout and layout.size and VERTICES not in sources:
         declared = _declared_vertices(layout, id_type, session)
-        sources[VERTICES] = Source(paths[EDGES], "all that the size line counts", Columns(("id",), {"id": 0}), declared)
+        sources[VERTICES] = Source(
+            sources[EDGES].path, "all that the size line counts", Columns(("id",), {"id": 0}), declared
+        )
     if not edges:
         none = pa.array([], pa.int64() if id_type is int else pa.string())
         sources[EDGES] = Source(
             "", "", Columns(("src", "dst"), {"src": 0, "dst": 1}), pa.table({"src": none, "dst": none})
         )
     choices = (options.directed, said_directed, layout.directed if layout else None, True)
-    return Reading(sources[EDGES], sources.get(VERTICES), next(choice for choice in choices if choice is not None))
+    directed = next(choice for choice in choices if choice is not None)
+    columns = sources[EDGES].columns
+    doubt = layout.weight_doubt if layout else ""
+    if not columns.values and not (layout and layout.size):
+        gephi = layout is not None and layout.directed is False  # whose `Type` has served
+        doubt = of_unused([name for name in columns.unused if not (gephi and name == "Type")])
+    return Reading(sources[EDGES], sources.get(VERTICES), directed, doubt, options.edge_value)
 
 
 def _graphalytics(path: str) -> tuple[str, str | None, bool | None]:
@@ -180,25 +213,29 @@ def _graphalytics(path: str) -> tuple[str, str | None, bool | None]:
 
 
 def _open(
-    path: str, role: str, options: ReadOptions, session: Any, known_ids: Collection[str]
+    paths: list[str], role: str, options: ReadOptions, session: Any, known_ids: Collection[str]
 ) -> TextInput | TypedInput:
-    if path.startswith(TABLE):
+    path = ", ".join(paths)
+    if any(one.startswith(TABLE) for one in paths):
+        if len(paths) > 1:
+            raise GraphError(f"{path}: a table cannot be one of several paths; make a view of their union")
         with _naming(path):
             return typed.spark_table(session, path.removeprefix(TABLE), role, options)
-    names = [] if needs_spark(path) else local_files(path)
-    if not names:
+    found = {one: [] if needs_spark(one) else local_files(one) for one in paths}
+    if absent := [one for one in paths if not found[one]]:
         if session is None:
-            raise GraphError(f"there is no file {path}")
-        remote = SparkFiles(session, [path], options.encoding)
+            raise GraphError(f"there is no file {absent[0]}")
+        remote = SparkFiles(session, paths, options.encoding)
         if not _is_parquet(path, remote.names, options):
             return TextInput(remote, role, options, known_ids)
         with _naming(path):
             nested = len({name.rpartition("/")[0] for name in remote.names}) > 1 and "=" not in remote.names[0]
-            return typed.of_frame(session.read.parquet(path, recursiveFileLookup=nested), "Parquet", role, options)
+            return typed.of_frame(session.read.parquet(*paths, recursiveFileLookup=nested), "Parquet", role, options)
+    names = list(dict.fromkeys(name for some in found.values() for name in some))
     urls = _urls(names, session)
     if _is_parquet(path, names, options):
         with _naming(path):
-            return typed.local_parquet(path, names, role, options, session, urls)
+            return typed.local_parquet(path if len(paths) == 1 else None, names, role, options, session, urls)
     if urls and sum(map(os.path.getsize, names)) > SMALL_TEXT_BYTES and "\n".encode(options.encoding) == b"\n":
         return TextInput(SparkFiles(session, urls, options.encoding), role, options, known_ids)
     return TextInput(LocalFiles(names, options.encoding), role, options, known_ids)
@@ -244,9 +281,9 @@ def _keep_id_spaces_apart(inputs: list[TextInput | TypedInput]) -> None:
             one.keep_apart({name: f"{space}:" for name, space in some.items()})
 
 
-def _inspect(inputs: list[TextInput | TypedInput], id_type: type | None) -> type:
+def _inspect(inputs: list[TextInput | TypedInput], options: ReadOptions) -> type:
     """Checks the text files, and finds one type for the ids of all inputs."""
-    texts = [one for one in inputs if isinstance(one, TextInput)]
+    texts, id_type = [one for one in inputs if isinstance(one, TextInput)], options.id_type
     if any(one.layout.prefixes for one in texts):
         if id_type is int:
             raise GraphError("the two sides are numbered independently, so the ids get a prefix and cannot be ints")
@@ -261,17 +298,17 @@ def _inspect(inputs: list[TextInput | TypedInput], id_type: type | None) -> type
     everywhere = [tally for some in tallies for tally in some if tally.counts]
     if survey.mixes_accents(everywhere):
         problem = "the ids spell accents both as one character and as two, so ids that look alike may differ"
-        warnings.warn(f"{problem}; normalize the file to NFC to merge them", PregelWarning, stacklevel=4)
-    if id_type:
-        return id_type
-    if survey.are_ints(everywhere):
+        warnings.warn(f"{problem}; normalize the file to NFC to merge them", InputWarning, stacklevel=4)
+    if not id_type and survey.are_ints(everywhere):
         return int
-    if survey.stray_id(everywhere):
+    if not id_type and survey.stray_id(everywhere):
         for one, some in zip(texts, tallies, strict=True):
             with one.placing():
                 if stray := survey.stray_id(some):
                     raise stray
-    return str
+    if options.null_ids is None and (doubt := survey.null_doubt(everywhere)):
+        warnings.warn(doubt, InputWarning, stacklevel=4)
+    return id_type or str
 
 
 def _declared_vertices(layout: Layout, id_type: type, session: Any) -> Any:

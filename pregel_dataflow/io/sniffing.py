@@ -5,15 +5,17 @@ from __future__ import annotations
 import csv
 import dataclasses
 import re
-import shlex
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from pregel_dataflow.errors import GraphError
+from pregel_dataflow.graph.doubts import CHOOSE_WEIGHTS
 from pregel_dataflow.io import columns as naming
+from pregel_dataflow.io import shapes
 from pregel_dataflow.io.columns import EDGES, Columns
-from pregel_dataflow.io.layout import Layout, Marked, shown
+from pregel_dataflow.io.files import HEAD_LINES
+from pregel_dataflow.io.layout import Layout, Marked, Rule, shown
 from pregel_dataflow.io.options import WHITESPACE, ReadOptions
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", WHITESPACE: "spaces"}
@@ -21,6 +23,11 @@ _TITLE_ROWS = 30
 _ANY_WIDTH = 1 << 30
 _NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?")
 _WHOLE = re.compile(r"[+-]?\d+(\.0+)?")
+_NO_REMOVAL = Rule(
+    2,
+    "^($|[^-])",
+    "removes an edge, as this file is a log of changes. Apply them first, or give --edge-value 3 to make each an edge",
+)
 
 
 @dataclass(frozen=True)
@@ -65,15 +72,17 @@ class _Head:
         self.comments = [at for at, line in content if line.startswith(tuple(self.marks))]
         self.plain = sorted({at for at, _ in content} - set(self.comments))
         self.asked = naming.asked_ids(role, options)
+        self.remarks = [lines[at].strip().lower() for at in self.comments if not self.plain or at < self.plain[0]]
+        self.konect = re.match(r"%\s*(sym|asym|bip)\b\s*(\w*)", "".join(self.remarks[:1])) if role == EDGES else None
 
     def layout(self) -> Layout:
         layout = self._with_usual_header() or self._without_usual_header()
-        remarks = [self.lines[at].strip().lower() for at in self.comments if not self.plain or at < self.plain[0]]
-        konect = re.match(r"%\s*(sym|asym|bip)\b", remarks[0]) if remarks and self.role == EDGES else None
-        if konect:
+        if konect := self.konect:
+            if konect[2] == "dynamic" and not self.options.edge_value:
+                layout = dataclasses.replace(layout, rule=_NO_REMOVAL)
             sides = dict(zip(layout.columns.id_names, ("left:", "right:"), strict=True)) if konect[1] == "bip" else {}
             return dataclasses.replace(layout, directed=konect[1] == "asym", prefixes=sides)
-        if any(re.match(r"#\s*undirected graph\b", remark) for remark in remarks):  # SNAP's
+        if any(re.match(r"#\s*undirected graph\b", remark) for remark in self.remarks):  # SNAP's
             return dataclasses.replace(layout, directed=False)
         return layout
 
@@ -89,8 +98,7 @@ class _Head:
             fitting = [
                 separator
                 for separator in self.separators
-                if naming.is_header(split(self.lines[at], separator), self.role, self.options)
-                and not (separator == WHITESPACE and self._is_prose(at))
+                if self._is_header(at, separator) and not (separator == WHITESPACE and self._is_prose(at))
             ]
             if fitting:
                 separator = next((s for s in fitting if len(split(self.lines[at], s)) > 1), None)
@@ -98,6 +106,15 @@ class _Head:
                 self._check_title(layout, at)
                 return layout
         return None
+
+    def _is_header(self, at: int, separator: str) -> bool:
+        names = split(self.lines[at], separator)
+        if naming.is_header(names, self.role, self.options):
+            return True
+        if self.role != EDGES or at != self.plain[0] or any(self.asked.values()) or not naming.numbered_pair(names):
+            return False
+        below = [cell for row in self._rows(separator, self.plain[1:]) for cell in row.cells]
+        return bool(below) and not any(map(naming.is_numbered, below))
 
     def _is_prose(self, at: int) -> bool:
         """A title like "Flights from Rome to Oslo" has the usual words, but not the shape of the rows below."""
@@ -166,6 +183,9 @@ class _Head:
     def _without_usual_header(self) -> Layout:
         separator = self._separator(self.plain or self.comments)
         rows = self._rows(separator, self.plain)
+        guessing = self.role == EDGES and not (all(self.asked.values()) or self.options.edge_value or self.konect)
+        if guessing and rows and not self._names_in_comment(separator, rows[0].filled, rows)[0]:
+            shapes.check([row.cells for row in rows], complete=len(self.lines) < HEAD_LINES)
         if self.options.header:
             marked = [at for at in self.comments if not rows or at < rows[0].at][-1:]
             first = [row for row in self._rows(separator, marked) if re.match(r"[#%]\w|#$", row.cells[0])] + rows
@@ -191,6 +211,7 @@ class _Head:
             if self.options.header is None:
                 self._check_first_row(body, columns)
             columns = self._with_default_value(columns, body, numeric)
+        may_count = guessing and not names and self.options.header is None and not self.options.skip_lines
         loose = separator == WHITESPACE and self.role == EDGES and self.options.edge_value in ((), []) and numeric
         title = len(rows) - len(body)
         start = body[0].at if title else self.start if remark is None else remark + 1
@@ -205,7 +226,14 @@ class _Head:
             widths=(max(columns.ids.values()) + 1, _ANY_WIDTH) if loose else (len(columns.names),) * 2,
             marks=self.marks,
             marked=Marked.COMMENT if numeric or self.options.comments else Marked.UNKNOWN,
+            weight_doubt="" if names else self._weight_doubt(columns, body),
+            possible_count=shapes.possible_count([row.cells for row in body]) if may_count else None,
         )
+
+    def _weight_doubt(self, columns: Columns, rows: list[_Row]) -> str:
+        if columns.weight is None or not shapes.are_times([row.take([columns.weight])[0] for row in rows]):
+            return ""
+        return f"those of column {columns.weight + 1} look like times and not like weights. {CHOOSE_WEIGHTS}"
 
     def _names_in_comment(self, separator: str, width: int, rows: list[_Row]) -> tuple[list[str] | None, int | None]:
         """As in SNAP's `# FromNodeId ToNodeId`."""
@@ -250,11 +278,11 @@ class _Head:
         raise self._unknown_header(first, f"may be a header or one of the {self.role}")
 
     def _unknown_header(self, row: _Row, doubt: str) -> GraphError:
-        names = zip(self.asked, row.take(range(len(self.asked))), strict=True)
-        flags = " ".join(f"--{ours} {shlex.quote(theirs)}" for ours, theirs in names)
+        """It suggests no columns, since the first two may be other things, or child and parent."""
+        flags = "--src and --dst, where an edge leads from src to dst" if self.role == EDGES else "--id"
         return GraphError(
-            f"line {row.at + 1}, {shown(self.lines[row.at])}, {doubt}. If it is a header, name the id columns, "
-            f"as in {flags}; if not, give {'--no-header' if self.role == EDGES else '--id 1'}"
+            f"line {row.at + 1}, {shown(self.lines[row.at])}, {doubt}. If it is a header, name the id columns "
+            f"with {flags}; if not, give {'--no-header' if self.role == EDGES else '--id 1'}"
         )
 
     def _with_default_value(self, columns: Columns, rows: list[_Row], numeric_ids: bool) -> Columns:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,11 +13,18 @@ import pyarrow.compute as pc
 
 from pregel_dataflow.graph.ids import Array
 from pregel_dataflow.io import formulas
-from pregel_dataflow.io.cells import Cells, flags
+from pregel_dataflow.io.cells import Cells, flags, is_among
 from pregel_dataflow.io.files import BadRow, Place, first_failure
 from pregel_dataflow.io.layout import Layout, shown
 
 _MISSING = r"(?i)^(na|n/a|null|none|\\n)?$"
+_NULL_WORDS = ("\\N", "NULL", "None", "nil", "NA", "N/A", "#N/A", "<NA>", "NaN", "(null)", "<null>", "undefined")
+_LIKE_NULL = [
+    "-",
+    "--",
+    "?",
+    *(form for word in _NULL_WORDS for form in (word, word.lower(), word.upper(), word.title())),
+]
 _NUMBERS = ("int", "digits", "pointed", "float")
 _ACCENTS = (r"\p{Latin}[\x{300}-\x{36f}]", "[À-ÖØ-öø-ž]")
 _TEXTS = ("foreign", "defused", "live", "text")
@@ -45,10 +53,12 @@ class Tally:
     counts: Counter[str] = field(default_factory=Counter)
     firsts: dict[str, tuple[Place, str]] = field(default_factory=dict)
     accents: set[str] = field(default_factory=set)
+    like_null: Counter[str] = field(default_factory=Counter)
 
     def add(self, other: Tally) -> None:
         self.counts += other.counts
         self.accents |= other.accents
+        self.like_null += other.like_null
         for kind, first in other.firsts.items():
             self.firsts[kind] = min(first, self.firsts.get(kind, first))
 
@@ -62,11 +72,14 @@ class Tally:
 @dataclass
 class Survey:
     rows: int = 0
+    dropped: int = 0
+    """Of the rows, for their null ids."""
     tallies: dict[str, Tally] = field(default_factory=dict)
     bad_rows: list[tuple[Place, str]] = field(default_factory=list)
 
     def add(self, other: Survey) -> None:
         self.rows += other.rows
+        self.dropped += other.dropped
         self.bad_rows += other.bad_rows
         for name, tally in other.tallies.items():
             self[name].add(tally)
@@ -80,14 +93,17 @@ class Surveyor:
     layout: Layout
     demands_ints: bool
     decimal_comma: bool
+    null_ids: Sequence[str] | None
 
     def survey(self, parts: Iterable[Cells]) -> Survey:
         """Stops at a bad row, and returns it, because Spark would retry a task that raises."""
         survey = Survey()
         try:
-            for cells in parts:
-                survey.rows += len(cells.lines)
-                for name in cells.columns:
+            for whole in parts:
+                cells = whole.without(self.null_ids, self.layout.columns.id_names)
+                survey.rows += len(whole.lines)
+                survey.dropped += len(whole.lines) - len(cells.lines)
+                for name in cells.columns if len(cells.lines) else ():
                     survey[name].add(self._tally(cells, name))
         except BadRow as bad:
             survey.bad_rows.append((bad.place, bad.problem))
@@ -112,6 +128,9 @@ class Surveyor:
                 tally.firsts[kind] = cells.place(rows[0]), str(column[rows[0]].as_py())
         if is_id and tally.count("text") and not pc.all(pc.string_is_ascii(column)).as_py():
             tally.accents = {form for form in _ACCENTS if pc.any(pc.match_substring_regex(column, form)).as_py()}
+        if is_id and tally.count("float", "missing", "live", "text"):
+            found = pc.value_counts(column.filter(is_among(column, _LIKE_NULL))).to_pylist()
+            tally.like_null = Counter({one["values"]: one["counts"] for one in found})
         return tally
 
     def _check_ints(self, cells: Cells, name: str) -> None:
@@ -120,7 +139,9 @@ class Surveyor:
             ids = as_ints(column).to_numpy()
         except ValueError:
             row = first_failure(as_ints, column)
-            raise BadRow(cells.place(row), f"the id {shown(column[row].as_py())} is not a 64-bit int") from None
+            text = column[row].as_py()
+            advice = f"; {dropping([text])}" if text in _LIKE_NULL else ""
+            raise BadRow(cells.place(row), f"the id {shown(text)} is not a 64-bit int{advice}") from None
         if size:
             last = size.columns if name == "column" else size.rows
             for row in np.flatnonzero((ids < 1) | (ids > last))[:1].tolist():
@@ -164,7 +185,12 @@ def _kinds(column: pa.Array, point: str) -> Iterator[tuple[str, Array]]:
 def check_no_id_is_missing(survey: Survey, names: list[str]) -> None:
     if gaps := [first for name in names if (first := survey[name].first("empty"))]:
         found = ", ".join(f"{count:,} in {name!r}" for name in names if (count := survey[name].count("empty")))
-        raise BadRow(min(gaps)[0], f"an id is missing (in all: {found}). Drop or fill those rows")
+        raise BadRow(min(gaps)[0], f"an id is missing (in all: {found}). Fill it in; {dropping([''])}")
+
+
+def dropping(ids: Iterable[str]) -> str:
+    flags = " ".join(f"--null-id {shlex.quote(text)}" for text in ids)
+    return f"to drop such rows, give {flags} (null_ids in Python)"
 
 
 def are_ints(tallies: list[Tally]) -> bool:
@@ -177,12 +203,22 @@ def mixes_accents(tallies: list[Tally]) -> bool:
     return len({form for tally in tallies for form in tally.accents}) == len(_ACCENTS)
 
 
+def null_doubt(tallies: list[Tally]) -> str:
+    found = sum((tally.like_null for tally in tallies), Counter[str]())
+    listing = ", ".join(f"{text} ({count:,} in all)" for text, count in found.most_common())
+    remedy = f"{dropping(found)}. If they are ids, give --null-id '' or null_ids=[]"
+    return f"some ids look like nulls, but each becomes a vertex: {listing}; {remedy}" if found else ""
+
+
 def stray_id(tallies: list[Tally]) -> BadRow | None:
     """Among ids that are mostly ints, a word may be an id or a row of totals."""
     if not all(2 * tally.count("int", "digits", "pointed") > tally.counts.total() for tally in tallies):
         return None
     if odd := [first for tally in tallies if (first := tally.first("float", "missing", *_TEXTS))]:
         place, text = min(odd)
+        if text in _LIKE_NULL:
+            count = sum(tally.like_null[text] for tally in tallies)
+            return BadRow(place, f"the id {shown(text)} looks like a null ({count:,} in all); {dropping([text])}")
         return BadRow(place, f"the id {shown(text)} is not an int, as most are. Fix the row, or give --id-type str")
     if odd := [first for tally in tallies if (first := tally.first("pointed"))]:
         place, text = min(odd)

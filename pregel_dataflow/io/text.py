@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection, Iterable, Iterator
+import warnings
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pregel_dataflow.errors import GraphError
+from pregel_dataflow.errors import GraphError, InputWarning
 from pregel_dataflow.io import formulas, layout, sniffing, survey
 from pregel_dataflow.io.cells import Cells, cells_of
 from pregel_dataflow.io.columns import EDGES
@@ -47,7 +48,8 @@ class TextInput:
     def inspect(self, demands_ints: bool) -> list[Tally]:
         """Checks every row, and returns the tallies of the id columns."""
         size, ids = self.layout.size, self.layout.columns.id_names
-        surveyor = Surveyor(self.layout, demands_ints or size is not None, self._options.decimal_comma)
+        options = self._options
+        surveyor = Surveyor(self.layout, demands_ints or size is not None, options.decimal_comma, options.null_ids)
         with self.placing():
             if isinstance(self._files, SparkFiles):
                 for part in self._files.collect(partial(_survey, surveyor)):
@@ -61,6 +63,11 @@ class TextInput:
         if size and self._survey.rows != size.edges:
             promise = f"its size line says {size.edges:,} edges"
             raise GraphError(f"{self._files.names[0]}: {promise}, but it has {self._survey.rows:,}. Is it complete?")
+        if self.layout.possible_count == self._survey.rows - 1:
+            doubt = f"the first row of {self._files.names[0]} is read as an edge, but may count the vertices and edges"
+            warnings.warn(
+                f"{doubt}. Give --skip-lines to skip it, or --no-header to keep it", InputWarning, stacklevel=5
+            )
         return [] if self.layout.schema else [self._survey[name] for name in ids]
 
     def table(self, id_type: type, has_parents: bool) -> tuple[Any, str]:
@@ -82,7 +89,8 @@ class TextInput:
         defused, live = (sum(found[name].count(kind) for name in columns.used) for kind in ("defused", "live"))
         restores = bool(defused) and not live and not options.verbatim
         note = f"; dropped the ' that kept {defused:,} of its cells from being formulas" if restores else ""
-        converter = _Converter(self.layout, schema, options.decimal_comma, restores)
+        note += f"; dropped {found.dropped:,} of its rows for a null id" if found.dropped else ""
+        converter = _Converter(self.layout, schema, options.decimal_comma, restores, options.null_ids)
         if isinstance(self._files, SparkFiles):
             return self._files.frame(converter.of_pieces, schema), self.layout.format + note
         batches = []
@@ -123,11 +131,13 @@ class _Converter:
     schema: pa.Schema
     decimal_comma: bool
     restores: bool
+    null_ids: Sequence[str] | None
 
     def of_pieces(self, pieces: Iterable[Piece]) -> Iterator[pa.RecordBatch]:
         return map(self.of_cells, cells_of(pieces, self.layout))
 
     def of_cells(self, cells: Cells) -> pa.RecordBatch:
+        cells = cells.without(self.null_ids, self.layout.columns.id_names)
         columns = [self._column(field.name, cells.columns[field.name], field.type) for field in self.schema]
         return pa.RecordBatch.from_arrays(columns, schema=self.schema)
 

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.dataset
 import pyarrow.parquet
 
 from pregel_dataflow.backends.shipping import shipped
 from pregel_dataflow.errors import GraphError
 from pregel_dataflow.graph.tables import arrow_schema, spark_column
+from pregel_dataflow.io.cells import is_among
 from pregel_dataflow.io.columns import Columns, choose
 from pregel_dataflow.io.options import ReadOptions
 from pregel_dataflow.io.places import spark_cause
@@ -36,10 +38,10 @@ def of_frame(frame: Any, format: str, role: str, options: ReadOptions) -> TypedI
 
 
 def local_parquet(
-    path: str, files: list[str], role: str, options: ReadOptions, session: Any, urls: list[str] | None
+    path: str | None, files: list[str], role: str, options: ReadOptions, session: Any, urls: list[str] | None
 ) -> TypedInput:
     """With `urls`, Spark reads the rows. It is told the schema, which saves it a job."""
-    base = os.path.expanduser(path) if os.path.isdir(os.path.expanduser(path)) else None
+    base = os.path.expanduser(path) if path and os.path.isdir(os.path.expanduser(path)) else None
     files = [file for file in files if os.path.getsize(file)] or files
     try:
         dataset = pyarrow.dataset.dataset(files, partitioning="hive" if base else None, partition_base_dir=base)
@@ -74,6 +76,18 @@ def schema_of(data: Any) -> pa.Schema:
 def id_type_of(schema: pa.Schema, names: list[str]) -> type:
     types = [getattr(arrow := schema.field(name).type, "value_type", arrow) for name in names]
     return str if any(map(is_text, types)) else int
+
+
+def without(data: Any, ids: Sequence[str], names: list[str]) -> Any:
+    """Less the rows that have one of these ids in one of the named columns. A null counts as empty text."""
+    for name in names:
+        if isinstance(data, pa.Table):
+            data = data.filter(pc.invert(is_among(data[name], ids)))
+        else:
+            from pyspark.sql import functions as sql
+
+            data = data.where(~sql.coalesce(spark_column(name).cast("string"), sql.lit("")).isin(*ids))
+    return data
 
 
 def with_id_type(data: Any, names: list[str], id_type: type) -> Any:

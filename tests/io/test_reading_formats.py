@@ -5,6 +5,7 @@ import pytest
 import scipy.io
 
 import pregel_dataflow as pregel
+from pregel_dataflow.io import writing
 from pregel_dataflow.io.options import ReadOptions
 from pregel_dataflow.io.profile import profile
 from pregel_dataflow.io.reading import read
@@ -101,6 +102,7 @@ def test_a_graphalytics_pair(tmp_path):
         ("a\nNew York\n", {}, [("a",), ("New York",)]),
         ("a\t1.5\nz\t2\n", {}, [("a", 1.5), ("z", 2.0)]),
         ("OH\nID\n", {"id": "1"}, [("OH",), ("ID",)]),
+        ("id,key:ID(P){id-type:string}\nx,a\n", {}, [("a",)]),
         ("city,size\na,big\n", {"id": "city", "vertex_value": "size"}, [("a", "big")]),
     ],
 )
@@ -133,6 +135,18 @@ def test_parquet_in_partitioned_folders(tmp_path, spark):
     assert neighbors(pregel.read_graph(tmp_path / "g [1]")) == expected
     assert neighbors(pregel.read_graph(tmp_path / "g [1]", spark=spark)) == expected
     assert set(neighbors(pregel.read_graph(f"file://{tmp_path}/g*", spark=spark, id_type=str))) == {"1", "2", "3"}
+
+
+@pytest.mark.parametrize("on_spark", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_list_of_paths_with_null_ids(suffix, on_spark, tmp_path, request):
+    session, scheme = (request.getfixturevalue("spark"), "file://") if on_spark else (None, "")
+    for name, table in (("a", {"src": [1, 1], "dst": [2, None]}), ("b", {"src": [2], "dst": [3]})):
+        writing.destination(f"{tmp_path}/{name}.{suffix}", overwrite=False).write(pa.table(table))
+    paths = [f"{scheme}{tmp_path}/{name}.{suffix}" for name in "abc"]
+    assert neighbors(pregel.read_graph(paths[:2], null_ids=[""], spark=session)) == {1: [(2, 1)], 2: [(3, 1)], 3: []}
+    with pytest.raises(pregel.GraphError, match=f"c.{suffix}"):
+        pregel.read_graph(paths, spark=session)
 
 
 def test_local_parquet_costs_spark_no_job_and_no_python_pass(tmp_path, spark):

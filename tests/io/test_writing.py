@@ -15,7 +15,7 @@ TABLE = pa.table({"src": IDS, "dst": ["x"] * len(IDS)})
 
 
 def sources(path, **options):
-    return sorted(frames.to_arrow(pregel.read_graph(path, **options)._tables[0].data)["src"].to_pylist())
+    return sorted(frames.to_arrow(pregel.read_graph(path, null_ids=[], **options)._tables[0].data)["src"].to_pylist())
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.TSV", "a.csv.GZ", "a.parquet", "new/a"])

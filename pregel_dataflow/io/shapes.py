@@ -1,0 +1,132 @@
+"""Recognises rows without a header that would pass for a list of edges, but hold a graph in another shape."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import warnings
+from typing import TypeAlias
+
+from pregel_dataflow.errors import GraphError, InputWarning
+
+Rows: TypeAlias = list[list[str]]
+
+_ENTRY = re.compile(r"([+-]?([\d.,]*\d\.?(e[+-]?\d+)?|inf(inity)?)|nan?|-|true|false)?", re.IGNORECASE)
+_ZERO = re.compile(r"(0+([.,]0*)?(e[+-]0+)?|-|false)?", re.IGNORECASE)
+_ONE = re.compile(r"1([.,]0*)?(e[+-]0+)?|true", re.IGNORECASE)
+_TIME = re.compile(r"\d{9,}(\.\d*)?|\d\.\d+e\+?(09|9|1\d)|(19|20)\d\d(0\d|1[012])[0-3]\d", re.IGNORECASE)
+_ENOUGH_CELLS = 100_000
+_IF_EDGES = "If each row is one edge, give --src and --dst, counting from 1"
+
+
+def check(rows: Rows, complete: bool) -> None:
+    """Unless `complete`, more rows follow."""
+    filled = [[cell for cell in row if cell] for row in rows]
+    if _is_metis(filled, complete):
+        shape = "a METIS file, whose n-th row lists the neighbours of n. If so, write an edge on each line"
+    elif _is_matrix(rows, complete):
+        shape = "an adjacency matrix. If so, use networkx.from_pandas_adjacency and Graph.from_networkx"
+    elif _may_list_neighbours(filled):
+        shape = "an adjacency list. If so, use networkx.read_adjlist and Graph.from_networkx"
+        if {len(row) for row in filled} == {3} and not _is_closed(filled):  # as a tree with weights may be
+            warnings.warn(f"the file is read as edges, but may be {shape}. {_IF_EDGES}", InputWarning, stacklevel=2)
+            return
+    else:
+        return
+    raise GraphError(f"this looks like {shape}. {_IF_EDGES}")
+
+
+def are_times(cells: list[str]) -> bool:
+    """Unix times in any unit, or dates like 20240131."""
+    return 2 * sum(map(bool, map(_TIME.fullmatch, cells))) > len(cells)
+
+
+def possible_count(rows: Rows) -> int | None:
+    """m, if the first row may be `n m` for n vertices and m edges."""
+    ids = [cell for row in rows for cell in row[:2]]
+    if len(rows) > 3 and all(map(_is_whole, ids)) and int(ids[0]) // 2 < max(map(int, ids[2:])) <= int(ids[0]):
+        return int(ids[1])
+    return None
+
+
+def _is_whole(cell: str) -> bool:
+    return cell.isdecimal() and len(cell) < 20
+
+
+def _is_metis(rows: Rows, complete: bool) -> bool:
+    """`n m [format [weights]]`, then a row for each vertex. The format's digits say which weights the rows have."""
+    head, body = rows[0], rows[1:]
+    if not (2 <= len(head) <= 4 and len(body) > 1 and all(_is_whole(cell) for row in rows for cell in row)):
+        return False
+    vertices, edges, format, weights = map(int, head + ["0", "1"][len(head) - 2 :])
+    if format not in (0, 1, 10, 11, 100, 101, 110, 111) or len(body) > vertices:
+        return False
+    lists = [list(map(int, row[format // 100 + format // 10 % 10 * weights :: 1 + format % 10])) for row in body]
+    if not all(1 <= other <= vertices for others in lists for other in others):
+        return False
+    if complete and sum(map(len, lists)) != 2 * edges:
+        return False
+    if complete and len(body) < vertices:  # empty lines stand for isolated vertices
+        return len({len(row) for row in body}) > 1
+    pairs = {(at, other) for at, others in enumerate(lists, 1) for other in others if other <= len(lists)}
+    return len(pairs) > 1 and all(a != b and (b, a) in pairs for a, b in pairs)
+
+
+def _is_matrix(rows: Rows, complete: bool) -> bool:
+    """With or without labels at the top and on the left."""
+    while all(len(row) > 1 and not row[-1] for row in rows):  # empty cells end each line
+        rows = [row[:-1] for row in rows]
+    for top, left in itertools.product((0, 1), repeat=2):
+        body, labels = [row[left:] for row in rows[top:]], [row[0] for row in rows[top:]]
+        size = len(body[0]) if body else 0
+        if size < 2 or any(len(row) != size for row in body):
+            continue
+        cells = [cell for row in body[: 1 + _ENOUGH_CELLS // size] for cell in row]
+        if not all(map(_ENTRY.fullmatch, cells)):
+            continue
+        square = len(body) == size or (len(body) < size and not complete)
+        if square and top and left and len(set(labels) & set(rows[0][-size:])) == len(labels):
+            if size > 2 or not _is_whole(rows[0][0]):
+                return True
+        elif (top and not _are_labels(rows[0][-size:])) or (left and not _are_labels(labels)):
+            continue
+        if min(size, len(body)) > 2 and all(_ZERO.fullmatch(cell) or _ONE.fullmatch(cell) for cell in cells):
+            return True  # of a bipartite graph, if it is no square
+        if square and size > 2 and not are_times([row[-1] for row in body]) and (size > 3 or _is_telling(body)):
+            return True
+    return False
+
+
+def _are_labels(cells: list[str]) -> bool:
+    if all(map(_is_whole, cells)):
+        return all(int(b) == int(a) + 1 for a, b in itertools.pairwise(cells))
+    return len(set(cells)) == len(cells) and not any(map(_ENTRY.fullmatch, cells))
+
+
+def _is_telling(square: Rows) -> bool:
+    """Three rows of three numbers are as likely to be three edges."""
+    hollow = all(_ZERO.fullmatch(row[at]) for at, row in enumerate(square))
+    fractions = any(re.fullmatch(r"\d*\.\d*[1-9]\d*", row[0]) for row in square)
+    return hollow or fractions or square == [list(column) for column in zip(*square, strict=True)]
+
+
+def _is_closed(rows: Rows) -> bool:
+    return {row[0] for row in rows}.issuperset(cell for row in rows for cell in row)
+
+
+def _may_list_neighbours(rows: Rows) -> bool:
+    """Each vertex has one row, which seldom names an id twice, and its later cells look like ids."""
+    firsts = {row[0] for row in rows}
+    seconds, later = ([cell for row in rows for cell in row[part]] for part in (slice(1, 2), slice(2, None)))
+    repeating = sum(len(set(row)) < len(row) for row in rows)
+    allowed = len(rows) // 10 if len(later) > len(rows) else 0  # with three columns, a repeat speaks for a weight
+    if len(rows) < 3 or not later or len(firsts) < len(rows) or repeating > allowed:
+        return False
+    if 2 * len(set(later)) < len(set(seconds)):  # as small weights are
+        return False
+    if _is_closed(rows):
+        return True
+    if not all(map(_is_whole, [*firsts, *seconds, *later])):
+        return False
+    largest, others = max(map(int, [*firsts, *seconds])), sorted(map(int, later))
+    return others[-1] >= 0.9 * largest and others[len(others) * 9 // 10] <= 1.1 * largest + len(later) / len(rows)
