@@ -2,6 +2,7 @@ import json
 import re
 import shutil
 import zlib
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -204,12 +205,18 @@ def test_an_earlier_releases_checkpoint_that_never_had_its_parts_is_refused(tmp_
         run(tmp_path)
 
 
-def test_a_full_disk_leaves_the_earlier_checkpoints(crashed, full_disk):
-    before = sorted(crashed.glob("*10*/*"))
-    with pytest.raises(pregel.CheckpointError, match="with space"), full_disk(1800):  # room for the probe
-        run(crashed)
-    assert (sorted(crashed.glob("*10*/*")), list(crashed.glob("*11*"))) == (before, [])
-    assert answer_of(run(crashed)) == undisturbed()
+def test_a_disk_that_fills_leaves_the_earlier_checkpoints(tmp_path, full_disk):
+    def fill(step):
+        if step.superstep == 4:
+            stack.enter_context(full_disk(200))
+
+    options = {"compile": False, "checkpoint_dir": tmp_path, "checkpoint_every": 1, "progress": fill}
+    with pytest.raises(pregel.CheckpointError, match=re.escape(str(tmp_path))), ExitStack() as stack:
+        pregel.run(Survivor(), pregel.Graph(EDGES), **options)
+    assert not list(tmp_path.glob("*06-*"))
+    result = run(tmp_path)
+    assert result.stats.supersteps[0].superstep == 5
+    assert answer_of(result) == undisturbed()
 
 
 @pytest.mark.parametrize(("seed", "meet_after", "every"), [(1, 0, 3), (0, 0, 3), (0, 4, 1)])
