@@ -6,12 +6,12 @@ import tempfile
 
 import click
 
-from benchmarks import growth, one_process, peers_on_spark, whole_process
+from benchmarks import everyday, growth, one_process, peers_on_spark, whole_process
 from benchmarks.contenders import compile_peer
 
 RACES = [
     *(peers_on_spark.graphx, peers_on_spark.defaults, peers_on_spark.graphframes),
-    *(peers_on_spark.frontiers, peers_on_spark.grid, whole_process.process, one_process.local),
+    *(peers_on_spark.frontiers, peers_on_spark.grid, whole_process.process, one_process.local, everyday.everyday),
 ]
 SUITES = {suite.__name__: suite for suite in (*RACES, growth.sizes, growth.blocks, growth.checkpoints, growth.long_run)}
 

@@ -8,7 +8,6 @@ import pregel_dataflow as pregel
 from benchmarks import graphs
 from benchmarks.programs import PageRank, ShortestPaths
 from benchmarks.timing import race, report, timed
-from pregel_dataflow.kernel.native import frame
 from pregel_dataflow.kernel.native.call import Call
 
 
@@ -53,7 +52,7 @@ def busiest_superstep(program, graph):
         return effects
 
     Native.compute = spy
-    pregel.run(program, graph, compile=True)
+    pregel.run(program, graph, compile=True, spot_check=False)
     Native.compute = compute
     return max(seen, key=lambda each: each[0])[1:]
 
@@ -62,9 +61,9 @@ def kernel_race(program, graph, by_hand, blank, repeats):
     executor, work = busiest_superstep(program, graph)
     topology, seconds, run = work.topology, {"ours": [], "hand": []}, Call.run
 
-    def timed_call(call, operation, count):
-        took, succeeded = timed(lambda: run(call, operation, count))
-        seconds["ours"] += [took] * (operation == frame.COMPUTE)
+    def timed_call(call):
+        took, succeeded = timed(lambda: run(call))
+        seconds["ours"].append(took)
         return succeeded
 
     inputs = work.values.to_numpy(), work.bounds, work.messages.to_numpy(), work.vertices, topology.offsets

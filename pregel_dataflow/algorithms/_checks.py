@@ -112,7 +112,8 @@ class RollCall(pregel.Program[bool, bool]):
 
 def placing(run_options: Mapping[str, Any]) -> dict[str, Any]:
     """The options with which a run on the side finds the graph already loaded."""
-    return {key: run_options[key] for key in ("runner", "compile", "pipeline_options", "scratch") if key in run_options}
+    shared = "runner", "compile", "spot_check", "pipeline_options", "scratch"
+    return {key: run_options[key] for key in shared if key in run_options}
 
 
 def refuse_unknown(

@@ -64,7 +64,7 @@ class BreadthFirstRoutes(Search[Route, Offer]):
             self.take(vertex, Route(0, None, [vertex.id]))
         elif messages and vertex.value is None:
             sender, path = min(messages, key=lambda offer: offer[0])
-            self.take(vertex, Route(vertex.superstep, sender, path + [vertex.id]))  # noqa: RUF005 - this form compiles
+            self.take(vertex, Route(vertex.superstep, sender, [*path, vertex.id]))
         vertex.vote_to_halt()
 
     def take(self, vertex: pregel.Vertex[Route | None, Offer], route: Route) -> None:

@@ -86,6 +86,7 @@ class FlattenHierarchy(pregel.Program[Place, Way]):
     max_paths: int | None
     """None if paths are not to be listed."""
 
+    _outgrows_machine_code = True  # with quantities of more than 57 digits, which is no news to warn of
     row_type = PathRow
     missing_target = "drop"
     aggregators = {
@@ -234,8 +235,6 @@ def flatten_hierarchy(
     if not graph.directed:
         raise pregel.GraphError("a hierarchy needs a directed graph, with edges from parent to child")
     _checks.check_count("max_paths", max_paths, least=0)
-    if run_options.get("compile", "auto") == "auto":
-        run_options["compile"] = False  # machine code has no Decimal, which is no news to warn of
     result = pregel.run(FlattenHierarchy(int(max_paths) if all_paths else None), graph, **run_options)
     if fault := result.aggregated["fault"]:
         raise pregel.GraphError(fault)

@@ -31,7 +31,7 @@ class SemiClustering(pregel.Program[list[Cluster], list[Cluster]]):
     aggregators = {"changed": pregel.Aggregator(pregel.Or, bool), "bad_edge": _checks.BAD_EDGE}
 
     def initial_value(self, vertex: pregel.Vertex[Any, list[Cluster]]) -> list[Cluster]:
-        return [Cluster([vertex.id], 1.0, 0.0, 0.0)][:0]  # an empty list whose type the compiler can tell
+        return []
 
     def compute(self, vertex: Vertex, messages: Sequence[list[Cluster]]) -> None:
         vertex.vote_to_halt()
@@ -61,7 +61,7 @@ class SemiClustering(pregel.Program[list[Cluster], list[Cluster]]):
     def extended(self, cluster: Cluster, id: pregel.VertexId, edges: Sequence[Any], weight: float) -> Cluster:
         within = sum([float(edges[at].value) for member in cluster.members for at in edges_to(edges, member)], 0.0)
         inner, boundary = cluster.inner_weight + within, cluster.boundary_weight + weight - 2 * within
-        members = sorted(cluster.members + [id])  # noqa: RUF005 - this form compiles
+        members = sorted([*cluster.members, id])
         pairs = len(members) * (len(members) - 1) / 2
         return Cluster(members, (inner - self.boundary_factor * boundary) / pairs, inner, boundary)
 

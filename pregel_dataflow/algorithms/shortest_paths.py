@@ -145,7 +145,7 @@ class ShortestRoutes(SignedSearch[Route, Offer]):
         elif messages:
             bound, sender, distance, landmark, path = min(messages, key=lambda offer: (offer[0], offer[1]))
             if distance <= self.cutoff and (vertex.value is None or bound < vertex.value.distance):
-                route = Route(distance, sender, path + [vertex.id])  # noqa: RUF005 - this form compiles
+                route = Route(distance, sender, [*path, vertex.id])
                 self.take(vertex, route, bound, self.next_landmark(vertex, landmark))
         vertex.vote_to_halt()
 

@@ -53,7 +53,7 @@ class Triangles(pregel.Program[Corner, Note]):
     aggregators = {"questions": pregel.Aggregator(pregel.Sum, int, sticky=True)}
 
     def initial_value(self, vertex: pregel.Vertex[Any, Note]) -> Corner:
-        return Corner(0, 0.0, 0, [Link(vertex.id, 0)][:0], [0][:0])  # empty lists whose type the compiler can tell
+        return Corner(0, 0.0, 0, [], [])
 
     def compute(self, vertex: pregel.Vertex[Corner, Note], messages: Sequence[Note]) -> None:
         if vertex.superstep == 0:

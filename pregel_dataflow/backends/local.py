@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,7 @@ from pregel_dataflow.graph.block import Block
 from pregel_dataflow.graph.build import DRIVER, Addressed, Built, require_mirrored
 from pregel_dataflow.graph.graph import Graph
 from pregel_dataflow.kernel.interpreter import Interpreter
+from pregel_dataflow.kernel.native.call import interrupted
 from pregel_dataflow.kernel.output import Final
 from pregel_dataflow.kernel.records import Report, Stage
 from pregel_dataflow.kernel.superstep import Job
@@ -33,8 +35,12 @@ _ROWS_PER_SPLIT = 1 << 20
 def _each(function: Callable[[T], U], items: Iterable[T], threaded: bool) -> list[U]:
     if not threaded:
         return [function(item) for item in items]
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(function, items))
+    stop = threading.Event()
+    with ThreadPoolExecutor(os.cpu_count(), initializer=interrupted.set, initargs=(stop,)) as pool:
+        try:
+            return list(pool.map(function, items))
+        finally:
+            stop.set()
 
 
 def _exchange(task: Callable[[T], Addressed], items: Iterable[T], threaded: bool) -> Inboxes:

@@ -40,15 +40,18 @@ class Algorithm:
     def run(self, graph: Graph, **run_options: Any) -> Result:
         from pregel_dataflow.engine.run import run
 
+        if isinstance(self.target, type):
+            return run(self.program(graph), graph, **run_options)
+        result: Result = self.target(graph, **self.arguments(graph), **run_options)
+        return result
+
+    def program(self, graph: Graph) -> Program[Any, Any]:
         arguments = self.arguments(graph)
-        if not isinstance(self.target, type):
-            result: Result = self.target(graph, **arguments, **run_options)
-            return result
         try:
-            program = self.target(**arguments)
+            program: Program[Any, Any] = self.target(**arguments)
         except Exception as error:
             raise ProgramError(f"cannot make {self.target.__name__}: {type(error).__name__}: {error}") from error
-        return run(program, graph, **run_options)
+        return program
 
     def parameters(self, taken: set[str]) -> Iterator[Parameter]:
         """A parameter that is named like one of the command's own flags gets the prefix `--param-`."""

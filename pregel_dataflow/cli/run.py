@@ -20,6 +20,7 @@ overwrite_option = click.option("--overwrite", is_flag=True, help="Replace outpu
 @click.option("--runner", type=click.Choice(["auto", "local", "spark", "dataframe", "beam"]), default="auto")
 @click.option("--partitions", type=click.IntRange(1), metavar="N", help="The number of blocks.")
 @click.option("--compile/--no-compile", default=None, help="Insist on machine code, or interpret.")
+@click.option("--spot-check/--no-spot-check", default=None, help="Check machine code against Python. Default: on.")
 @click.option("--max-supersteps", type=click.IntRange(0), metavar="N", help="Stop there, with a warning.")
 @click.option("--seed", type=int, help="For vertex.random(). Default: 0.")
 @click.option("--combine-at", type=click.Choice(["sender", "receiver", "both", "off"]), help="Default: both.")

@@ -15,7 +15,7 @@ from pregel_dataflow.engine.stats import SuperstepStats, VertexTrace
 from pregel_dataflow.graph.conservation import require_conserved
 from pregel_dataflow.kernel.blame import blamed
 from pregel_dataflow.kernel.records import Report, Stage
-from pregel_dataflow.model.composites import ListOf
+from pregel_dataflow.model.containers import ListOf
 from pregel_dataflow.model.program import Program
 from pregel_dataflow.model.spec import Spec
 from pregel_dataflow.model.types import nullable
@@ -37,6 +37,7 @@ class Barrier:
     superstep: int = 0
     history: list[SuperstepStats] = field(default_factory=list)
     interpreted_because: str | None = None
+    changed_field: str | None = None
     edges_changed: bool = False
     """Since the last checkpoint."""
 
@@ -111,6 +112,7 @@ class Loop:
             if report.error:
                 raise report.error
             at.interpreted_because = at.interpreted_because or report.interpreted_because
+            at.changed_field = at.changed_field or report.changed_field
             at.edges_changed |= report.edges_changed
         self.execution.commit()
         at.vertices = sum(report.vertices for report in reports)

@@ -19,7 +19,7 @@ from pregel_dataflow.graph.ids import concat
 from pregel_dataflow.kernel.output import View
 from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.inference import of_values
-from pregel_dataflow.model.types import OBJECT, required
+from pregel_dataflow.model.types import OBJECT, Pickled, required
 
 
 class Rows:
@@ -55,12 +55,12 @@ class Rows:
     def to_pandas(self) -> Any:
         import pandas
 
-        if self._view.kind == OBJECT and self._typed_view.inferred is None:
+        if isinstance(self._typed_view.inferred or self._view.kind, Pickled):
             *ids, values = self._columns()
             columns = {
                 key: self._view.spec.id.publish(c).to_pandas() for key, c in zip(self._view.keys, ids, strict=True)
             }
-            return pandas.DataFrame(columns | {"value": pandas.Series(OBJECT.to_python(values), dtype=object)})
+            return pandas.DataFrame(columns | {"value": pandas.Series(self._view.kind.to_python(values), dtype=object)})
         table = self.to_arrow()
         # Plain pandas would turn ints with a null among them into floats, which corrupts large ids.
         gaps = {column.type for column in table.columns if column.null_count}
@@ -74,10 +74,10 @@ class Rows:
     @cached_property
     def _typed_view(self) -> View:
         view = self._view
-        if view.kind != OBJECT:
+        if not isinstance(view.kind, Pickled) or view.kind.enum:
             return view
         witnesses = self._outcome.collect(view.witnesses, view.needs_block)
-        kind = of_values([value for some in witnesses for value in OBJECT.to_python(some)])
+        kind = of_values([value for some in witnesses for value in view.kind.to_python(some)])
         return view if kind == OBJECT else dataclasses.replace(view, inferred=kind)
 
     def _columns(self) -> list[pa.Array]:

@@ -20,13 +20,21 @@ from pregel_dataflow.engine.loop import Barrier
 from pregel_dataflow.engine.progress import Progress, reporter
 from pregel_dataflow.engine.result import Result
 from pregel_dataflow.engine.stats import RunStats
-from pregel_dataflow.errors import CompileWarning, ConvergenceWarning, InputWarning, PregelError
+from pregel_dataflow.errors import (
+    CompileError,
+    CompileWarning,
+    ConvergenceWarning,
+    InputWarning,
+    PregelError,
+    PregelWarning,
+)
 from pregel_dataflow.graph.doubts import reads_edge_values
 from pregel_dataflow.graph.facts import GraphStats, observed_types
 from pregel_dataflow.graph.graph import Graph
 from pregel_dataflow.kernel.choice import choose_executor
 from pregel_dataflow.kernel.interpreter import Interpreter
 from pregel_dataflow.kernel.output import View
+from pregel_dataflow.kernel.spot_check import Disagreement
 from pregel_dataflow.kernel.superstep import Job
 from pregel_dataflow.model.program import Program
 from pregel_dataflow.model.spec import bind
@@ -51,6 +59,7 @@ def run(
     trace: bool | Literal["auto"] = "auto",
     pipeline_options: Sequence[str] = (),
     scratch: str | os.PathLike[str] | None = None,
+    spot_check: bool = True,
 ) -> Result:
     """Run supersteps until all vertices have halted and no message is in transit.
 
@@ -71,6 +80,8 @@ def run(
     pipeline_options: for the beam runner, as on Beam's command line.
     scratch: for the dataframe runner, where to keep state: a path with a slash in it, or a schema for tables.
         By default it uses local checkpoints, or tables of the current schema where those are refused.
+    spot_check: have the interpreter repeat a few vertices of a compiled run. If it disagrees, the run starts again
+        interpreted, with a warning.
     """
     _check_options(graph, compile, max_supersteps, seed)
     runner, name = runners.choose(runner, graph), type(program).__name__
@@ -83,33 +94,50 @@ def run(
         if compile is True:
             raise PregelError("the beam runner is a baseline and always interprets; leave out compile=True")
         compile = False
-    executor, obstacle = choose_executor(spec, compile, seed, message_budget)
+    choice = choose_executor(spec, compile, seed, message_budget, spot_check)
     compiled_at = time.perf_counter()
     loaded = runners.load(runner, graph, pipeline_options, None if scratch is None else os.fspath(scratch))
     loaded_at = time.perf_counter()
     if (types := observed_types(graph._types, loaded.facts)) != graph._types:
         spec = bind(program, types, combine_at)
-        executor, obstacle = choose_executor(spec, compile, seed, message_budget)
-    if obstacle:
-        warnings.warn(f"{name} runs interpreted: {obstacle}", CompileWarning, stacklevel=2)
+        choice = choose_executor(spec, compile, seed, message_budget, spot_check)
+    if choice.obstacle:
+        warnings.warn(choice.obstacle, CompileWarning, stacklevel=2)
     size = GraphStats.of(loaded.facts, graph.directed)
-
-    job = Job(spec, loaded.placement, executor, _traced_supersteps(trace, size))
-    at = Barrier(copy.copy(program), master.identities(spec), size.vertices, sum(size.edges_per_block), size.vertices)
     direction = program.direction if graph.directed else "out"
-    with closing(loaded.start(job, direction)) as execution, reporter(progress, name) as report:
-        running_at = time.perf_counter()
-        watch = _Watch(report, max_supersteps)
-        if checkpoint_dir is not None:
-            assert isinstance(execution, BlockExecution)
-            watch.keeper = keeper = Keeper(spec, seed, execution, os.fspath(checkpoint_dir), checkpoint_every)
-            keeper.resume(at) if resume else keeper.require_unused()
-        loop = loop_for(job, execution, at)
-        converged = loop.run(max_supersteps, watch.pause, watch.patience(at))
-        loop.finish()
-        outcome = execution.outcome()
 
-    if at.interpreted_because:
+    while True:
+        job = Job(choice.spec, loaded.placement, choice.executor, _traced_supersteps(trace, size))
+        at = Barrier(
+            copy.copy(program), master.identities(spec), size.vertices, sum(size.edges_per_block), size.vertices
+        )
+        with closing(loaded.start(job, direction)) as execution, reporter(progress, name) as report:
+            running_at = time.perf_counter()
+            watch = _Watch(report, max_supersteps)
+            if checkpoint_dir is not None:
+                assert isinstance(execution, BlockExecution)
+                watch.keeper = keeper = Keeper(spec, seed, execution, os.fspath(checkpoint_dir), checkpoint_every)
+                keeper.resume(at) if resume else keeper.require_unused()
+            loop = loop_for(job, execution, at)
+            try:
+                converged = loop.run(max_supersteps, watch.pause, watch.patience(at))
+                loop.finish()
+                outcome = execution.outcome()
+                break
+            except Disagreement as disagreement:
+                # Any superstep so far may be wrong, and so may any checkpoint.
+                if watch.keeper:
+                    watch.keeper.discard()
+                fault = f"{disagreement}. This is a fault of the compiler; please report it"
+                if compile is True:
+                    raise CompileError(f"{name} failed its spot check: {fault}") from None
+                warnings.warn(f"{name} starts again interpreted: {fault}", CompileWarning, stacklevel=2)
+                program, choice = copy.deepcopy(spec.program), choose_executor(spec, False, seed, message_budget)
+
+    if at.changed_field:
+        change = f"{name} changes its field {at.changed_field!r} at vertices, so the answer may depend on the runner"
+        warnings.warn(f"{change} and the blocks. Keep state in the vertex's value", PregelWarning, stacklevel=2)
+    elif at.interpreted_because and not getattr(program, "_outgrows_machine_code", False):
         warnings.warn(f"{name} ran partly interpreted: {at.interpreted_because}", CompileWarning, stacklevel=2)
     if not converged:
         left = f"{at.active:,} active vertices and {at.messages:,} messages"
@@ -129,10 +157,10 @@ def run(
     )
     return Result(
         outcome,
-        View(spec, "vertices"),
+        View(choice.spec, "vertices"),
         supersteps=at.superstep,
         converged=converged,
-        compiled=not isinstance(executor, Interpreter) and not at.interpreted_because,
+        compiled=not (isinstance(choice.executor, Interpreter) or choice.obstacle or at.interpreted_because),
         aggregated=at.aggregated,
         stats=stats,
     )

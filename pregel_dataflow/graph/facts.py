@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 
 import numpy as np
@@ -54,7 +54,7 @@ def observed_types(types: GraphTypes, blocks: Sequence[BlockFacts]) -> GraphType
     """The types of a graph, made nullable just where it has nulls."""
     edge = with_nulls(types.edge, {path for block in blocks for path in block.edge_nulls})
     vertex = types.vertex and with_nulls(types.vertex, {p for block in blocks for p in block.vertex_nulls})
-    return GraphTypes(types.id, edge, vertex)
+    return replace(types, edge=edge, vertex=vertex)
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,8 @@ class Graph:
             id_type(tables.common_id_type(self._tables)),
             edge=self._tables[0].value_type or FLOAT,
             vertex=None if vertices is None else self._tables[1].value_type,
+            found_in_edges=self._tables[0].found,
+            found_in_vertices=None if vertices is None else self._tables[1].found,
         )
         doubt = "" if self._tables[0].value_type else doubts.of_unused(self._tables[0].unused)
         if unused and not self._tables[0].value_type:
@@ -116,7 +118,7 @@ class Graph:
     @property
     def id_type(self) -> type:
         """`int` or `str`."""
-        return self._types.id.python
+        return self._types.id.python  # type: ignore[no-any-return]
 
     def close(self) -> None:
         """Free all that this graph and its runs have cached. A later run loads the graph again."""

@@ -18,20 +18,11 @@ Array: TypeAlias = npt.NDArray[Any]
 GOLDEN = 0x9E3779B97F4A7C15
 
 
-def scrambler(word: Callable[[int], Any]) -> Callable[[Any], Any]:
-    """SplitMix64's output function over `word`: np.uint64 for arrays and machine code, int for Python."""
-    a, b, mask = word(0xBF58476D1CE4E5B9), word(0x94D049BB133111EB), word(2**64 - 1)
-    thirty, twenty_seven, thirty_one = word(30), word(27), word(31)
-
-    def scramble(x: Any) -> Any:
-        x = ((x ^ (x >> thirty)) * a) & mask
-        x = ((x ^ (x >> twenty_seven)) * b) & mask
-        return x ^ (x >> thirty_one)
-
-    return scramble
-
-
-scramble = scrambler(np.uint64)
+def scramble(x: Any) -> Any:
+    """SplitMix64's output function, for an array of np.uint64."""
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> np.uint64(31))
 
 
 def text_buffers(column: pa.Array) -> tuple[Array, Array]:

@@ -13,8 +13,9 @@ import numpy as np
 import pyarrow as pa
 
 from pregel_dataflow.errors import GraphError
+from pregel_dataflow.model import exact
 from pregel_dataflow.model.inference import is_text, of_arrow, of_values
-from pregel_dataflow.model.types import ValueType
+from pregel_dataflow.model.types import Pickled, ValueType, parts_within
 
 ValueColumns: TypeAlias = str | Sequence[str] | None
 
@@ -32,6 +33,8 @@ class Table:
     value_type: ValueType | None
     unused: tuple[str, ...] = ()
     """The names of the input's other columns."""
+    found: ValueType | None = None
+    """The exact type of the values, if `value_type` pickles some part of them."""
 
 
 def is_spark_frame(data: Any) -> bool:
@@ -181,10 +184,11 @@ def _from_tuples(rows: list[Any], role: str, ids: dict[str, str], drops_values: 
 def _with_objects(table: Table, values: list[Any]) -> Table:
     kind = of_values(values)
     try:
-        column = kind.to_arrow([kind.check(value) for value in values])
+        column = kind.to_arrow(values := [kind.check(value) for value in values])
     except (TypeError, OverflowError) as error:
         raise GraphError(f"a value cannot be stored: {error}") from None
-    return Table(table.data.append_column("value", column), table.id_types, kind)
+    found = exact.of_all(values) if any(isinstance(part, Pickled) for part in parts_within(kind)) else None
+    return Table(table.data.append_column("value", column), table.id_types, kind, found=found)
 
 
 def _id_column(values: Any, place: str) -> pa.Array:

@@ -2,28 +2,45 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pregel_dataflow.errors import CompileError
 from pregel_dataflow.kernel.block_executor import BlockExecutor
+from pregel_dataflow.kernel.compiler.build import build
 from pregel_dataflow.kernel.executor import Executor
 from pregel_dataflow.kernel.interpreter import Interpreter
 from pregel_dataflow.kernel.native.executor import Native
-from pregel_dataflow.kernel.native.plan import Obstacle
+from pregel_dataflow.kernel.spot_check import SpotChecked
 from pregel_dataflow.model.block_program import BlockProgram
+from pregel_dataflow.model.guesses import with_guesses
 from pregel_dataflow.model.spec import Spec
 
 
-def choose_executor(spec: Spec, compile: bool | Literal["auto"], seed: int, budget: int) -> tuple[Executor, str | None]:
-    """The executor, and what kept the program from compiling, if anything did."""
+class Choice(NamedTuple):
+    spec: Spec
+    """With the compiler's guesses, if it runs `compute`."""
+    executor: Executor
+    obstacle: str | None = None
+    """Which parts of the program run interpreted, and why."""
+
+
+def choose_executor(
+    spec: Spec, compile: bool | Literal["auto"], seed: int, budget: int, spot_check: bool = False
+) -> Choice:
     interpreter = Interpreter(spec, seed, budget)
     if isinstance(spec.program, BlockProgram):
-        return BlockExecutor(spec.program, interpreter), None
+        return Choice(spec, BlockExecutor(spec.program, interpreter))
     if not compile:
-        return interpreter, None
-    try:
-        return Native.of(interpreter, required=compile != "auto"), None
-    except Obstacle as obstacle:
-        if compile != "auto":
-            raise CompileError(f"{type(spec.program).__name__} cannot compile: {obstacle}") from obstacle.__cause__
-        return interpreter, str(obstacle)
+        return Choice(spec, interpreter)
+    built, name = build(spec), type(spec.program).__name__
+    reasons = "\n".join(dict.fromkeys(str(each) for found in built.obstacles.values() for each in found))
+    if reasons and compile != "auto":
+        raise CompileError(f"{name} cannot compile: {reasons}")
+    subject = name if "compute" in built.obstacles else f"{' and '.join(built.obstacles)} of {name}"
+    obstacle = f"{subject} runs interpreted: {reasons}" if reasons else None
+    guessed = with_guesses(spec, built.guesses)
+    # For the interpreter, a guess is slower than a pickle.
+    if not built.units or ("compute" in built.obstacles and guessed != spec):
+        return Choice(spec, interpreter, obstacle)
+    native = Native(Interpreter(guessed, seed, budget), built.units_for(spec.program), compile != "auto")
+    return Choice(guessed, SpotChecked(native) if spot_check else native, obstacle)

@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from pregel_dataflow.errors import ProgramError
 from pregel_dataflow.graph.ids import Array
-from pregel_dataflow.model.types import FLOAT, INT, Nullable, ValueType, nullable, required
+from pregel_dataflow.model.composites import Record
+from pregel_dataflow.model.types import FLOAT, INT, Nullable, Scalar, ValueType, nullable, required
 
 
 def rows_at(column: pa.Array, positions: Array) -> pa.Array:
@@ -34,11 +35,8 @@ def replace_at(column: pa.Array, positions: Array, replacements: pa.Array) -> pa
 
 def convert(column: pa.Array, old: ValueType, new: ValueType, name_row: Callable[[int], str]) -> pa.Array:
     """An input column in the type that the program declares."""
-    if not column.null_count or isinstance(new, Nullable):
-        if required(old) == required(new):
-            return column
-        if required(old) == INT and required(new) == FLOAT:
-            return column.cast(new.stored, safe=False)
+    if (converted := _cast(column, old, new)) is not None:
+        return converted
     values = nullable(old).to_python(column)
     for row, value in enumerate(values):
         try:
@@ -46,3 +44,19 @@ def convert(column: pa.Array, old: ValueType, new: ValueType, name_row: Callable
         except (TypeError, OverflowError) as error:
             raise ProgramError(f"the input value of {name_row(row)} does not fit: {error}") from None
     return new.to_arrow(values)
+
+
+def _cast(column: pa.Array, old: ValueType, new: ValueType) -> pa.Array | None:
+    """The same, if it takes no look at each value."""
+    if column.null_count and not isinstance(new, Nullable):
+        return None
+    old, new = required(old), required(new)
+    if old == new or (isinstance(old, Scalar) and isinstance(new, Scalar) and old.python is new.python):
+        return column
+    if old == INT and new == FLOAT:
+        return column.cast(new.stored, safe=False)
+    if isinstance(old, Record) and isinstance(new, Record) and old.is_tuple and old.names == new.names:
+        parts = list(map(_cast, column.flatten(), old.fields, new.fields))
+        if parts and all(part is not None for part in parts):
+            return pa.StructArray.from_arrays(parts, new.names, mask=column.is_null())
+    return None

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import pyarrow as pa
 
 from pregel_dataflow.errors import PregelError
 from pregel_dataflow.graph.block import Topology
-from pregel_dataflow.graph.ids import Array
+from pregel_dataflow.graph.ids import Array, offsets_of, ranges
 from pregel_dataflow.kernel.records import Stage
 
 
@@ -20,6 +20,7 @@ class Notes:
 
     read_counts: bool = False
     interpreted_because: str | None = None
+    changed_field: str | None = None
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,19 @@ class Work:
     bounds: Array
     messages: pa.Array
     notes: Notes
+    round: int = 0
+    """Counts a monotone program's extra calls within the superstep."""
+
+    def only(self, rows: Array) -> Work:
+        counts = self.bounds[rows + 1] - self.bounds[rows]
+        messages = self.messages.take(ranges(self.bounds[rows], counts))
+        return replace(
+            self,
+            vertices=self.vertices[rows],
+            values=self.values.take(rows),
+            bounds=offsets_of(counts),
+            messages=messages,
+        )
 
 
 @dataclass(frozen=True)
@@ -68,6 +82,11 @@ class Executor(Protocol):
         """Combine messages by their positions, which are below `size`, in the order given."""
 
     def compute(self, work: Work) -> Effects: ...
+
+
+def is_due(superstep: int) -> bool:
+    """For checks that take time: in supersteps 0 to 4, and then in 8, 16, 32 and so on."""
+    return superstep < 4 or not superstep & (superstep - 1)
 
 
 def over_budget(budget: int, vertex_id: Any, superstep: int) -> PregelError:

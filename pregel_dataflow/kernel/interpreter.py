@@ -2,19 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import dataclasses
+import functools
+import itertools
+import operator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from pregel_dataflow.graph.ids import Array
+from pregel_dataflow.graph.ids import Array, concat, hashes, offsets_of, ranges
+from pregel_dataflow.kernel import fields
 from pregel_dataflow.kernel.blame import blame, blamed
-from pregel_dataflow.kernel.columns import replace_at
-from pregel_dataflow.kernel.executor import Cells, Effects, Notes, Work, over_budget
-from pregel_dataflow.kernel.vertex import Context, InitialVertex, OverBudget, PythonVertex
+from pregel_dataflow.kernel.executor import Cells, Effects, Notes, Work
+from pregel_dataflow.kernel.ledger import Ledger, Parts, grouped, reducers_of, size_of
+from pregel_dataflow.kernel.randomness import stream_key
+from pregel_dataflow.kernel.vertex import Edge, InitialEdge, InitialVertex, Vertex, checked, combined
+from pregel_dataflow.model.reductions import BuiltIn, Sum
 from pregel_dataflow.model.spec import Spec
+from pregel_dataflow.model.types import FLOAT, INT
+
+_PIECE = 1 << 16
+"""About how many vertices, edges and messages are Python objects at one time."""
+
+_ROLES = {"id": "an id", "target": "an id", "message": "a message", "row": "an emitted row", "value": "an edge value"}
 
 
 @dataclass(frozen=True)
@@ -23,64 +38,283 @@ class Interpreter:
     seed: int
     budget: int
 
+    @cached_property
+    def field_objects(self) -> dict[int, Any]:
+        return fields.objects_in(self.spec.program)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "field_objects"}
+
     def initialize(self, work: Work) -> pa.Array:
-        spec, context = self.spec, Context(self.spec, work, self.seed, self.budget, initializing=True)
-        values = spec.input.to_python(work.values)
-        for row, (index, id) in enumerate(context.vertices()):
-            try:
-                vertex = InitialVertex(context, row, index, id, values[row])
-                values[row] = spec.value.check(spec.program.initial_value(vertex))  # type: ignore[arg-type]
-            except Exception as error:
-                raise blame(f"initial_value failed at vertex {id!r}", error) from error
-        return spec.value.to_arrow(values)
+        spec, columns = self.spec, []
+        with fields.watched(spec.program, work):
+            for piece in _pieces(work):
+                block = _Block(self, piece, InitialEdge, self._ledger(work))
+                vertex, values = InitialVertex(block), block.values
+                for row in range(len(values)):
+                    try:
+                        vertex._begin(row)
+                        values[row] = spec.value.check(spec.program.initial_value(vertex))
+                    except Exception as error:
+                        raise blame(f"initial_value failed at vertex {block.ids[row]!r}", error) from error
+                columns.append(spec.value.to_arrow(values))
+        return concat(columns)
 
-    def fold(self, parts: Sequence[tuple[Array, pa.Array]], size: int, notes: Notes) -> Cells:
-        kind, combine = self.spec.message, self.spec.combine
-        assert combine
-        cells: dict[int, Any] = {}
-        with blamed("the combiner failed"):
-            for positions, messages in parts:
-                for at, message in zip(positions.tolist(), kind.to_python(messages), strict=True):
-                    cells[at] = kind.check(combine(cells[at], message)) if at in cells else message
-        return self._cells(cells)
+    def fold(self, parts: Parts, size: int, notes: Notes) -> Cells:
+        return self.reduce(None, parts, size)
 
-    def compute(self, work: Work) -> Effects:
-        spec, context = self.spec, Context(self.spec, work, self.seed, self.budget)
-        values, messages = spec.value.to_python(work.values), spec.message.to_python(work.messages)
-        bounds, superstep = work.bounds.tolist(), work.stage.superstep
-        halted, removed = np.zeros(len(values), bool), np.zeros(len(values), bool)
-        for row, (index, id) in enumerate(context.vertices()):
-            vertex = PythonVertex(context, row, index, id, values[row])
+    def reduce(self, title: str | None, parts: Parts, size: int) -> Cells:
+        reducer = reducers_of(self.spec)[title]
+        positions, bounds, order, column = grouped(parts)
+        kind, combine, totals = reducer.kind, functools.partial(combined, reducer), [column[:0]]
+        if title is None and isinstance(self.spec.combiner, BuiltIn) and kind in (INT, FLOAT):
+            combine = operator.add if self.spec.combiner is Sum else reducer.combine  # type: ignore[assignment]
+        with blamed(f"{reducer} failed"):
+            for low, high in itertools.pairwise(_cuts(np.diff(bounds))):
+                values = kind.to_python(column.take(order[bounds[low] : bounds[high]]))
+                spans = itertools.pairwise((bounds[low : high + 1] - bounds[low]).tolist())
+                totals.append(kind.checked_column([functools.reduce(combine, values[a:b]) for a, b in spans]))
+        return Cells(positions, concat(totals))
+
+    def compute(self, work: Work, reduce: Callable[[str | None, Parts, int], Cells] | None = None) -> Effects:
+        ledger, results = self._ledger(work, reduce), []
+        with fields.watched(self.spec.program, work):
+            for piece in _pieces(work):
+                try:
+                    results.append(self._compute(piece, ledger, strict=False))
+                except _Misfit as misfit:
+                    self._compute(piece, self._ledger(work), strict=True)
+                    raise blame(f"compute failed in superstep {work.stage.superstep}", misfit.args[0]) from None
+        values, halted, removed = zip(*results, strict=True)
+        return ledger.effects(concat(values), np.concatenate(halted), np.concatenate(removed))
+
+    def _ledger(self, work: Work, reduce: Any = None) -> Ledger:
+        return Ledger(self.spec, work, self.budget, reduce or self.reduce)
+
+    def _compute(self, work: Work, ledger: Ledger, strict: bool) -> tuple[pa.Array, Array, Array]:
+        """Types are checked a column at a time. If one is wrong, a strict run finds the vertex and the line."""
+        spec, block = self.spec, _Block(self, work, Edge, ledger, strict)
+        vertex, values, compute, kind = Vertex(block), block.values, spec.program.compute, spec.value
+        messages, counts = spec.message.iterate(work.messages), np.diff(work.bounds).tolist()
+        halted, removed = [False] * len(values), [False] * len(values)
+        for row in range(len(values)):
             try:
-                spec.program.compute(vertex, messages[bounds[row] : bounds[row + 1]])
-                values[row], halted[row], removed[row] = vertex.conclude()
-            except OverBudget:
-                raise over_budget(self.budget, id, superstep) from None
+                vertex._begin(row)
+                compute(vertex, list(itertools.islice(messages, counts[row])))
+                vertex._conclude()
             except Exception as error:
-                raise blame(f"compute failed at vertex {id!r} in superstep {superstep}", error) from error
-        return Effects(
-            spec.value.to_arrow(values),
-            halted,
-            removed,
-            context.sent,
-            self._cells(context.outbox) if context.outbox else None,
-            {name: _table(spec, name, rows) for name, rows in context.logs.items()},
-            {name: spec.aggregators[name].kind.to_arrow([x]) for name, x in context.aggregates.items()},
-            self._edge_values(work, context.edge_values) if context.edge_values else None,
-            np.isin(np.arange(len(work.topology.slots)), context.dead_edges) if context.dead_edges else None,
+                raise block.blame(row, error) from error
+            values[row], halted[row], removed[row] = vertex._value, vertex._halted, vertex._removed
+            if kind.mutable:
+                try:
+                    values[row] = checked(kind, vertex._value, "the vertex value")
+                except Exception as error:
+                    raise (block.blame(row, error) if strict else _Misfit(error)) from error
+        block.flush()
+        return kind.to_arrow(values), np.array(halted, bool), np.array(removed, bool)
+
+
+class _Misfit(BaseException):
+    """No Exception, so that a program's own handlers let it pass."""
+
+
+def _cuts(sizes: Array) -> list[int]:
+    ends = offsets_of(sizes + 1)
+    return [
+        *np.unique(np.searchsorted(ends, np.arange(0, ends[-1], _PIECE)).clip(max=len(sizes) - 1)).tolist(),
+        len(sizes),
+    ]
+
+
+def _pieces(work: Work) -> Iterator[Work]:
+    offsets = work.topology.offsets
+    for low, high in itertools.pairwise(
+        _cuts(offsets[work.vertices + 1] - offsets[work.vertices] + np.diff(work.bounds))
+    ):
+        bounds = work.bounds[low : high + 1]
+        yield dataclasses.replace(
+            work,
+            vertices=work.vertices[low:high],
+            values=work.values[low:high],
+            bounds=bounds - bounds[0],
+            messages=work.messages[bounds[0] : bounds[-1]],
         )
 
-    def _cells(self, cells: dict[int, Any]) -> Cells:
-        positions = sorted(cells)
-        return Cells(np.array(positions, np.int32), self.spec.message.to_arrow([cells[at] for at in positions]))
 
-    def _edge_values(self, work: Work, written: dict[int, Any]) -> pa.Array:
-        values = work.topology.filled_values()
-        positions = sorted(written)
-        return replace_at(values, np.array(positions), self.spec.edge.to_arrow([written[at] for at in positions]))
+class _Block:
+    """See `vertex.Block`. Positions count the edges of this piece of work alone."""
 
+    lazy = False
 
-def _table(spec: Spec, name: str, rows: list[tuple[Any, ...]]) -> pa.StructArray:
-    record = spec.logs[name]
-    columns = [kind.to_arrow(column) for kind, column in zip(record.fields, zip(*rows, strict=True), strict=True)]
-    return pa.StructArray.from_arrays(columns, record.names)
+    def __init__(self, runner: Interpreter, work: Work, edge: type, ledger: Ledger, strict: bool = False) -> None:
+        self.spec, self.strict = runner.spec, strict
+        self._runner, self._work, self._edge, self._ledger = runner, work, edge, ledger
+        stage, offsets = work.stage, work.topology.offsets
+        self.superstep, self.num_edges = stage.superstep, stage.num_edges
+        self.key = stream_key(runner.seed, stage.superstep, edge is InitialEdge, work.round)
+        self.values = (self.spec.input if edge is InitialEdge else self.spec.value).to_python(work.values)
+        self._degrees = offsets[work.vertices + 1] - offsets[work.vertices]
+        self.span = list(zip(offsets_of(self._degrees).tolist(), self._degrees.tolist(), strict=False)).__getitem__
+        self.value = self.values.__getitem__
+        self._edges: list[Any] = []
+        self._copies = strict or self.spec.message.mutable
+        self._shallow = self.spec.message.python if self.spec.message.shallow and not strict else None
+        self._most = _PIECE if self.spec.message.flat else _PIECE >> 6
+        self._firsts: list[int] = []
+        self._messages: list[Any] = []
+        self._fans: list[tuple[int, int]] = []
+        self._logs: dict[str, list[Any]] = defaultdict(list)
+        self._aggregates: dict[str, list[Any]] = defaultdict(list)
+
+    @cached_property
+    def _own_ids(self) -> pa.Array:
+        return self._work.topology.ids.take(self._work.vertices)
+
+    @cached_property
+    def _positions(self) -> Array:
+        return ranges(self._work.topology.offsets[self._work.vertices], self._degrees)
+
+    @cached_property
+    def ids(self) -> list[Any]:
+        return self.spec.id.to_python(self._own_ids)
+
+    @cached_property
+    def hashes(self) -> Any:
+        return hashes(self._own_ids).tolist()
+
+    @cached_property
+    def targets(self) -> list[Any]:
+        topology = self._work.topology
+        return self.spec.id.to_python(topology.targets.take(topology.slots[self._positions]))
+
+    @cached_property
+    def edge_values(self) -> list[Any]:
+        column = self._work.topology.edge_values
+        return (
+            [1.0] * len(self._positions) if column is None else self.spec.edge.to_python(column.take(self._positions))
+        )
+
+    @cached_property
+    def _aggregated(self) -> dict[str, Any]:
+        kinds, columns = self.spec.aggregators, self._work.stage.aggregated
+        return {name: kinds[name].read_kind.to_python(column)[0] for name, column in columns.items()}
+
+    @property
+    def num_vertices(self) -> int:
+        self._work.notes.read_counts = True
+        return self._work.stage.num_vertices
+
+    def out_degree(self, row: int, held: int) -> int:
+        degrees = self._work.topology.out_degrees
+        return held if degrees is None else int(degrees[self._work.vertices[row]])
+
+    def is_incoming(self, position: int) -> bool:
+        incoming = self._work.topology.incoming
+        return incoming is not None and bool(incoming[self._positions[position]])
+
+    def is_field(self, value: Any) -> bool:
+        return id(value) in self._runner.field_objects
+
+    def edge(self, vertex: Any, at: int) -> Any:
+        return self._edges[at] if at < len(self._edges) else self.edges(vertex, at + 1)[at]
+
+    def edges(self, vertex: Any, count: int) -> list[Any]:
+        if count > len(self._edges):
+            self._edges += [self._edge(at, vertex) for at in range(len(self._edges), count)]
+        return self._edges[:count]
+
+    def aggregated(self, name: str) -> Any:
+        kind = self.spec.aggregator(name).kind
+        value = self._aggregated[name]
+        return kind.check(value) if kind.mutable and value is not None else value
+
+    def aggregate(self, name: str, value: Any) -> None:
+        values = self._aggregates[name]
+        values.append(checked(self.spec.aggregator(name).kind, value, f"aggregator {name!r}"))
+        if len(values) > _PIECE:
+            self.flush()
+
+    def log(self, name: str, row: int, *parts: Any) -> None:
+        record, rows = self.spec.logs[name], self._logs[name]
+        if self.strict or record.mutable:
+            roles = (
+                "the vertex value" if (name, x) == ("add_vertex", "value") else _ROLES.get(x, x)
+                for x in record.names[1:]
+            )
+            parts = tuple(map(checked, record.fields[1:], parts, roles))
+        rows.append((row, *parts))
+        if len(rows) > (_PIECE if record.flat else _PIECE >> 6):
+            self.flush()
+
+    def send(self, row: int, position: int, message: Any) -> None:
+        if self._copies:
+            message = (
+                message.copy() if type(message) is self._shallow else checked(self.spec.message, message, "a message")
+            )
+        self._messages.append(message)
+        self._firsts.append(position)
+        if len(self._firsts) > self._most:
+            self.flush()
+
+    def send_along(self, row: int, first: int, count: int, message: Any) -> None:
+        self._fans.append((len(self._firsts), count))
+        self.send(row, first, message)
+
+    def blame(self, row: int, error: Exception) -> Exception:
+        if error is self._failure:
+            return error
+        return blame(f"compute failed at vertex {self.ids[row]!r} in superstep {self.superstep}", error)
+
+    _failure: Exception | None = None
+
+    def _column(self, kind: Any, values: Any) -> pa.Array:
+        try:
+            return kind.to_arrow(values) if kind.mutable and not kind.shallow else kind.checked_column(values)
+        except (TypeError, OverflowError) as error:
+            raise _Misfit(error) from None
+
+    def flush(self) -> None:
+        try:
+            self._flush_mail()
+            for name, rows in self._logs.items():
+                if rows:
+                    record, (senders, *parts) = self.spec.logs[name], zip(*rows, strict=True)
+                    parts[0] = self._positions[list(parts[0])].tolist() if "position" in record.names else parts[0]
+                    columns = [
+                        pa.array(self._work.vertices[list(senders)], INT.stored),
+                        *map(self._column, record.fields[1:], parts),
+                    ]
+                    self._ledger.sent += len(rows) * (name == "id_mail")
+                    self._ledger.log(name, pa.StructArray.from_arrays(columns, record.names))
+                    rows.clear()
+            for name, values in self._aggregates.items():
+                self._ledger.reduce(name, None, self.spec.aggregator(name).kind.to_arrow(values))
+                values.clear()
+        except Exception as error:
+            self._failure = error
+            raise
+
+    def _flush_mail(self) -> None:
+        if not self._firsts:
+            return
+        messages, positions = self._column(self.spec.message, self._messages), np.array(self._firsts)
+        if self._fans:
+            counts, (rows, sizes) = np.ones(len(positions), np.int64), np.array(self._fans).T
+            counts[rows] = sizes
+            widest = int(counts.argmax())
+            if (
+                not self.spec.combines_at_sender
+                and counts[widest] * size_of(messages.take([widest])) > self._ledger.bytes_left
+            ):
+                self._ledger.overflow(self._senders(positions[widest]))
+            messages, positions = messages.take(np.repeat(np.arange(len(counts)), counts)), ranges(positions, counts)
+        columns = self._senders(positions), self._work.topology.slots[self._positions[positions]]
+        self._ledger.sent += len(positions)
+        self._firsts, self._messages, self._fans = [], [], []
+        rows = pa.StructArray.from_arrays(
+            [*(pa.array(x, INT.stored) for x in columns), messages], self.spec.logs["edge_mail"].names
+        )
+        self._ledger.log("edge_mail", rows)
+
+    def _senders(self, positions: Any) -> Any:
+        return np.repeat(self._work.vertices, self._degrees)[positions]

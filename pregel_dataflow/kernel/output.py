@@ -16,7 +16,7 @@ from pregel_dataflow.kernel.shard import Shard
 from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.inference import of_values
 from pregel_dataflow.model.spec import Spec
-from pregel_dataflow.model.types import OBJECT, Nullable, ValueType, nullable, required
+from pregel_dataflow.model.types import Nullable, ValueType, nullable, required
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class View:
         kind = self.inferred or self.kind
         try:
             if self.inferred:
-                values = kind.to_arrow([kind.check(value) for value in OBJECT.to_python(values)])
+                values = kind.to_arrow([kind.check(value) for value in self.kind.to_python(values)])
             values, ids = kind.publish(values), [self.spec.id.publish(column) for column in ids]
         except OverflowError as error:
             raise PregelError(f"a value does not fit a table: {error}. to_list() gives it exactly") from None
@@ -100,7 +100,7 @@ class View:
     def witnesses(self, block: Block | None, final: Final) -> pa.Array:
         """A few objects that together have all the shapes that occur in this block."""
         column = self.stored(block, final)[-1]
-        rows = {_shape(value): row for row, value in enumerate(OBJECT.to_python(column))}
+        rows = {_shape(value): row for row, value in enumerate(self.kind.to_python(column))}
         return column.take(pa.array(rows.values(), pa.int64()))
 
     def _out_edges(self, block: Block, state: State) -> EdgeList:

@@ -101,4 +101,5 @@ class Report:
     seconds: float = 0.0
     trace: pa.RecordBatch | None = None
     interpreted_because: str | None = None
+    changed_field: str | None = None
     error: PregelError | None = None

@@ -31,7 +31,7 @@ def apply_own_edits(shard: Shard, ran: Array, effects: Effects) -> Shard:
     removed[ran] = effects.removed
     added = None
     if edits is not None:
-        edits = edits.filter(pa.array(edits.field("alive").to_numpy().astype(bool) & ~removed[edits.field("sender")]))
+        edits = edits.filter(pa.array(~removed[edits.field("sender")]))
         added = EdgeList(shard.ids.take(edits.field("sender")), edits.field("target"), edits.field("value"))
     return shard.without(removed, effects.dead_edges, added or None)
 

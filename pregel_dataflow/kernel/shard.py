@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import weakref
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,7 +16,10 @@ from pregel_dataflow.graph.ids import Array, Placement, concat, inverse, locate,
 from pregel_dataflow.kernel.columns import convert
 from pregel_dataflow.kernel.records import State
 from pregel_dataflow.model.spec import Spec
-from pregel_dataflow.model.types import FLOAT, INT, required
+from pregel_dataflow.model.types import FLOAT, INT, ValueType, required
+
+_converted: dict[int, tuple[ValueType, pa.Array]] = {}
+"""Each loaded column of edge values in the last program's type, which every stage needs."""
 
 
 @dataclass(frozen=True)
@@ -104,8 +108,14 @@ class Shard:
 
     def _input_edge_values(self) -> pa.Array | None:
         topology, kind = self.block.topology, self.spec.edge
-        if topology.edge_values is not None:
-            return convert(topology.edge_values, self.spec.graph.edge, kind, self._name_edge)
+        if (given := topology.edge_values) is not None:
+            known, values = _converted.get(id(given), (None, None))
+            if known != kind:
+                if (values := convert(given, self.spec.graph.edge, kind, self._name_edge)) is given:
+                    return given
+                weakref.finalize(given, _converted.pop, id(given), None)
+                _converted[id(given)] = kind, values
+            return values
         if kind == FLOAT:
             return None
         filler = kind.check(1) if required(kind) in (INT, FLOAT) else kind.zero(None)

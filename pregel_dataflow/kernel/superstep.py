@@ -24,9 +24,10 @@ from pregel_dataflow.kernel.output import Final
 from pregel_dataflow.kernel.records import Mail, Report, Requests, Stage, State
 from pregel_dataflow.kernel.shard import Shard
 from pregel_dataflow.model import objects
+from pregel_dataflow.model.guesses import recast
 from pregel_dataflow.model.program import overrides
 from pregel_dataflow.model.spec import Spec
-from pregel_dataflow.model.types import FLOAT, INT
+from pregel_dataflow.model.types import FLOAT, INT, nullable
 
 MAX_TRACED_EDGES = 400
 _MOST_ROUNDS = 10_000
@@ -101,8 +102,8 @@ class _Task:
 
     def compute(self) -> Addressed:
         stage, inbox = self.stage, self.inbox
-        for _ in range(self._extra_rounds()):
-            outgoing, inbox = self._round(stage, inbox), []
+        for round in range(self._extra_rounds()):
+            outgoing, inbox = self._round(stage, inbox, round), []
             for address, record in outgoing:
                 if address == self.index and isinstance(record, Mail):
                     inbox.append(record)
@@ -112,7 +113,7 @@ class _Task:
                 break
             stage = dataclasses.replace(stage, superstep=max(stage.superstep, 1))
         else:
-            yield from self._round(stage, inbox)
+            yield from self._round(stage, inbox, self._extra_rounds())
         self.facts["aggregates"] = {name: concat(partials) for name, partials in self.partials.items()}
         yield self.index, self.shard.state
 
@@ -132,7 +133,7 @@ class _Task:
         local_work_pays = self.spec.program.monotone and placement.partitioner and placement.blocks > 1
         return min(len(self.shard.ids), _MOST_ROUNDS) if local_work_pays else 0
 
-    def _round(self, stage: Stage, inbox: Sequence[Mail]) -> Addressed:
+    def _round(self, stage: Stage, inbox: Sequence[Mail], round: int) -> Addressed:
         """Deliver the mail, and run each vertex that is active or has some."""
         executor, known = self.job.executor, len(self.shard.ids)
         self.shard, receivers = mail.find_receivers(self.shard, inbox, stage.superstep)
@@ -140,7 +141,9 @@ class _Task:
         shard = self._initialize()
         vertices, bounds, messages = mail.deliver(shard, inbox, receivers, executor, self.notes)
         values = rows_at(shard.state.values, vertices)
-        work = Work(stage, shard.topology, vertices, values, bounds, messages, self.notes)
+        # Superstep 0's extra rounds go by the next one's number, and must not share its random numbers.
+        round = round if stage.superstep == self.stage.superstep else -round
+        work = Work(stage, shard.topology, vertices, values, bounds, messages, self.notes, round)
         if len(vertices):
             effects = executor.compute(work)
             yield from mail.post(shard, effects, executor, self.notes)
@@ -163,7 +166,9 @@ class _Task:
     def _initial_values(self, vertices: Array) -> pa.Array:
         spec, ids = self.spec, rows_at(self.shard.ids, vertices)
         if overrides(spec.program, "initial_value") and len(vertices):
-            inputs = pa.nulls(len(ids), spec.input.stored) if self.inputs is None else self.inputs
+            inputs = pa.nulls(len(ids), spec.input.stored)
+            if self.inputs is not None and spec.graph.vertex:
+                inputs = recast(self.inputs, nullable(spec.graph.vertex), spec.input)
             bounds, nothing = np.zeros(len(ids) + 1, np.int64), spec.message.to_arrow([])
             work = Work(self.stage, self.shard.topology, vertices, inputs, bounds, nothing, self.notes)
             return self.job.executor.initialize(work)

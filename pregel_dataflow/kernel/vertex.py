@@ -1,321 +1,287 @@
-"""The vertex and edge objects that an interpreted program sees."""
+"""The vertex and the edges that a program sees, and the rule of combining. Both run interpreted and compiled."""
 
 from __future__ import annotations
 
-import enum
-import sys
-from collections import defaultdict
-from collections.abc import Iterator
-from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 from pregel_dataflow.errors import ProgramError
-from pregel_dataflow.graph.ids import hashes
-from pregel_dataflow.kernel.columns import rows_at
-from pregel_dataflow.kernel.executor import Work
-from pregel_dataflow.kernel.randomness import draw, stream_key
-from pregel_dataflow.model.spec import Spec
-from pregel_dataflow.model.types import ValueType, nullable
-
-_ROW_BYTES = 100
-"""About what Python needs for a tuple of small numbers in a list."""
+from pregel_dataflow.kernel.randomness import draw
 
 
-class OverBudget(BaseException):
-    """No Exception, so that a program's own handlers let it pass."""
+class Block(Protocol):
+    """What a vertex stands on. A `row` is one of the vertices that run, and a `position` one of their edges."""
+
+    spec: Any
+    superstep: int
+    num_edges: int
+    key: int
+    lazy: bool
+    """Whether a value is worth reading only when it is asked for."""
+    strict: bool
+    """Whether to check all at once, so that an error has the line of its cause."""
+
+    @property
+    def ids(self) -> Any: ...
+    @property
+    def hashes(self) -> Any: ...
+    @property
+    def targets(self) -> Any: ...
+    @property
+    def edge_values(self) -> Any: ...
+    @property
+    def num_vertices(self) -> int: ...
+    def span(self, row: int) -> tuple[int, int]: ...
+    def value(self, row: int) -> Any: ...
+    def out_degree(self, row: int, held: int) -> int: ...
+    def is_incoming(self, position: int) -> bool: ...
+    def is_field(self, value: Any) -> bool: ...
+    def edge(self, vertex: Any, at: int) -> Any: ...
+    def edges(self, vertex: Any, count: int) -> Any: ...
+    def aggregated(self, name: str) -> Any: ...
+    def aggregate(self, name: str, value: Any) -> None: ...
+    def log(self, name: str, row: int, *parts: Any) -> None: ...
+    def send(self, row: int, position: int, message: Any) -> None: ...
+    def send_along(self, row: int, first: int, count: int, message: Any) -> None: ...
 
 
-def _checked(kind: ValueType, value: Any, role: str) -> Any:
+def checked(kind: Any, value: Any, role: str) -> Any:
     try:
         return kind.check(value)
     except TypeError as error:
         raise TypeError(f"wrong type for {role}: {error}") from None
 
 
-def _bytes_in(value: Any, depth: int = 6) -> int:
-    """An estimate. The depth is limited, since objects may refer to each other."""
-    if not depth or isinstance(value, (type, enum.Enum)):
-        return 0
-    if isinstance(value, (list, tuple, set, frozenset)):
-        return sys.getsizeof(value) + sum(_bytes_in(item, depth - 1) for item in value)
-    if isinstance(value, dict) or hasattr(value, "__dict__"):
-        return _bytes_in(list((value if isinstance(value, dict) else vars(value)).items()), depth)
-    return sys.getsizeof(value)
+def combined(reducer: Any, a: Any, b: Any) -> Any:
+    """A container is checked only when all are combined, or a long list would be copied for each item."""
+    kind, result = reducer.kind, reducer.combine(a, b)
+    return result if kind.mutable and kind.holds(result) else kind.check(result)
 
 
-class Context:
-    """What the vertices of one block share in one superstep."""
-
-    def __init__(self, spec: Spec, work: Work, seed: int, budget: int, initializing: bool = False) -> None:
-        self.spec, self.work, self.topology = spec, work, work.topology
-        self.key = stream_key(seed, work.stage.superstep, initializing)
-        self.combine = spec.combine if spec.combines_at_sender else None
-        self.ids = rows_at(work.topology.ids, work.vertices)
-        self.bytes_left = budget
-        self.sent = 0
-        self.outbox: dict[int, Any] = {}
-        self.logs: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
-        self.aggregates: dict[str, Any] = {}
-        self.edge_values: dict[int, Any] = {}
-        self.dead_edges: list[int] = []
-
-    def vertices(self) -> Iterator[tuple[int, Any]]:
-        return zip(self.work.vertices.tolist(), self.spec.id.to_python(self.ids), strict=True)
-
-    @cached_property
-    def targets(self) -> list[Any]:
-        return self.spec.id.to_python(self.topology.targets)
-
-    @cached_property
-    def hashes(self) -> list[int]:
-        return list(hashes(self.ids).tolist())
-
-    @cached_property
-    def aggregated(self) -> dict[str, Any]:
-        kinds, columns = self.spec.aggregators, self.work.stage.aggregated
-        return {name: kinds[name].read_kind.to_python(column)[0] for name, column in columns.items()}
-
-    def log(self, name: str, *row: Any) -> None:
-        self.bytes_left -= _ROW_BYTES if type(row[-1]) in (int, float) else _ROW_BYTES + _bytes_in(row[-1])
-        if self.bytes_left < 0:
-            raise OverBudget
-        self.logs[name].append(row)
-
-    def send_along(self, sender: int, slots: list[int], message: Any) -> None:
-        kind, combine, outbox = self.spec.message, self.combine, self.outbox
-        message = _checked(kind, message, "a message")
-        self.sent += len(slots)
-        for slot in slots:
-            if combine is None:
-                self.log("edge_mail", sender, slot, message)
-                continue
-            own = kind.check(message) if kind.mutable else message  # a combiner may change its arguments
-            outbox[slot] = kind.check(combine(outbox[slot], own)) if slot in outbox else own
-
-
-class PythonEdge:
-    """`position` and `slot` are None for an edge added in this call."""
-
-    __slots__ = ("_position", "_slot", "_target", "_value", "_vertex", "_written")
-
-    def __init__(self, vertex: _ReadingVertex, position: int | None, slot: int | None, target: Any, value: Any):
-        self._vertex, self._position, self._slot = vertex, position, slot
-        self._target, self._value, self._written = target, value, False
-
-    def __repr__(self) -> str:
-        return f"<edge to {self._target!r}: {self._value!r}>"
-
-    @property
-    def target(self) -> Any:
-        return self._target
-
-    @property
-    def incoming(self) -> bool:
-        incoming = self._vertex._context.topology.incoming
-        return incoming is not None and self._position is not None and bool(incoming[self._position])
-
-    @property
-    def value(self) -> Any:
-        self._written |= self._vertex._context.spec.edge.mutable
-        return self._value
-
-    @value.setter
-    def value(self, value: Any) -> None:
-        vertex = self._acting_vertex("writing an edge value")
-        self._value, self._written = _kept(vertex._context.spec.edge, value, "an edge value"), True
-
-    def send(self, message: Any) -> None:
-        vertex = self._acting_vertex("send")
-        if self._slot is None:
-            vertex.send(self._target, message)
-        else:
-            vertex._context.send_along(vertex._index, [self._slot], message)
-
-    def _acting_vertex(self, action: str) -> PythonVertex:
-        return self._vertex if isinstance(self._vertex, PythonVertex) else _refuse_initially(action)
-
-
-def _kept(kind: ValueType, value: Any, role: str) -> Any:
-    """As Python assigns: the program may go on changing a list or dict through its other name."""
-    copy = _checked(kind, value, role)
-    alike = type(value) is type(copy) and getattr(value, "dtype", None) == getattr(copy, "dtype", None)
-    return value if kind.mutable and alike else copy
+def _kept(block: Block, kind: Any, value: Any, role: str) -> Any:
+    """As Python assigns: the program may go on changing a container through its other name. A field is copied."""
+    if kind.mutable and kind.holds(value) and not block.is_field(value):
+        if block.strict:
+            checked(kind, value, role)
+        return value
+    return checked(kind, value, role)
 
 
 def _refuse_initially(action: str) -> NoReturn:
     raise ProgramError(f"{action} is not possible in initial_value; do it in superstep 0")
 
 
-class _ReadingVertex:
-    __slots__ = ("_context", "_draws", "_edges", "_id", "_index", "_row", "_value")
+class InitialEdge:
+    """`_at` counts a vertex's edges: those that it had when the call began, and then those that it has added."""
 
-    def __init__(self, context: Context, row: int, index: int, id: Any, value: Any) -> None:
-        self._context, self._row, self._index, self._id, self._value = context, row, index, id, value
-        self._edges: list[PythonEdge] | None = None
-        self._draws = 0
+    __slots__ = ("_at", "_vertex")
+
+    def __init__(self, at: int, vertex: Any) -> None:
+        self._at, self._vertex = at, vertex
 
     def __repr__(self) -> str:
-        return f"<vertex {self._id!r}: {self._value!r}>"
+        return f"<edge to {self.target!r}: {self.value!r}>"
+
+    def _is(self, other: Any) -> bool:
+        return bool(self._at == other._at)
 
     @property
-    def id(self) -> Any:
-        return self._id
+    def target(self) -> Any:
+        vertex = self._vertex
+        if vertex._added is None or self._at < vertex._count:
+            return vertex._block.targets[vertex._first + self._at]
+        return vertex._added[self._at - vertex._count]
 
     @property
-    def edges(self) -> list[PythonEdge]:
-        return list(self._own_edges())
+    def incoming(self) -> bool:
+        vertex = self._vertex
+        return bool(self._at < vertex._count and vertex._block.is_incoming(vertex._first + self._at))
 
     @property
-    def out_degree(self) -> int:
-        degrees = self._context.topology.out_degrees
-        if degrees is not None:
-            return int(degrees[self._index])
-        return len(self._span() if self._edges is None else self._edges)
+    def value(self) -> Any:
+        return self._vertex._block.edge_values[self._vertex._first + self._at]
 
-    @property
-    def superstep(self) -> int:
-        return self._context.work.stage.superstep
+    @value.setter
+    def value(self, value: Any) -> None:
+        _refuse_initially("writing an edge value")
 
-    @property
-    def num_vertices(self) -> int:
-        self._context.work.notes.read_counts = True
-        return self._context.work.stage.num_vertices
-
-    @property
-    def num_edges(self) -> int:
-        return self._context.work.stage.num_edges
-
-    def random(self) -> float:
-        self._draws += 1
-        return draw(self._context.key, self._context.hashes[self._row], self._draws)
-
-    def aggregated(self, name: str) -> Any:
-        kind = self._context.spec.aggregator(name).read_kind
-        value = self._context.aggregated[name]
-        return kind.check(value) if kind.mutable else value
-
-    def _span(self) -> range:
-        offsets = self._context.topology.offsets
-        return range(offsets.item(self._index), offsets.item(self._index + 1))
-
-    def _own_edges(self) -> list[PythonEdge]:
-        if self._edges is None:
-            context, span = self._context, self._span()
-            slots = context.topology.slots[span.start : span.stop].tolist()
-            column = context.topology.edge_values
-            values = (
-                [1.0] * len(span)
-                if column is None or not span
-                else context.spec.edge.to_python(column.slice(span.start, len(span)))
-            )
-            self._edges = [
-                PythonEdge(self, position, slot, context.targets[slot], value)
-                for position, slot, value in zip(span, slots, values, strict=True)
-            ]
-        return self._edges
+    def send(self, message: Any) -> None:
+        _refuse_initially("send")
 
 
-class InitialVertex(_ReadingVertex):
+class Edge(InitialEdge):
     __slots__ = ()
 
     @property
     def value(self) -> Any:
+        vertex = self._vertex
+        if vertex._edge_values is None and not vertex._block.spec.edge.mutable:
+            return vertex._block.edge_values[vertex._first + self._at]
+        return vertex._own_edge_values()[self._at]
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        block = self._vertex._block
+        self._vertex._own_edge_values()[self._at] = _kept(block, block.spec.edge, value, "an edge value")
+
+    def send(self, message: Any) -> None:
+        vertex = self._vertex
+        if vertex._added is None or self._at < vertex._count:
+            vertex._block.send(vertex._row, vertex._first + self._at, message)
+        else:
+            vertex.send(self.target, message)
+
+
+class _Reader:
+    """One object serves each vertex of a block in turn."""
+
+    __slots__ = ("_added", "_block", "_count", "_draws", "_first", "_has_value", "_left", "_row", "_value")
+
+    def __init__(self, block: Block) -> None:
+        self._block = block
+
+    def __repr__(self) -> str:
+        return f"<vertex {self.id!r}: {self._read()!r}>"
+
+    def _begin(self, row: int) -> None:
+        block = self._block
+        self._row, self._draws, self._has_value = row, 0, not block.lazy
+        self._first, self._count = block.span(row)
+        self._added: Any = None
+        self._left: Any = None
+        if not block.lazy:
+            self._value = block.value(row)
+
+    def _read(self) -> Any:
+        if self._block.lazy and not self._has_value:
+            self._value, self._has_value = self._block.value(self._row), True
         return self._value
 
+    @property
+    def id(self) -> Any:
+        return self._block.ids[self._row]
+
+    @property
+    def edges(self) -> Any:
+        if self._left is None:
+            return self._block.edges(self, self._count)
+        return [self._block.edge(self, at) for at in self._left]
+
+    @property
+    def out_degree(self) -> int:
+        return self._block.out_degree(self._row, self._count if self._left is None else len(self._left))
+
+    @property
+    def superstep(self) -> int:
+        return self._block.superstep
+
+    @property
+    def num_vertices(self) -> int:
+        return self._block.num_vertices
+
+    @property
+    def num_edges(self) -> int:
+        return self._block.num_edges
+
+    def random(self) -> float:
+        self._draws += 1
+        return draw(self._block.key, self._block.hashes[self._row], self._draws)
+
+    def aggregated(self, name: str) -> Any:
+        return self._block.aggregated(name)
+
+
+class InitialVertex(_Reader):
+    __slots__ = ()
+
+    value = property(_Reader._read)
+
     def __getattr__(self, name: str) -> NoReturn:
-        if hasattr(PythonVertex, name):
+        if hasattr(Vertex, name):
             _refuse_initially(name)
         raise AttributeError(f"a vertex has no attribute {name!r}")
 
 
-class PythonVertex(_ReadingVertex):
-    __slots__ = ("_halted", "_removed")
+class Vertex(_Reader):
+    __slots__ = ("_edge_values", "_halted", "_removed")
 
-    def __init__(self, context: Context, row: int, index: int, id: Any, value: Any) -> None:
-        super().__init__(context, row, index, id, value)
+    def _begin(self, row: int) -> None:
+        _Reader._begin(self, row)
+        self._edge_values: Any = None
         self._halted = self._removed = False
 
-    @property
-    def value(self) -> Any:
-        return self._value
+    def _write(self, value: Any) -> None:
+        self._value, self._has_value = _kept(self._block, self._block.spec.value, value, "the vertex value"), True
 
-    @value.setter
-    def value(self, value: Any) -> None:
-        self._value = _kept(self._context.spec.value, value, "the vertex value")
+    value = property(_Reader._read, _write)
 
     def vote_to_halt(self) -> None:
         self._halted = True
 
     def send(self, target: Any, message: Any) -> None:
-        message = _checked(self._context.spec.message, message, "a message")
-        self._log("id_mail", self._as_id(target), message)
-        self._context.sent += 1
+        self._block.log("id_mail", self._row, target, message)
 
     def send_to_neighbors(self, message: Any) -> None:
-        if self._edges is None:
-            span = self._span()
-            slots = self._context.topology.slots[span.start : span.stop].tolist()
+        if self._left is None:
+            self._block.send_along(self._row, self._first, self._count, message)
         else:
-            slots = [edge._slot for edge in self._edges if edge._slot is not None]
-        self._context.send_along(self._index, slots, message)
-        for added in (self._edges or ())[len(slots) :]:
-            added.send(message)
+            for edge in self.edges:
+                edge.send(message)
 
     def aggregate(self, name: str, value: Any) -> None:
-        aggregator, partials = self._context.spec.aggregator(name), self._context.aggregates
-        value = _checked(aggregator.kind, value, f"aggregator {name!r}")
-        if name in partials:
-            value = aggregator.kind.check(aggregator.combine(partials[name], value))
-        partials[name] = value
+        self._block.aggregate(name, value)
 
     def emit(self, row: Any) -> None:
-        self._log("emitted", _checked(self._context.spec.row, row, "an emitted row"))
+        self._block.log("emitted", self._row, row)
 
     def add_edge(self, target: Any, value: Any = 1) -> None:
-        self._own_edges().append(PythonEdge(self, None, None, self._as_id(target), self._as_edge_value(value)))
+        spec = self._block.spec
+        target, value = checked(spec.id, target, "an id"), checked(spec.edge, value, "an edge value")
+        if self._added is None:
+            self._added = []
+        self._own_edges().append(self._count + len(self._added))
+        self._own_edge_values().append(value)
+        self._added.append(target)
 
     def remove_edge(self, target: Any) -> None:
-        target = self._as_id(target)
-        self._drop([edge for edge in self._own_edges() if edge._target == target])
+        target = checked(self._block.spec.id, target, "an id")
+        self._left = [at for at in self._own_edges() if self._block.edge(self, at).target != target]
 
     def remove(self) -> None:
-        self._drop(list(self._own_edges()))
-        self._removed = True
+        self._left, self._removed = self._own_edges()[:0], True
 
     def request_add_vertex(self, id: Any, value: Any = None) -> None:
-        value = _checked(nullable(self._context.spec.value), value, "the vertex value")
-        self._log("add_vertex", self._as_id(id), value)
+        self._block.log("add_vertex", self._row, id, value)
 
     def request_remove_vertex(self, id: Any) -> None:
-        self._log("remove_vertex", self._as_id(id))
+        self._block.log("remove_vertex", self._row, id)
 
     def request_add_edge(self, src: Any, dst: Any, value: Any = 1) -> None:
-        self._log("add_edge", self._as_id(src), self._as_id(dst), self._as_edge_value(value))
+        self._block.log("add_edge", self._row, src, dst, value)
 
     def request_remove_edge(self, src: Any, dst: Any) -> None:
-        self._log("remove_edge", self._as_id(src), self._as_id(dst))
+        self._block.log("remove_edge", self._row, src, dst)
 
-    def conclude(self) -> tuple[Any, bool, bool]:
-        """Record the edits of edges. Returns the value, and whether the vertex halted and was removed."""
-        for edge in self._edges or ():
-            if edge._position is None:
-                self._log("own_edges", edge._target, self._as_edge_value(edge._value), 1)
-            elif edge._written:
-                self._context.edge_values[edge._position] = self._as_edge_value(edge._value)
-        kind = self._context.spec.value
-        value = _checked(kind, self._value, "the vertex value") if kind.mutable else self._value
-        return value, self._halted, self._removed
+    def _own_edges(self) -> Any:
+        if self._left is None:
+            self._left = list(range(self._count))
+        return self._left
 
-    def _drop(self, edges: list[PythonEdge]) -> None:
-        self._context.dead_edges += [edge._position for edge in edges if edge._position is not None]
-        dropped = set(edges)
-        self._edges = [edge for edge in self._own_edges() if edge not in dropped]
+    def _own_edge_values(self) -> Any:
+        if self._edge_values is None:
+            self._edge_values = [self._block.edge_values[self._first + at] for at in range(self._count)]
+        return self._edge_values
 
-    def _log(self, name: str, *row: Any) -> None:
-        self._context.log(name, self._index, *row)
-
-    def _as_id(self, id: Any) -> Any:
-        return _checked(self._context.spec.id, id, "an id")
-
-    def _as_edge_value(self, value: Any) -> Any:
-        return _checked(self._context.spec.edge, value, "an edge value")
+    def _conclude(self) -> None:
+        """Record what the vertex did to its edges."""
+        block, row, values = self._block, self._row, self._edge_values
+        if values is not None:
+            for at in range(self._count):
+                block.log("edge_values", row, self._first + at, values[at])
+        if self._left is not None:
+            left = set(self._left)
+            for at in range(self._count):
+                if at not in left:
+                    block.log("dead_edges", row, self._first + at)
+            for at in self._left:
+                if at >= self._count:
+                    block.log("own_edges", row, self._added[at - self._count], values[at])

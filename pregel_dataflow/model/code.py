@@ -157,24 +157,9 @@ def is_users_class(cls: type) -> bool:
     )
 
 
-def unset_reads(unit: CodeType) -> Iterator[tuple[str, int]]:
-    """The name and line of each local variable that some path reads before it sets it."""
-    steps = list(dis.get_instructions(unit))
-    position = {step.offset: at for at, step in enumerate(steps)}
-    arguments = inspect.getargs(unit)
-    for name in sorted({*unit.co_varnames, *unit.co_cellvars} - {*arguments.args, arguments.varargs, arguments.varkw}):
-        for at in (reached := [0]):
-            step = steps[at]
-            mentions = name == step.argval or (isinstance(step.argval, tuple) and name in step.argval)
-            if mentions and step.opname in ("LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_DEREF"):
-                yield name, (step.positions and step.positions.lineno) or unit.co_firstlineno
-            if not (mentions and step.opname.startswith(("STORE_FAST", "STORE_DEREF"))):
-                jumps = [position[step.argval]] if step.opcode in dis.hasjrel else []
-                falls = (
-                    [] if step.opname.startswith(("JUMP_", "RETURN_V", "RETURN_C", "RAISE", "RERAISE")) else [at + 1]
-                )
-                falls = [at + 1] if step.opname.startswith("JUMP_IF") else falls
-                reached += [following for following in (*jumps, *falls) if following not in reached]
+def is_library_class(cls: type) -> bool:
+    file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+    return cls.__module__ in sys.builtin_module_names if file is None else is_library(cls.__module__, file)
 
 
 def literal_first_arguments(function: FunctionType, methods: tuple[str, ...]) -> Iterator[tuple[str, str]]:

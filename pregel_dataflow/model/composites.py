@@ -1,18 +1,31 @@
-"""The value types that are made of others."""
+"""The value type of tuples and objects, whose parts each have a type of their own."""
 
 from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
+import operator
 from collections import namedtuple
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from pregel_dataflow.model.types import Scalar, ValueType, decoded, encoded
+from pregel_dataflow.model import lanes
+from pregel_dataflow.model.lanes import Lane, Sink, Source
+from pregel_dataflow.model.types import ValueType, decoded, encoded
+
+
+def each(function: Callable[..., Any], *tuples: Any) -> tuple[Any, ...]:
+    """`map` for tuples. Compiled, it keeps each item's type apart."""
+    return tuple(map(function, *tuples))
+
+
+def starts_of(kinds: Sequence[ValueType], first: int = 0) -> tuple[int, ...]:
+    """The first lane of each of some columns that lie one after the other."""
+    return tuple(itertools.accumulate((kind.width for kind in kinds), initial=first))[:-1]
 
 
 @functools.cache
@@ -22,17 +35,23 @@ def _row_class(names: tuple[str, ...]) -> type:
 
 @dataclass(frozen=True)
 class Record(ValueType):
-    """A tuple, NamedTuple or dataclass. With no class of the user's, a named tuple of input columns."""
+    """A tuple, NamedTuple or object. With no class of the user's, a named tuple of input columns."""
 
     names: tuple[str, ...]
     fields: tuple[ValueType, ...]
     declared: type | None = None
 
     plain = False
+    is_tuple = True
 
     def __post_init__(self) -> None:
-        mutable = dataclasses.is_dataclass(self.declared) or any(field.mutable for field in self.fields)
-        vars(self).update(mutable=mutable)
+        is_tuple = self.declared is None or issubclass(self.declared, tuple)
+        vars(self).update(
+            is_tuple=is_tuple,
+            mutable=not is_tuple or any(field.mutable for field in self.fields),
+            flat=all(field.flat for field in self.fields),
+            orderable=self.declared is tuple and all(field.orderable for field in self.fields),
+        )
 
     def __str__(self) -> str:
         return f"{self.python.__name__}[{', '.join(map(str, self.fields))}]"
@@ -49,33 +68,30 @@ class Record(ValueType):
     def public(self) -> pa.DataType:
         return pa.struct([(name, field.public) for name, field in zip(self.names, self.fields, strict=True)])
 
-    def positions_in(self, names: Sequence[str]) -> Sequence[int]:
-        """Where each field is in another tuple: by name if that has the same names, else by position."""
-        if set(names) == set(self.names):
-            return [names.index(name) for name in self.names]
-        return range(len(self.names))
-
     def make(self, parts: Sequence[Any]) -> Any:
         cls = self.python
-        if issubclass(cls, tuple):
+        if self.is_tuple:
             return tuple.__new__(cls, parts)
         # Like unpickling: __init__ and __post_init__ ran when the user made the value.
         made: Any = object.__new__(cls)
-        for name, part in zip(self.names, parts, strict=True):
-            object.__setattr__(made, name, part)
+        each(lambda name, part: object.__setattr__(made, name, part), self.names, parts)
         return made
 
     def parts(self, value: Any) -> Sequence[Any]:
-        if type(value) is self.python and not isinstance(value, tuple):
-            return [getattr(value, name) for name in self.names]
+        """Those of another named tuple go by name if it has the same names, else by position."""
+        if type(value) is self.python and not self.is_tuple:
+            return each(lambda name: getattr(value, name), self.names)
         if not isinstance(value, tuple) or len(value) != len(self.fields):
             raise self.mismatch(value)
-        if type(value) in (tuple, self.python):
-            return value
-        return [value[position] for position in self.positions_in(getattr(value, "_fields", ()))]
+        if type(value) not in (tuple, self.python) and same_names(getattr(value, "_fields", ()), self.names):
+            return each(lambda name: getattr(value, name), self.names)
+        return value
 
     def check(self, value: Any) -> Any:
-        return self.make([field.check(x) for field, x in zip(self.fields, self.parts(value), strict=True)])
+        return self.make(each(lambda field, part: field.check(part), self.fields, self.parts(value)))
+
+    def with_parts(self, change: Callable[[ValueType], ValueType]) -> ValueType:
+        return dataclasses.replace(self, fields=each(change, self.fields))
 
     def zero(self, vertex_id: Any) -> Any:
         return self.make([field.zero(vertex_id) for field in self.fields])
@@ -90,119 +106,65 @@ class Record(ValueType):
         columns = [field.publish(part) for field, part in zip(self.fields, column.flatten(), strict=True)]
         return pa.StructArray.from_arrays(columns, self.names, mask=column.is_null())
 
+    def to_arrow(self, values: Sequence[Any], public: bool = False) -> pa.Array:
+        if not self.fields or any(value is None for value in values):
+            return super().to_arrow(values, public)
+        columns = each(lambda field, part: field.to_arrow(part, public), self.fields, self._columns(values))
+        return pa.StructArray.from_arrays(columns, self.names)
+
+    def _columns(self, values: Sequence[Any]) -> Iterator[list[Any]]:
+        for at, name in enumerate(self.names):
+            yield list(map(operator.itemgetter(at) if self.is_tuple else operator.attrgetter(name), values))
+
+    def checked_column(self, values: Sequence[Any]) -> pa.Array:
+        regular = self.is_tuple and set(map(type, values)) <= {tuple, self.python}
+        if not regular or not self.fields or set(map(len, values)) != {len(self.fields)}:
+            return super().checked_column(values)
+        columns = each(lambda field, part: field.checked_column(part), self.fields, self._columns(values))
+        return pa.StructArray.from_arrays(columns, self.names)
+
+    def iterate(self, column: pa.Array) -> Iterator[Any]:
+        if not self.fields or column.null_count:
+            return iter(super().to_python(column))
+        rows = zip(*each(lambda field, part: field.iterate(part), self.fields, column.flatten()), strict=True)
+        return rows if self.declared is tuple else map(self.make, rows)
+
+    def to_python(self, column: pa.Array) -> list[Any]:
+        return list(self.iterate(column))
+
+    @property
+    def width(self) -> int:
+        return sum(field.width for field in self.fields) or 1
+
+    @property
+    def starts(self) -> tuple[int, ...]:
+        return starts_of(self.fields)
+
+    def to_lanes(self, column: pa.Array, gaps: int = 0) -> list[Lane]:
+        parts = zip(self.fields, lanes.whole(column, gaps).flatten(), strict=True)
+        return [lane for field, part in parts for lane in field.to_lanes(part, gaps)] or [None]
+
+    def from_lanes(self, filled: Iterator[Lane], valid: Lane = None) -> pa.Array:
+        parts = [field.from_lanes(filled, valid) for field in self.fields]
+        return lanes.assemble(self.stored, len(parts[0] if parts else lanes.words(filled)), valid, [], parts)
+
+    def read(self, source: Source, row: int) -> Any:
+        return self.make(each(lambda field, at: field.read(source.after(at), row), self.fields, self.starts))
+
+    def write(self, sink: Sink, value: Any) -> None:
+        each(lambda field, at, part: field.write(sink.after(at), part), self.fields, self.starts, self.parts(value))
+        if not self.fields:
+            sink.put_int(0)  # so that the rows can be counted
+
+    def write_gap(self, sink: Sink) -> None:
+        each(lambda field, at: field.write_gap(sink.after(at)), self.fields, self.starts)
+        if not self.fields:
+            sink.put_int(0)
+
+
+def same_names(a: tuple[str, ...], b: tuple[str, ...]) -> bool:
+    return set(a) == set(b)
+
 
 def tuple_of(*fields: ValueType) -> Record:
     return Record(tuple(f"_{position + 1}" for position in range(len(fields))), fields, tuple)
-
-
-@dataclass(frozen=True)
-class ListOf(ValueType):
-    """A list, set or tuple of any length."""
-
-    item: ValueType
-    container: Callable[..., Any] = list
-
-    mutable = True
-
-    def __post_init__(self) -> None:
-        vars(self).update(plain=self.item.plain and self.container is list)
-
-    def __str__(self) -> str:
-        return f"{self.container.__name__}[{self.item}]"
-
-    @property
-    def stored(self) -> pa.DataType:
-        return pa.large_list(self.item.stored)
-
-    @property
-    def public(self) -> pa.DataType:
-        return pa.list_(self.item.public)
-
-    @property
-    def is_set(self) -> bool:
-        return self.container in (set, frozenset)
-
-    def check(self, value: Any) -> Any:
-        if not isinstance(value, (list, tuple, set, frozenset, np.ndarray)):
-            raise self.mismatch(value)
-        return self.container(map(self.item.check, value))
-
-    def zero(self, vertex_id: Any) -> Any:
-        return self.container()
-
-    def encode(self, value: Any, public: bool) -> Any:
-        if self.is_set and isinstance(self.item, Scalar):
-            value = sorted(value)
-        return [encoded(self.item, item, public) for item in value]
-
-    def decode(self, value: Any) -> Any:
-        return self.container(decoded(self.item, item) for item in value)
-
-
-@dataclass(frozen=True)
-class VectorOf(ValueType):
-    """A one-dimensional NumPy array of int64 or float64."""
-
-    item: Scalar
-    size: int | None = None
-
-    mutable = True
-    plain = False
-
-    def __str__(self) -> str:
-        return f"a vector of {self.size or 'any number of'} {self.item}s"
-
-    @property
-    def stored(self) -> pa.DataType:
-        return pa.large_list(self.item.stored)
-
-    @property
-    def public(self) -> pa.DataType:
-        return pa.list_(self.item.public)
-
-    def check(self, value: Any) -> Any:
-        array = np.asarray(value)
-        numeric = array.size == 0 or np.can_cast(array.dtype, self.item.python)
-        if array.ndim != 1 or not numeric or self.size not in (None, len(array)):
-            raise self.mismatch(value)
-        return array.astype(self.item.python)
-
-    def zero(self, vertex_id: Any) -> Any:
-        return np.zeros(self.size or 0, self.item.python)
-
-    def decode(self, value: Any) -> Any:
-        return np.array(value, self.item.python)
-
-
-@dataclass(frozen=True)
-class DictOf(ValueType):
-    key: ValueType
-    value: ValueType
-
-    mutable = True
-    plain = False
-
-    def __str__(self) -> str:
-        return f"dict[{self.key}, {self.value}]"
-
-    @property
-    def stored(self) -> pa.DataType:
-        return pa.map_(self.key.stored, self.value.stored)
-
-    @property
-    def public(self) -> pa.DataType:
-        return pa.map_(self.key.public, self.value.public)
-
-    def check(self, value: Any) -> Any:
-        if not isinstance(value, Mapping):
-            raise self.mismatch(value)
-        return {self.key.check(k): self.value.check(v) for k, v in value.items()}
-
-    def zero(self, vertex_id: Any) -> Any:
-        return {}
-
-    def encode(self, value: Any, public: bool) -> Any:
-        return [(self.key.encode(k, public), encoded(self.value, v, public)) for k, v in value.items()]
-
-    def decode(self, value: Any) -> Any:
-        return {self.key.decode(k): decoded(self.value, v) for k, v in value}

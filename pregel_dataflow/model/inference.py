@@ -6,6 +6,7 @@ import collections.abc
 import dataclasses
 import datetime
 import decimal
+import enum
 import types
 import typing
 from collections.abc import Collection, Sequence
@@ -16,21 +17,22 @@ import numpy as np
 import pyarrow as pa
 
 from pregel_dataflow.errors import GraphError, ProgramError
-from pregel_dataflow.model.composites import DictOf, ListOf, Record, VectorOf, tuple_of
+from pregel_dataflow.model.composites import Record, tuple_of
+from pregel_dataflow.model.containers import DictOf, ListOf, VectorOf
 from pregel_dataflow.model.program import VertexId
+from pregel_dataflow.model.quantities import DECIMAL, Timestamp
 from pregel_dataflow.model.types import (
     BOOL,
     BYTES,
     DATE,
-    DECIMAL,
     DURATION,
     FLOAT,
     INT,
     OBJECT,
     STR,
     Nullable,
+    Pickled,
     Scalar,
-    Timestamp,
     ValueType,
     nullable,
 )
@@ -97,7 +99,7 @@ class Annotations:
             return DictOf(self.read(args[0]), self.read(args[1]))
         if isinstance(origin, type) and _field_names(origin) and origin not in self._open:
             return self._record(origin)
-        return _SCALARS.get(origin, OBJECT) if isinstance(origin, type) else OBJECT
+        return _of_class(origin) if isinstance(origin, type) else OBJECT
 
     def _record(self, cls: type) -> Record:
         try:
@@ -107,6 +109,10 @@ class Annotations:
         inner = dataclasses.replace(self, _open=(*self._open, cls))
         names = _field_names(cls)
         return Record(names, tuple(inner.read(hints.get(name, object)) for name in names), cls)
+
+
+def _of_class(cls: type) -> ValueType:
+    return Pickled(cls) if issubclass(cls, enum.Enum) else _SCALARS.get(cls, OBJECT)
 
 
 def _field_names(cls: type) -> tuple[str, ...]:
@@ -211,4 +217,4 @@ def _of_present(values: Sequence[Any]) -> ValueType:
         keys = of_values([key for value in values for key in value])
         items = of_values([item for value in values for item in value.values()])
         return OBJECT if isinstance(keys, Nullable) else DictOf(keys, items)
-    return _SCALARS.get(cls, OBJECT)
+    return _of_class(cls)

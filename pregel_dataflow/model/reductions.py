@@ -10,19 +10,10 @@ from typing import Any
 import numpy as np
 
 from pregel_dataflow.errors import ProgramError
-from pregel_dataflow.model.composites import Record, VectorOf
-from pregel_dataflow.model.types import (
-    BOOL,
-    DECIMAL,
-    DURATION,
-    FLOAT,
-    INT,
-    INT_MAX,
-    INT_MIN,
-    OBJECT,
-    ValueType,
-    required,
-)
+from pregel_dataflow.model.composites import Record, each
+from pregel_dataflow.model.containers import VectorOf
+from pregel_dataflow.model.quantities import DECIMAL
+from pregel_dataflow.model.types import BOOL, DURATION, FLOAT, INT, INT_MAX, INT_MIN, Pickled, ValueType, required
 
 Combine = Callable[[Any, Any], Any]
 
@@ -73,10 +64,10 @@ class BuiltIn(Reduction):
         kind = required(kind)
         if isinstance(kind, VectorOf) and self.on_vectors:
             return self.on_vectors
-        if self.orders or kind == OBJECT or kind in dict(self.identities):
+        if self.orders or isinstance(kind, Pickled) or kind in dict(self.identities):
             return self.combine
         if isinstance(kind, Record) and issubclass(kind.python, tuple):
-            return _field_by_field([self.combine_for(field) for field in kind.fields])
+            return _field_by_field(each(self.combine_for, kind.fields))
         raise ProgramError(f"{self.name} cannot reduce {kind}; write a pregel.Reduction for it")
 
     def identity_for(self, kind: ValueType) -> Any:
@@ -88,12 +79,8 @@ class BuiltIn(Reduction):
         return dict(self.identities).get(kind)
 
 
-def _field_by_field(combines: list[Combine]) -> Combine:
-    first = combines[0]
-    if len(combines) == 1:
-        return lambda a, b: (first(a[0], b[0]),)
-    rest = _field_by_field(combines[1:])
-    return lambda a, b: (first(a[0], b[0]),) + rest(a[1:], b[1:])  # noqa: RUF005 - Numba cannot unpack here
+def _field_by_field(combines: tuple[Combine, ...]) -> Combine:
+    return lambda a, b: each(lambda combine, x, y: combine(x, y), combines, a, b)
 
 
 def _add(a: Any, b: Any) -> Any:

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import cloudpickle
 
 from pregel_dataflow.errors import ProgramError
-from pregel_dataflow.model import code, objects
+from pregel_dataflow.model import code, exact, objects
 from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.inference import Annotations
 from pregel_dataflow.model.program import Program, overrides
@@ -34,6 +34,9 @@ class GraphTypes:
     id: Scalar
     edge: ValueType
     vertex: ValueType | None
+    found_in_edges: ValueType | None = None
+    found_in_vertices: ValueType | None = None
+    """The exact types of values that were given as Python objects."""
 
 
 @dataclass(frozen=True)
@@ -62,9 +65,11 @@ class Spec:
     combine_at: str
     classes: tuple[type, ...] = ()
     """The user's, of which a value of no declared type may be."""
+    guessed_input: ValueType | None = None
 
     def __post_init__(self) -> None:
         objects.introduce(self.classes)
+        exact.order_sets(self.program)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -77,7 +82,7 @@ class Spec:
     @property
     def input(self) -> ValueType:
         """The type of `vertex.value` within `initial_value`."""
-        return nullable(self.graph.vertex or self.value)
+        return nullable(self.guessed_input or self.graph.vertex or self.value)
 
     @property
     def combines_at_sender(self) -> bool:
@@ -97,7 +102,9 @@ class Spec:
         columns: dict[str, dict[str, ValueType]] = {
             "edge_mail": {"slot": INT, "message": self.message},
             "id_mail": {"id": self.id, "message": self.message},
-            "own_edges": {"target": self.id, "value": self.edge, "alive": INT},
+            "own_edges": {"target": self.id, "value": self.edge},
+            "edge_values": {"position": INT, "value": self.edge},
+            "dead_edges": {"position": INT},
             "emitted": {"row": self.row},
             "remove_edge": {"id": self.id, "target": self.id},
             "remove_vertex": {"id": self.id},

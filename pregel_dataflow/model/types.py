@@ -1,31 +1,41 @@
-"""Value types: how Python values are checked, copied and kept in Arrow columns.
+"""Value types: how Python values are checked, kept in Arrow columns, and read and written by machine code.
 
 Each type has two Arrow forms. The stored form is what blocks, messages and checkpoints hold: 64-bit
 and lossless. The public form is what users get in tables and DataFrames.
+
+Machine code sees a stored column as its lanes (see `lanes.py`). The compiler compiles `check`, `read` and `write`
+along with the program, with `self` as a constant.
 """
 
 from __future__ import annotations
 
+import contextlib
 import datetime
-import decimal
 import pickle
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import cloudpickle
 import numpy as np
 import pyarrow as pa
 
-from pregel_dataflow.model import objects
+from pregel_dataflow.model import lanes, objects
+from pregel_dataflow.model.lanes import Lane, Sink, Source
 
 INT_MIN, INT_MAX = -(2**63), 2**63 - 1
 
 
 class ValueType:
-    """Subclasses define `check` and `stored`, and `encode` and `decode` where Arrow needs help."""
+    """Subclasses define `check`, `stored`, `read` and `write`, and `encode` and `decode` where Arrow needs help."""
 
+    python: Any = object
     mutable = False
+    flat = True
+    """Whether a value has no container in it."""
+    orderable = False
+    shallow = False
+    """Whether a value is a container whose `copy` shares nothing mutable with it."""
     plain = True
     """Whether Arrow converts values to and from the stored form unaided."""
 
@@ -41,8 +51,16 @@ class ValueType:
         """A copy of the value in this type that shares nothing mutable with it, or a TypeError."""
         raise NotImplementedError
 
+    def holds(self, value: Any) -> bool:
+        """Whether the value is of this very class, whatever is in it."""
+        return type(value) is self.python
+
     def zero(self, vertex_id: Any) -> Any:
         return None
+
+    def with_parts(self, change: Callable[[ValueType], ValueType]) -> ValueType:
+        """This type, with each type that it is directly made of changed."""
+        return self
 
     def encode(self, value: Any, public: bool) -> Any:
         return value
@@ -56,11 +74,18 @@ class ValueType:
             values = [encoded(self, value, public) for value in values]
         return pa.array(values, self.public if public else self.stored)
 
+    def checked_column(self, values: Sequence[Any]) -> pa.Array:
+        return self.to_arrow([self.check(value) for value in values])
+
     def to_python(self, column: pa.Array) -> list[Any]:
         if column.null_count == 0 and column.type in (INT.stored, FLOAT.stored):
             return list(column.to_numpy().tolist())
         values: list[Any] = column.to_pylist()
         return values if self.plain else [decoded(self, value) for value in values]
+
+    def iterate(self, column: pa.Array) -> Iterator[Any]:
+        """Containers are made one by one, so that few are alive for the garbage collector to visit."""
+        return iter(self.to_python(column))
 
     def publish(self, column: pa.Array) -> pa.Array:
         if self.public == self.stored:
@@ -71,6 +96,28 @@ class ValueType:
 
     def mismatch(self, value: Any) -> TypeError:
         return TypeError(f"expected {self}, got {type(value).__name__} {value!r:.60}")
+
+    @property
+    def width(self) -> int:
+        """How many lanes a column has."""
+        return 2 if self.stored in lanes.TEXTS else 1
+
+    def to_lanes(self, column: pa.Array, gaps: int = 0) -> list[Lane]:
+        """`gaps` is how many of the nulls belong to an enclosing value."""
+        return lanes.of_leaf(lanes.whole(column, gaps))
+
+    def from_lanes(self, filled: Iterator[Lane], valid: Lane = None) -> pa.Array:
+        return lanes.to_leaf(self.stored, filled, valid)
+
+    def read(self, source: Source, row: int) -> Any:
+        raise NotImplementedError
+
+    def write(self, sink: Sink, value: Any) -> None:
+        """Check the value, and add it to a column."""
+        raise NotImplementedError
+
+    def write_gap(self, sink: Sink) -> None:
+        sink.put_int(0)
 
 
 def encoded(kind: ValueType, value: Any, public: bool) -> Any:
@@ -83,11 +130,13 @@ def decoded(kind: ValueType, value: Any) -> Any:
 
 @dataclass(frozen=True)
 class Scalar(ValueType):
-    python: type
+    python: Any = field()
     accepts: tuple[type, ...]
     stored_type: pa.DataType
     public_type: pa.DataType
     is_id: bool = False
+
+    orderable = True
 
     def __str__(self) -> str:
         return f"a vertex id ({self.python.__name__})" if self.is_id else self.python.__name__
@@ -105,18 +154,42 @@ class Scalar(ValueType):
             if not isinstance(value, self.accepts):
                 raise self.mismatch(value)
             if self.python in _ZERO_BY_CALL:
-                convert: Callable[[Any], Any] = str.__str__ if self.python is str else self.python
-                value = convert(value)
+                value = str.__str__(value) if self.python is str else self.python(value)
         if self.python is int and not INT_MIN <= value <= INT_MAX:
             raise OverflowError(f"{value} does not fit a 64-bit int")
         return value
+
+    def checked_column(self, values: Sequence[Any]) -> pa.Array:
+        if set(map(type, values)) <= {self.python}:
+            with contextlib.suppress(OverflowError):  # `check` says it better
+                return self.to_arrow(values)
+        return super().checked_column(values)
 
     def zero(self, vertex_id: Any) -> Any:
         if self.is_id:
             return vertex_id
         return self.python() if self.python in _ZERO_BY_CALL else None
 
+    def read(self, source: Source, row: int) -> Any:
+        if self.python is datetime.date:
+            return EPOCH.date() + datetime.timedelta(source.number(row, int))
+        if self.python is datetime.timedelta:
+            return source.number(row, int) * MICROSECOND
+        return source.text(row, self.python) if self.width == 2 else source.number(row, self.python)
 
+    def write(self, sink: Sink, value: Any) -> None:
+        value = self.check(value)
+        if self.python is datetime.date:
+            sink.put_int((value - EPOCH.date()).days)
+        elif self.python is datetime.timedelta:
+            sink.put_int(value // MICROSECOND)
+        elif self.width == 2:
+            sink.put_text(value)
+        else:
+            sink.put_number(value)
+
+
+EPOCH, MICROSECOND = datetime.datetime(1970, 1, 1), datetime.timedelta(microseconds=1)
 _ZERO_BY_CALL = (int, float, bool, str, bytes)
 _INTEGERS = (int, np.integer, np.bool_)
 INT = Scalar(int, _INTEGERS, pa.int64(), pa.int64())
@@ -129,65 +202,14 @@ DURATION = Scalar(datetime.timedelta, (datetime.timedelta,), pa.duration("us"), 
 
 
 @dataclass(frozen=True)
-class Timestamp(ValueType):
-    """Either instants, kept in UTC, or wall-clock times without a zone."""
-
-    aware: bool
-
-    def __str__(self) -> str:
-        return f"datetime {'with' if self.aware else 'without'} a time zone"
-
-    @property
-    def stored(self) -> pa.DataType:
-        return pa.timestamp("us", "UTC" if self.aware else None)
-
-    def check(self, value: Any) -> Any:
-        if not isinstance(value, datetime.datetime) or (value.tzinfo is not None) != self.aware:
-            raise self.mismatch(value)
-        return value
-
-
-@dataclass(frozen=True)
-class DecimalType(ValueType):
-    """Stored as text, so that no digit is lost during a run. Tables get decimal(38, 18)."""
-
-    plain = False
-
-    def __str__(self) -> str:
-        return "Decimal"
-
-    @property
-    def stored(self) -> pa.DataType:
-        return pa.large_string()
-
-    @property
-    def public(self) -> pa.DataType:
-        return pa.decimal128(38, 18)
-
-    def check(self, value: Any) -> Any:
-        if not isinstance(value, (decimal.Decimal, int)):
-            raise self.mismatch(value)
-        return decimal.Decimal(value)
-
-    def zero(self, vertex_id: Any) -> Any:
-        return decimal.Decimal(0)
-
-    def encode(self, value: Any, public: bool) -> Any:
-        if not public:
-            return str(value)
-        if not value.is_finite() or abs(value) >= 10**20:
-            raise OverflowError(f"{value} does not fit decimal(38, 18)")
-        return value.quantize(decimal.Decimal("1e-18"), context=decimal.Context(prec=38))
-
-    def decode(self, value: Any) -> Any:
-        return decimal.Decimal(value)
-
-
-@dataclass(frozen=True)
 class Pickled(ValueType):
-    """Any picklable object."""
+    """Any picklable object. Machine code can only pass one on, unless `guesses.py` finds out what it is."""
+
+    enum: Any = None
+    """The declared class, if that is an enum. Tables then have the members' names."""
 
     mutable = True
+    flat = False
     plain = False
 
     def __str__(self) -> str:
@@ -199,21 +221,44 @@ class Pickled(ValueType):
 
     @property
     def public(self) -> pa.DataType:
-        return pa.binary()
+        return pa.string() if self.enum else pa.binary()
 
     def check(self, value: Any) -> Any:
         if value is None or type(value) in _ZERO_BY_CALL:
             return value
-        return self.decode(self.encode(value, False))
+        return pickle.loads(objects.dumps(value))
+
+    def holds(self, value: Any) -> bool:
+        return True
 
     def encode(self, value: Any, public: bool) -> Any:
+        if public and self.enum:
+            return (isinstance(value, self.enum) and value.name) or str(value)
         return cloudpickle.dumps(value) if public else objects.dumps(value)
 
     def decode(self, value: Any) -> Any:
         return pickle.loads(value)
 
+    width = 3
 
-DECIMAL, OBJECT = DecimalType(), Pickled()
+    def to_lanes(self, column: pa.Array, gaps: int = 0) -> list[Lane]:
+        return [lanes.validity(column), *lanes.of_leaf(column)]
+
+    def from_lanes(self, filled: Iterator[Lane], valid: Lane = None) -> pa.Array:
+        return Nullable(BYTES).from_lanes(filled)
+
+    def read(self, source: Source, row: int) -> Any:
+        return source.after(1).text(row, object) if source.has(row) else None
+
+    def write(self, sink: Sink, value: Any) -> None:
+        sink.put_int(value is not None)
+        sink.after(1).put_pickled(value)
+
+    def write_gap(self, sink: Sink) -> None:
+        self.write(sink, None)
+
+
+OBJECT = Pickled()
 
 
 @dataclass(frozen=True)
@@ -221,7 +266,7 @@ class Nullable(ValueType):
     inner: ValueType
 
     def __post_init__(self) -> None:
-        vars(self).update(mutable=self.inner.mutable, plain=self.inner.plain)
+        vars(self).update(mutable=self.inner.mutable, flat=self.inner.flat, plain=self.inner.plain)
 
     def __str__(self) -> str:
         return f"{self.inner} | None"
@@ -242,6 +287,44 @@ class Nullable(ValueType):
 
     def decode(self, value: Any) -> Any:
         return self.inner.decode(value)
+
+    def holds(self, value: Any) -> bool:
+        return self.inner.holds(value)
+
+    def with_parts(self, change: Callable[[ValueType], ValueType]) -> ValueType:
+        return Nullable(change(self.inner))
+
+    @property
+    def width(self) -> int:
+        return 1 + self.inner.width
+
+    def to_lanes(self, column: pa.Array, gaps: int = 0) -> list[Lane]:
+        return [lanes.validity(column), *self.inner.to_lanes(column, column.null_count)]
+
+    def from_lanes(self, filled: Iterator[Lane], valid: Lane = None) -> pa.Array:
+        return self.inner.from_lanes(filled, next(filled))
+
+    def read(self, source: Source, row: int) -> Any:
+        return self.inner.read(source.after(1), row) if source.has(row) else None
+
+    def write(self, sink: Sink, value: Any) -> None:
+        if value is None:
+            self.write_gap(sink)
+        else:
+            sink.put_int(1)
+            self.inner.write(sink.after(1), value)
+
+    def write_gap(self, sink: Sink) -> None:
+        sink.put_int(0)
+        self.inner.write_gap(sink.after(1))
+
+
+def parts_within(kind: ValueType) -> list[ValueType]:
+    """A type, and all that it is made of."""
+    found = [kind]
+    for each in found:
+        each.with_parts(lambda part: found.append(part) or part)  # type: ignore[func-returns-value]
+    return found
 
 
 def nullable(kind: ValueType) -> ValueType:

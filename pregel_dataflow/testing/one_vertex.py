@@ -67,7 +67,8 @@ def run_vertex(
     graph = Graph(out_edges, [(id,) if value is _INITIAL else (id, value)], partitions=1)
     loaded = LocalGraph(graph)
     spec = bind(program, observed_types(graph._types, loaded.facts), combine_at="off")
-    job = Job(spec, loaded.placement, choose_executor(spec, compile, seed, 2**31)[0])
+    spec, executor, _ = choose_executor(spec, compile, seed, 2**31)
+    job = Job(spec, loaded.placement, executor)
     (block,) = loaded.blocks(program.direction)
     if value is not _INITIAL:
         block = dataclasses.replace(block, input_values=None)

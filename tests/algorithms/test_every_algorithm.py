@@ -71,7 +71,7 @@ def test_sums_that_overflow_are_refused(name, options):
 
 def test_a_hierarchy_multiplies_beyond_floats():
     graph = pregel.Graph([("a", "b", 1e308), ("b", "c", 1e308)])
-    assert algorithms.flatten_hierarchy(graph).to_dict()["c"].quantity == 10**616
+    assert algorithms.flatten_hierarchy(graph, compile=False).to_dict()["c"].quantity == 10**616
 
 
 @EACH

@@ -125,7 +125,7 @@ def test_a_run_resumes():
 
 def test_vertices_without_edges():
     Path("org.csv").write_text("id,boss\n1,\n2,1\n3,2\n")
-    pregel("run flatten-hierarchy --vertices org.csv --vertex-value boss -o out.parquet")
+    pregel("run flatten-hierarchy --vertices org.csv --vertex-value boss --no-compile -o out.parquet")
     assert pq.read_table("out.parquet")["path"].to_pylist() == [[1], [1, 2], [1, 2, 3]]
 
 
@@ -206,3 +206,12 @@ def test_urls_through_spark_connect(connect, tmp_path):
     hops = {id: value for part in Path("hops.csv").glob("part-*") for id, value in values(part).items()}
     assert hops == {"0": "0", "1": "1", "2": "1", "3": "2"}
     assert values("local.csv") == {"007": "", "7": "0", "x": "1", "y": ""}
+
+
+def test_check_lists_what_does_not_compile():
+    assert "compiles" in pregel("check mark.py:Mark edges.csv --chosen 7")
+    Path("loud.py").write_text(PROGRAM.replace("return 0.0", "return print(1)").replace("1 / self.top", "1j"))
+    output = pregel("check loud.py:Mark edges.csv --chosen 7", status=1)
+    assert "loud.py, line 13: print" in output
+    assert "loud.py, line 17: complex" in output
+    assert "compiled" in pregel("run mark.py edges.csv --chosen 7 --no-spot-check")

@@ -1,12 +1,16 @@
+import inspect
 import random
 from typing import NamedTuple
 
+import numpy as np
 import pytest
 from programs import ShortestPaths
 
 import pregel_dataflow as pregel
 from pregel_dataflow.kernel.compiler import build
+from pregel_dataflow.kernel.interpreter import Interpreter
 from pregel_dataflow.kernel.native import machine_code
+from pregel_dataflow.testing import explain
 
 GRAPH = pregel.Graph([(1, 2, 1.0)])
 
@@ -16,6 +20,15 @@ class Backwards(NamedTuple):
 
     def __lt__(self, other):
         return self.number > other.number
+
+
+class Unread(NamedTuple):
+    n: int
+    odd: object
+
+
+def factorial(n):
+    return n * factorial(n - 1) if n else 1
 
 
 def cell(statement, **names):
@@ -34,23 +47,32 @@ def cell(statement, **names):
 @pytest.mark.parametrize(
     ("statement", "value"),
     [
-        ("vertex.value = len(str(vertex.id * 10))", 2),
         ("vertex.value = int(random.random() < 2)", 1),
-        ("vertex.value = ~(vertex.id > 0) if vertex.id < 0 else 4", 4),
-        ("vertex.value = int(round(2.675 * vertex.id, 2) * 100)", 267),
-        ("vertex.value = int(Backwards(5) < Backwards(vertex.id))", 1),
-        ("vertex.value = lookup[vertex.id]", 10),
-        ("vertex.value = int(vertex.id / 2 + 1 in {1, vertex.id})", 0),
-        ("x = [0]; x += [vertex.id / 2]; vertex.value = int(2 * x[1])", 1),
-        ("x = [False]; x[0] = vertex.id + 4; vertex.value = x[0] + 0", 5),
-        ("vertex.value = (x := 3) if vertex.id else x", 3),
+        ("vertex.value = random.randint(1, 1)", 1),
+        ("vertex.value = int(np.random.normal(vertex.id, 0))", 1),
+        ("vertex.value = factorial(vertex.id + 2)", 6),
+        ("vertex.value = int((vertex.id * 1j).imag)", 1),
+        ("vertex.value = len(lookup(**{'a': vertex.id}))", 1),
     ],
 )
 def test_what_cannot_compile_runs_interpreted_with_one_warning_that_names_the_line(statement, value):
-    program = cell(statement, random=random, Backwards=Backwards, lookup={1: 10, 2: 20})
-    with pytest.warns(pregel.CompileWarning, match=r"Cell runs interpreted: .*<cell>, line 4: \w* ?\S") as caught:
+    program = cell(statement, random=random, np=np, factorial=factorial, lookup=dict)
+    with pytest.warns(pregel.CompileWarning, match=r"Cell runs interpreted: \S+, line \d+: .+; .+") as caught:
         result = pregel.run(program, GRAPH)
     assert (len(caught), result.compiled, result.to_dict()[1]) == (1, False, value)
+
+
+@pytest.mark.parametrize(
+    ("statement", "value"),
+    [
+        ("vertex.value = len(str(vertex.id * 10)) + int(round(2.675 * vertex.id, 2) * 100)", 269),
+        ("vertex.value = int(Backwards(5) < Backwards(vertex.id)) + lookup[vertex.id]", 11),
+        ("x = [0]; x += [vertex.id / 2]; vertex.value = (y := 3) if vertex.id else y + int(2 * x[1])", 3),
+    ],
+)
+def test_code_compiles_without_its_source(statement, value):
+    program = cell(statement, Backwards=Backwards, lookup={1: 10, 2: 20})
+    assert pregel.run(program, GRAPH, compile=True).to_dict()[1] == value
 
 
 def test_compile_true_makes_that_an_error():
@@ -65,12 +87,57 @@ def test_changed_code_or_globals_compile_anew():
 
 def test_neither_a_parameter_nor_a_new_process_compiles_anew(monkeypatch):
     assert pregel.run(ShortestPaths(1), GRAPH, compile=True).to_dict()[2] == 1
-    monkeypatch.setattr(build, "build", None)
-    monkeypatch.setattr(machine_code, "_compiled", {})
-    assert pregel.run(ShortestPaths(2), GRAPH, compile=True).to_dict()[2] == 0
+    monkeypatch.setattr(machine_code, "_compile", None)
+    with monkeypatch.context() as patch:
+        patch.setattr(build, "analyze", None)
+        assert pregel.run(ShortestPaths(2), GRAPH, compile=True).to_dict()[2] == 0
+    monkeypatch.setattr(build, "_kept", [])
+    assert pregel.run(ShortestPaths(1), GRAPH, compile=True).to_dict()[2] == 1
 
 
 def test_an_unwritable_cache_does_no_harm(monkeypatch, tmp_path):
     (tmp_path / "file").touch()
     monkeypatch.setenv("PREGEL_CACHE_DIR", str(tmp_path / "file" / "cache"))
     assert pregel.run(cell("vertex.value = 12345"), GRAPH, compile=True).to_dict()[1] == 12345
+
+
+class Chatty(pregel.Program[int, int]):
+    def initial_value(self, vertex):
+        return random.randrange(1) + vertex.id
+
+    def combiner(self, a, b):
+        print(end="")
+        return a + b
+
+    def compute(self, vertex, messages):
+        vertex.value += sum(messages)
+        if not vertex.superstep:
+            vertex.send(2, 10)
+        vertex.vote_to_halt()
+
+
+def test_the_parts_of_a_program_compile_apart(monkeypatch):
+    monkeypatch.setattr(Interpreter, "_compute", None)
+    with pytest.warns(pregel.CompileWarning, match="combiner and initial_value of Chatty"):
+        assert pregel.run(Chatty(), GRAPH, spot_check=False).to_dict() == {1: 1, 2: 22}
+
+
+def test_explain_lists_every_obstacle_with_its_line():
+    first = inspect.getsourcelines(Chatty)[1]
+    found = [(each.file, each.line - first, each.reason.split()[0]) for each in explain(Chatty(), GRAPH)]
+    assert found == [(__file__, 2, "random.randrange"), (__file__, 5, "print")]
+    assert len(explain(cell("print(1); vertex.value = random.random()", random=random), GRAPH)) == 2
+    assert explain(ShortestPaths(1), GRAPH) == []
+
+
+def test_a_column_or_a_field_that_is_never_read_stops_nothing():
+    program = cell("vertex.value = sum(edge.value.n for edge in vertex.edges)")
+    program.zone = 1j
+    graph = pregel.Graph([(1, 2, Unread(5, 1j)), (1, 1, Unread(2, [1j]))])
+    assert pregel.run(program, graph, compile=True).to_dict() == {1: 7, 2: 0}
+
+
+def test_a_helper_with_numbas_decorator_compiles():
+    numba = pytest.importorskip("numba")
+    program = cell("vertex.value = double(vertex.id)", double=numba.njit(lambda x: 2 * x))
+    assert pregel.run(program, GRAPH, compile=True).to_dict() == {1: 2, 2: 4}

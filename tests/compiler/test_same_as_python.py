@@ -76,7 +76,7 @@ def test_an_overflow_on_the_way_is_left_to_the_interpreter():
         result = pregel.run(Arithmetic("overflow on the way"), GRAPH)
     assert result.to_dict() == {id: id + 2 for id in (-3, 0, 1, 2)}
     assert not result.compiled
-    with pytest.raises(pregel.CompileError, match="64 bits"):
+    with pytest.raises(pregel.CompileError, match=r"test_same_as_python.py, line \d+.* 64 bits"):
         pregel.run(Arithmetic("overflow on the way"), GRAPH, compile=True)
 
 

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from moods import Mood, Moods, Person
 from programs import ShortestPaths
 from reference import answer_of
 from survivor import EDGES, Survivor, undisturbed
@@ -50,6 +51,18 @@ def test_format_1_opens(tmp_path):
     result = run(tmp_path)
     assert result.stats.supersteps[0].superstep == 6
     assert answer_of(result) == undisturbed()
+
+
+@pytest.mark.parametrize("compile", [True, False])
+def test_enums_resume_from_format_1_and_from_a_compiled_run(tmp_path, compile):
+    shutil.copytree(Path(__file__).with_name("format_1_pickles"), tmp_path, dirs_exist_ok=True)
+    with pytest.raises(Crash):
+        run(tmp_path, crash_after=2, program=Moods(), compile=compile, checkpoint_every=3)
+    assert list(tmp_path.glob("*2.json"))
+    result = run(tmp_path, program=Moods(), compile=not compile)
+    assert result.stats.supersteps[0].superstep == 3
+    assert result.to_dict()["v1"] == Person(Mood.CALM, {"cross": 1, "calm": 4})
+    assert result.to_dict()["v4"] == Person(Mood.CROSS, {"calm": 3, "cross": 4})
 
 
 def test_old_checkpoints_go_unchanged_edges_stay_and_other_files_are_left(tmp_path):
@@ -153,10 +166,10 @@ def test_saved_objects_come_back_in_the_classes_of_the_running_program(tmp_path)
 
 
 def test_a_later_format_asks_for_an_upgrade(crashed):
-    body = {"format": 2}
+    body = {"format": 3}
     body["crc32"] = zlib.crc32(json.dumps(body).encode())
     (crashed / "pregel-0000000010.json").write_text(json.dumps(body))
-    with pytest.raises(pregel.CheckpointError, match="format 2; upgrade"):
+    with pytest.raises(pregel.CheckpointError, match="format 3; upgrade"):
         run(crashed)
 
 

@@ -88,7 +88,9 @@ def test_rows_on_their_way_from_a_checkpoint(monkeypatch, tmp_path, copies, tabl
 @pytest.mark.parametrize("table", ["vertices", "messages"])
 def test_rows_on_their_way_to_a_checkpoint(monkeypatch, tmp_path, copies, table):
     whole = chunks._chunks
-    monkeypatch.setattr(chunks, "_chunks", lambda name, **rows: whole(name, **rows) * (copies if name == table else 1))
+    monkeypatch.setattr(
+        chunks, "_chunks", lambda name, *x, **y: whole(name, *x, **y) * (copies if name == table else 1)
+    )
     with stops(pregel.CheckpointError):
         run(checkpoint_dir=tmp_path, checkpoint_every=2)
     assert not list(tmp_path.iterdir())

@@ -115,7 +115,7 @@ def test_a_table_of_parents_with_unused_columns(in_file, tmp_path):
 
     def wheels(**options):
         graph = pregel.read_graph(None, path, **options) if in_file else pregel.Graph([], parts, **options)
-        return algorithms.flatten_hierarchy(graph).to_dict()["wheel"].quantity
+        return algorithms.flatten_hierarchy(graph, compile=False).to_dict()["wheel"].quantity
 
     for options, unused in (({}, "'parent'"), ({"vertex_value": "parent"}, "'qty'")):
         with pytest.warns(pregel.InputWarning, match=unused):

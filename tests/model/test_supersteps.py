@@ -175,6 +175,12 @@ class WrongMessage(pregel.Program[int, int]):
         vertex.send_to_neighbors("one")
 
 
+@pytest.mark.parametrize("compile", ["auto", False])
+def test_a_message_of_the_wrong_type_names_the_line(compile):
+    with pytest.raises(pregel.ProgramError, match=r"(?s)a message: expected int, got str.*line \d+"):
+        pregel.run(WrongMessage(), pregel.Graph([(1, 2)]), compile=compile)
+
+
 @dataclass
 class Holding(CountToFive):
     thing: object
@@ -184,7 +190,6 @@ class Holding(CountToFive):
     ("program", "cause"),
     [
         (Misspelt(), r"line \d+: unknown aggregator 'totl'; the program declares 'total'"),
-        (WrongMessage(), r"line \d+: wrong type for a message: expected int, got str"),
         (Holding(threading.Lock()), "field 'thing' of Holding cannot be pickled"),
         (ShortestPaths("a"), "field 'source' of ShortestPaths does not match the graph's ids"),
         (CountToFive, "pass an instance"),

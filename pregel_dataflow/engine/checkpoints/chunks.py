@@ -21,6 +21,9 @@ from pregel_dataflow.kernel.columns import replace_at
 from pregel_dataflow.kernel.records import Mail, State
 from pregel_dataflow.kernel.shard import Shard
 from pregel_dataflow.kernel.superstep import Job
+from pregel_dataflow.model.containers import ListOf
+from pregel_dataflow.model.guesses import declared, recast
+from pregel_dataflow.model.types import ValueType
 
 Tables: TypeAlias = Callable[[Job, Block, Sequence[Any]], Iterator[pa.RecordBatch]]
 
@@ -62,15 +65,15 @@ def of_state(job: Job, block: Block, records: Sequence[Any]) -> Iterator[pa.Reco
     shard, inbox = _shard(job, block, records), only(Mail, records)
     state = shard.state
     fresh = np.zeros(len(shard.ids), bool) if state.fresh is None else state.fresh
-    yield from _chunks("vertices", id=shard.ids, value=state.values, active=state.active, fresh=fresh)
+    yield from _chunks("vertices", job, id=shard.ids, value=state.values, active=state.active, fresh=fresh)
     if inbox:
         order = mail.sender_order(inbox)
         ids = concat([mail.target_ids(shard, each) for each in inbox]).take(order)
         messages = concat([each.messages for each in inbox]).take(order)
-        yield from _chunks("messages", id=ids, order=np.arange(len(ids)), message=messages)
+        yield from _chunks("messages", job, id=ids, order=np.arange(len(ids)), message=messages)
     if state.emitted:
         rows = concat(state.emitted)
-        yield from _chunks("emitted", group=np.full(len(rows), block.index), order=np.arange(len(rows)), row=rows)
+        yield from _chunks("emitted", job, group=np.full(len(rows), block.index), order=np.arange(len(rows)), row=rows)
 
 
 def of_edges(job: Job, block: Block, records: Sequence[Any]) -> Iterator[pa.RecordBatch]:
@@ -79,7 +82,7 @@ def of_edges(job: Job, block: Block, records: Sequence[Any]) -> Iterator[pa.Reco
     if shard.rebuilt or shard.state.edge_values is not None:
         edges, offsets = shard.topology.edge_list(), shard.topology.offsets
         targets, values = (pa.LargeListArray.from_arrays(offsets, x) for x in (edges.dst, edges.filled_values()))
-        yield from _chunks("edges", id=shard.ids, targets=targets, values=values)
+        yield from _chunks("edges", job, id=shard.ids, targets=targets, values=values)
 
 
 def scatter(job: Job, chunk: bytes) -> Addressed:
@@ -96,6 +99,7 @@ def gather(job: Job, block: Block, records: Sequence[Any]) -> Addressed:
         if not batches:
             return {}
         columns = {name: concat([batch[name] for batch in batches]) for name in batches[0].schema.names}
+        columns |= {name: recast(columns[name], declared(x), x) for name, x in _kinds(job).items() if name in columns}
         order = pc.sort_indices(pa.table({key: columns[key] for key in keys}), [(key, "ascending") for key in keys])
         return {name: column.take(order) for name, column in columns.items()}
 
@@ -140,7 +144,14 @@ def _shard(job: Job, block: Block, records: Sequence[Any]) -> Shard:
     return Shard(job.spec, job.placement, block, only(State, records)[0])
 
 
-def _chunks(table: str, **columns: pa.Array | Array) -> list[pa.RecordBatch]:
+def _kinds(job: Job) -> dict[str, ValueType]:
+    """A checkpoint has the declared types, so that it does not depend on what a compiler guessed."""
+    spec = job.spec
+    return {"value": spec.value, "message": spec.message, "row": spec.row, "values": ListOf(spec.edge)}
+
+
+def _chunks(table: str, job: Job, **columns: pa.Array | Array) -> list[pa.RecordBatch]:
+    columns |= {name: recast(columns[name], x, declared(x)) for name, x in _kinds(job).items() if name in columns}
     return frames.slices(pa.table(columns, metadata={"table": table}))
 
 

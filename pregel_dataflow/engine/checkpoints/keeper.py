@@ -92,6 +92,11 @@ class Keeper:
             return None
         return manifest
 
+    def discard(self) -> None:
+        self._require_alone()
+        self._kept = []
+        self._prune()
+
     def _probe(self) -> None:
         """Fail now, and not at the first checkpoint, unless the driver and all blocks write to one place."""
         files, name = self._directory.files, f"pregel-probe-{self._name}"

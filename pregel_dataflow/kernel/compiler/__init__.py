@@ -1,1 +1,1 @@
-"""Turns a program into machine code with Numba. Imported only when the cache has no code for it."""
+"""Turns a program's Python into LLVM IR. docs/design.md says how."""

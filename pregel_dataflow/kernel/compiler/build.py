@@ -1,115 +1,157 @@
-"""Compiles a program to object code, or says why it cannot."""
+"""Compiles each part of a program that can be, and says what stands in the way of the others."""
 
 from __future__ import annotations
 
-import os
-import re
-import warnings
+import dataclasses
+import decimal
+import gc
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
-from unittest.mock import patch
 
-import llvmlite.binding as llvm
-from numba.core import errors, inline_closurecall
-from numba.core.registry import cpu_target
-from numba.core.runtime import rtsys
+from pregel_dataflow.kernel.compiler import library  # noqa: F401 - it registers itself
+from pregel_dataflow.kernel.compiler.compiler import Compiler, Place, settle
+from pregel_dataflow.kernel.compiler.library import kernels
+from pregel_dataflow.kernel.compiler.outside import SELF, Read
+from pregel_dataflow.kernel.compiler.source import Obstacle
+from pregel_dataflow.kernel.compiler.stored import Stored
+from pregel_dataflow.kernel.ledger import reducers_of
+from pregel_dataflow.kernel.native.executor import Constants
+from pregel_dataflow.kernel.native.machine_code import machine_code
+from pregel_dataflow.kernel.native.plan import Plan, PlannedReducer, Unit
+from pregel_dataflow.model import code, exact
+from pregel_dataflow.model.guesses import with_guesses
+from pregel_dataflow.model.program import overrides
+from pregel_dataflow.model.reductions import Reduction
+from pregel_dataflow.model.spec import Spec
+from pregel_dataflow.model.types import OBJECT, ValueType
 
-from pregel_dataflow.errors import ProgramError
-from pregel_dataflow.kernel.blame import is_users_file
-from pregel_dataflow.kernel.compiler.findings import MARKER, Findings, current
-from pregel_dataflow.kernel.compiler.memory import WORDS
-from pregel_dataflow.kernel.compiler.operations import entry_point
-from pregel_dataflow.kernel.compiler.translate import definition_of
-from pregel_dataflow.kernel.native.machine_code import target_machine
-from pregel_dataflow.kernel.native.plan import Obstacle, Plan
-from pregel_dataflow.kernel.native.words import is_native
-
-_PREAMBLE = "Failed in nopython|Resolution failure"
-
-
-def register_runtime() -> None:
-    """Let loaded code call Numba's helpers, which allocate lists and arrays."""
-    cpu_target.target_context.refresh()
-    rtsys.initialize(cpu_target.target_context)
+_MOST_GUESSES = 12
+_MOST_KEPT = 256
+_lock = threading.RLock()
+_kept: list[Build] = []
 
 
-def build(plan: Plan) -> tuple[str, list[str], list[str], bytes]:
-    """The entry's symbol, the imported symbols, the members that the program uses, and the object code."""
-    spec = plan.spec
-    findings = Findings(place=definition_of(plan.functions[0]) if plan.functions else "compute")
-    for role, kind in (("values", spec.value), ("messages", spec.message)):
-        if not is_native(kind):
-            raise Obstacle(f"{findings.place}: {role} of {kind} do not compile")
-    token = current.set(findings)
-    try:
-        # Numba's shortcut for np.array([...]) knows only its own iterables.
-        with warnings.catch_warnings(), patch.object(inline_closurecall, "enable_inline_arraycall", False):
-            warnings.simplefilter("ignore", errors.NumbaWarning)
-            warnings.simplefilter("error", errors.NumbaTypeSafetyWarning)
-            warnings.filterwarnings("ignore", "(?s).* to undefined")  # a dict whose type is yet to be inferred
-            entry = entry_point(plan)
-            entry.compile((WORDS,))
-    except Obstacle:
-        raise
-    except Exception as error:
-        raise Obstacle(_explain(error, findings)) from error
-    finally:
-        current.reset(token)
-    (compiled,) = entry.overloads.values()
-    symbol = compiled.fndesc.llvm_func_name
-    module = _only(symbol, llvm.parse_assembly(compiled.library.optimized()))
-    imports = [f.name for f in module.functions if f.is_declaration and not f.name.startswith("llvm.")]
-    _check(imports, [variable.name for variable in module.global_variables], findings)
-    return symbol, imports, sorted(findings.uses), target_machine().emit_object(module)
+@dataclass(frozen=True)
+class Build:
+    key: Any
+    guesses: dict[int, ValueType]
+    obstacles: dict[str, list[Obstacle]]
+    """For each part that does not compile."""
+    reads: list[Read]
+    units: dict[str, tuple[Unit, list[Read]]]
+
+    def units_for(self, program: Any) -> dict[str, tuple[Unit, Constants]]:
+        return {
+            name: (unit, [read.constant(program) for read in reads if read.kind])
+            for name, (unit, reads) in self.units.items()
+        }
 
 
-def _only(symbol: str, module: Any) -> Any:
-    """Drop all that the entry does not reach."""
-    for part in (*module.functions, *module.global_variables):
-        if not part.is_declaration and part.name != symbol:
-            part.linkage = "internal"
-    module.get_function(symbol).linkage = "external"
-    builder = llvm.create_pass_builder(target_machine(), llvm.create_pipeline_tuning_options(speed_level=3))
-    builder.getModulePassManager().run(module, builder)
-    return module
+def build(spec: Spec) -> Build:
+    key = _key(spec)
+    with _lock:
+        for old in _kept:
+            if old.key == key and all(read.holds_for(spec.program) for read in old.reads):
+                return old
+        guesses, parts = analyze(spec)
+        units: dict[str, tuple[Unit, list[Read]]] = {}
+        for name, part in parts.items():
+            try:
+                units |= {} if part.obstacles else {name: _unit(part)}
+            except RuntimeError as error:  # from LLVM
+                part.obstacles.append(_place(None, spec.program).fault(error))
+        obstacles = {name: _distinct(part.obstacles) for name, part in parts.items() if part.obstacles}
+        reads = [read for part in parts.values() for read in part.reads.values()]
+        _kept[:] = [Build(key, guesses, obstacles, reads, units), *_kept[:_MOST_KEPT]]
+        return _kept[0]
 
 
-def _check(imports: list[str], variables: list[str], findings: Findings) -> None:
-    mismatches = [findings.mismatches[int(name.removeprefix(MARKER))] for name in imports if name.startswith(MARKER)]
-    for mismatch in mismatches:
-        maybe_an_int = findings.mixes_numbers and mismatch.text.endswith(("got float", "got int"))
-        if mismatch.certain and not maybe_an_int:
-            raise ProgramError(mismatch.text)
-    if mismatches:
-        raise Obstacle(f"{mismatches[0].text} (in compiled code, a variable has one type throughout)")
-    if any(name.startswith(".numba.unresolved") for name in variables):
-        raise Obstacle(f"{findings.place}: recursion does not compile, since it could overflow the stack")
-    if any(name.startswith("numba.dynamic.globals") for name in variables):
-        raise Obstacle(f"{findings.place}: a large global array does not compile; make it a field of the program")
+def obstacles_of(spec: Spec) -> list[Obstacle]:
+    return _distinct([obstacle for part in analyze(spec)[1].values() for obstacle in part.obstacles])
 
 
-def _explain(error: Exception, findings: Findings) -> str:
-    """Numba's report is long, and nests from the outside in. Its first user's line is the innermost."""
-    text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
-    places = re.findall(r"During: .* at (.+) \((\d+)\)", text) + re.findall(r'File "(.+)", line (\d+)', text)
-    place = next((f"{_absolute(file)}, line {line}" for file, line in places if is_users_file(file)), findings.place)
-    lines = [line.strip(" -") for line in text.splitlines() if line.strip(" -") and not re.search(_PREAMBLE, line)]
-    ours = [line for line in lines if re.search(r"not compile|compiled code|that compiles|its own way", line)]
-    calls = [line.removeprefix(">>> ") for line in lines if line.startswith(">>> ")]
-    if not ours and lines and lines[0].startswith("No implementation") and calls:
-        return f"{place}: {_tidy(calls[0])} does not compile"
-    return f"{place}: {_tidy((ours or lines or ['this line does not compile'])[0])}"
+def _distinct(obstacles: list[Obstacle]) -> list[Obstacle]:
+    return sorted(set(obstacles), key=dataclasses.astuple)
 
 
-def _absolute(file: str) -> str:
-    return os.path.abspath(file) if file.startswith("..") else file
+def _key(spec: Spec) -> Any:
+    def function(reduction: Any) -> Any:
+        combine: Any = reduction.combine if isinstance(reduction, Reduction) else reduction
+        return combine.__func__ if getattr(combine, "__self__", None) is spec.program else combine
+
+    aggregators = [
+        (name, each.read_kind, function(spec.program.aggregators[name].reduction))
+        for name, each in spec.aggregators.items()
+    ]
+    kinds = spec.graph, spec.value, spec.message, spec.edge, spec.row
+    decimals = decimal.getcontext().prec, decimal.getcontext().rounding
+    return type(spec.program), kinds, aggregators, function(spec.combiner), spec.combine_at, decimals
 
 
-def _tidy(reason: str) -> str:
-    reason = re.sub(
-        r"Cannot determine Numba type of <class '(?:[\w.]+\.)?(\w+)'>", r"a global \1 does not compile", reason
+def _unit(compiler: Compiler) -> tuple[Unit, list[Read]]:
+    code, lines = machine_code(str(compiler.module)), tuple(f"{file}, line {line}" for file, line in compiler.exits)
+    unit = Unit(code, compiler.slots, tuple(compiler.requests), "rounding" in compiler.flags, lines)
+    return unit, [compiler.reads[key] for key in compiler.setups]
+
+
+def analyze(spec: Spec) -> tuple[dict[int, ValueType], dict[str, Compiler]]:
+    """Repeats until the guesses at values of no declared type hold all that the parts store in them."""
+    guesses: dict[int, ValueType] = {}
+    with _room_to_recurse():
+        for _ in range(_MOST_GUESSES):
+            parts, before = _parts(with_guesses(spec, guesses)), dict(guesses)
+            # What does not compile may only follow from a guess that is still too narrow.
+            for unknown in (exact.NOTHING, OBJECT):
+                for slot, kind in (pair for part in parts.values() for pair in part.observed):
+                    guesses[slot] = exact.merged([guesses.get(slot, exact.NONE), Stored(unknown).kind_of(kind)])
+                if guesses != before:
+                    break
+            else:
+                break
+    return before, parts
+
+
+def _parts(spec: Spec) -> dict[str, Compiler]:
+    program, parts, planned = spec.program, {}, {}
+    for title, reducer in reducers_of(spec).items():
+        if title is not None or spec.combines_at_sender or spec.combines_at_receiver:
+            read_kind = reducer.kind if title is None else spec.aggregators[title].read_kind
+            plan = PlannedReducer(title, reducer.kind, reducer.combine, read_kind)
+            parts[plan.name] = part = settle(kernels.fold, plan, program, _place(reducer.combine, program))
+            planned[title] = dataclasses.replace(plan, compiles=not part.obstacles)
+    combiner = planned.pop(None, None)
+    whole = Plan(
+        *(SELF, spec.id, spec.value, spec.message, spec.edge, spec.input, bool(spec.graph.vertex), spec.logs),
+        combiner if spec.combines_at_sender else None,
+        tuple(planned.values()),
     )
-    reason = re.sub(r"Cannot infer the type.*list\(undefined\).*", "nothing tells what an empty list holds", reason)
-    reason = re.sub(r"Untyped global name '(\w+)': a global (type|builtin\w*) does", r"\1 does", reason)
-    reason = re.sub(r" of type Module\(<module '([\w.]+)'.*", r" of \1 in compiled code", reason)
-    reason = re.sub(r"^TypingError: |#\d+|<iv=[^>]*>|, defined at .*", "", reason)
-    return re.sub(r"\b(int|float)64\b", r"\1", reason)
+    for name, kernel in (("initial_value", kernels.initialize), ("compute", kernels.compute)):
+        if overrides(program, name):
+            parts[name] = settle(kernel, whole, program, _place(getattr(program, name), program))
+    return parts
+
+
+def _place(callable: Any, program: Any) -> Place:
+    function = code.as_function(getattr(callable, "__func__", callable))
+    if function is None or function.__module__.startswith("pregel_dataflow.model"):
+        function = type(program).compute
+    unit = getattr(function, "__code__", None)
+    return Place(unit.co_filename, unit.co_firstlineno) if unit else Place(type(program).__name__, 0)
+
+
+@contextmanager
+def _room_to_recurse() -> Iterator[None]:
+    """Inlining nests some twenty of our calls for each of the program's. Collecting would double the time."""
+    before, collects = sys.getrecursionlimit(), gc.isenabled()
+    gc.disable()
+    sys.setrecursionlimit(max(before, 20_000))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(before)
+        if collects:
+            gc.enable()

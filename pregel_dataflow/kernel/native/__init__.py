@@ -1,1 +1,1 @@
-"""Runs compiled programs. Nothing here needs Numba, so a worker or a cached program starts quickly."""
+"""Runs compiled programs. Nothing here needs the compiler, so a worker starts quickly."""

@@ -3,87 +3,166 @@
 from __future__ import annotations
 
 import ctypes
+import decimal
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from pregel_dataflow.graph.ids import Array
-from pregel_dataflow.kernel.native import frame
-from pregel_dataflow.kernel.native.machine_code import Entry
-from pregel_dataflow.kernel.native.words import address, from_words, to_words
-from pregel_dataflow.model.types import ValueType
+from pregel_dataflow.kernel.native import frame as f
+from pregel_dataflow.kernel.native.host import ANY_INT, Caught, Held, Request, word_at
+from pregel_dataflow.kernel.native.machine_code import load
+from pregel_dataflow.kernel.native.plan import Unit
+from pregel_dataflow.model import exact
+from pregel_dataflow.model.lanes import Lane
+from pregel_dataflow.model.types import INT_MAX, INT_MIN, ValueType, nullable, required
 
-_Grow = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
-_FIRST_WORDS = 1 << 12
+interrupted: ContextVar[threading.Event | None] = ContextVar("interrupted", default=None)
+"""Only the main thread gets Ctrl-C. It sets this to stop the machine code of others."""
+
+_MOST_SCRATCH = 1 << 31
+_free = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("free", ctypes.CDLL(None)))
+_HASH_BYTES = word_at(ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyHash_GetFuncDef", ctypes.pythonapi))())
 
 
-class Buffers:
-    """The heap and the logs, which machine code fills and asks to have enlarged."""
+def address(array: Array) -> int:
+    return int(array.__array_interface__["data"][0])
 
-    def __init__(self, count: int, budget: int) -> None:
-        self.counters = np.zeros(frame.BUFFERS + 3 * count, np.int64)
-        self.exhausted = False
-        self._states = self.counters[frame.BUFFERS :].reshape(count, 3)
-        self._arrays = [np.zeros(0, np.int64)] * count
-        self._full_heaps: list[Array] = []
-        self._words_left = budget // 8
 
-    def filled(self, buffer: int) -> Array:
-        return self._arrays[buffer][: self._states[buffer, frame.USED]]
+class _Owner:
+    """Frees what machine code allocated, once nothing refers to it."""
 
-    def grow(self, buffer: int, words: int) -> int:
-        """Make room for this many more words. Returns zero if that would pass the budget."""
-        old, kept = self._arrays[buffer], self.filled(buffer)
-        if buffer == frame.HEAP:  # words point into it, so it cannot move
-            self._full_heaps.append(old)
-            kept = old[:0]
-        else:
-            self._words_left += len(old)
-        size = min(max(2 * len(old), len(kept) + words, _FIRST_WORDS), self._words_left // 2 + len(kept) // 2)
-        size = max(size, len(kept) + words)
-        self._words_left -= size
-        if self._words_left < 0:
-            self.exhausted = True
-            return 0
-        new = self._arrays[buffer] = np.empty(size, np.int64)
-        new[: len(kept)] = kept
-        self._states[buffer] = address(new), len(kept), size
-        return 1
+    def __init__(self, address: int) -> None:
+        self._address, self._free = address, _free
+
+    def __del__(self) -> None:
+        self._free(self._address)
 
 
 class Call:
-    def __init__(self, entry: Entry, buffers: Buffers) -> None:
-        self.buffers = buffers
-        self._entry = entry
-        self._table = np.zeros(frame.SIZE, np.int64)
-        grow = _Grow(buffers.grow)
-        self._keep: list[Any] = [grow]
-        self[frame.GROW] = ctypes.cast(grow, ctypes.c_void_p).value or 0
-        self[frame.COUNTERS] = buffers.counters
+    def __init__(self, unit: Unit, constants: Call | None = None) -> None:
+        """`constants` is the call that has built the unit's fields and globals."""
+        self.unit, self._constants = unit, constants
+        self.frame: Array = np.zeros(f.WORDS, np.int64) if constants is None else constants.frame.copy()
+        self.frame[: f.SIZE] = 0
+        self.frame[[f.HASH_BYTES, f.HASH_OF_NONE, f.SCRATCH_LEFT]] = _HASH_BYTES, hash(None), _MOST_SCRATCH
+        context = decimal.getcontext()
+        self.frame[f.DECIMAL_PRECISION] = context.prec * (context.rounding != decimal.ROUND_FLOOR)
+        self._sinks: dict[int, int] = {}
+        self._kept: dict[Any, Any] = {}
+        self._free = _free
 
-    def __setitem__(self, word: int, value: int | Array | None) -> None:
-        if isinstance(value, np.ndarray):
-            value = np.ascontiguousarray(value)
-            self._keep.append(value)
-            value = address(value)
-        self._table[word] = value or 0
+    def __del__(self) -> None:
+        for lane in self._sinks:
+            self._free(int(self.frame[lane + f.ADDRESS]))
+        chunk = int(self.frame[f.CHUNKS])
+        while chunk:
+            chunk, freed = ctypes.c_int64.from_address(chunk).value, chunk
+            self._free(freed)
 
-    def run(self, operation: int, count: int) -> bool:
-        """Returns whether the code ended without raising."""
-        self[frame.OPERATION], self[frame.COUNT] = operation, count
-        return self._entry(address(self._table)) == 0
+    def give(self, things: Mapping[Any, Callable[[], Any]]) -> None:
+        """Put into the frame those of these numbers, arrays and lists of lanes that the code uses."""
+        for name, make in things.items():
+            if (at := self.unit.slots.get(name)) is not None:
+                thing = make()
+                self._kept[name] = parts = [_contiguous(x) for x in (thing if isinstance(thing, list) else [thing])]
+                self.frame[at : at + len(parts)] = _words(parts)
 
-    def words(self, kind: ValueType, column: pa.Array) -> Array:
-        self._keep.append(column)
-        return to_words(kind, column, self._keep)
+    def open(self, name: Any, kind: ValueType, account: int = 0) -> None:
+        if (at := self.unit.slots.get(("sink", name))) is not None:
+            for lane in range(at, at + kind.width * f.LANE_SIZE, f.LANE_SIZE):
+                self.frame[lane + f.ACCOUNT] = self._sinks[lane] = account
 
-    def column(self, kind: ValueType, words: Array) -> pa.Array:
-        return from_words(kind, words, self._gather)
+    def take(self, name: Any, kind: ValueType) -> pa.Array:
+        """What the code has appended to a column, which is then empty again."""
+        if (at := self.unit.slots.get(("sink", name))) is None or not self.frame[at + f.USED]:
+            return pa.nulls(0, kind.stored)
+        return kind.from_lanes(map(self._take_lane, range(at, at + kind.width * f.LANE_SIZE, f.LANE_SIZE)))
 
-    def _gather(self, spans: Array, item_bytes: int) -> Array:
-        spans = spans * np.array([1, item_bytes])
-        gathered = np.empty(spans[:, 1].sum(), np.uint8)
-        self[frame.VALUES_IN], self[frame.VALUES_OUT] = spans, gathered
-        self.run(frame.GATHER, len(spans))
-        return gathered
+    def _take_lane(self, lane: int) -> Lane:
+        start, used = self.frame[[lane + f.ADDRESS, lane + f.USED]].tolist()
+        self.frame[lane : lane + f.ACCOUNT] = 0
+        return (
+            np.frombuffer(pa.foreign_buffer(start, used, _Owner(start)), np.uint8) if start else np.zeros(0, np.uint8)
+        )
+
+    def setup(self) -> bool:
+        self.frame[[f.SHARING, f.SCRATCH_LEFT]] = 1, 2**62
+        return self._enter(load(self.unit.code)[0])
+
+    def run(self) -> bool:
+        return self._enter(load(self.unit.code)[1])
+
+    def _enter(self, entry: Callable[[int], int]) -> bool:
+        host = _Host(self.unit.requests)
+        self.frame[[f.HOST, f.MAILBOX]] = id(host), address(host.mailbox)
+        return bool(entry(address(self.frame)))
+
+
+def _contiguous(thing: Any) -> Any:
+    return np.ascontiguousarray(thing) if isinstance(thing, np.ndarray) else thing
+
+
+def _words(things: Iterable[Any]) -> list[int]:
+    return [address(x) if isinstance(x, np.ndarray) else ((x or 0) + 2**63) % 2**64 - 2**63 for x in things]
+
+
+class _Host:
+    """The mailbox has a request, its arguments and the row. The reply is as `ask_python` says, and two words."""
+
+    def __init__(self, requests: tuple[Request, ...]) -> None:
+        self._requests, self.mailbox = requests, np.zeros(3, np.int64)
+        self._row, self._kept = -1, list[Any]()
+
+    def __call__(self) -> None:
+        number, arguments, row = self.mailbox.tolist()
+        if (event := interrupted.get()) and event.is_set():
+            raise KeyboardInterrupt
+        if row != self._row:
+            self._row, self._kept = row, []
+        try:
+            self.mailbox[:] = (1, 0, 0) if number == f.POLL else (1, *self._answer(self._requests[number], arguments))
+        except Caught as caught:
+            self.mailbox[0] = 2 + caught.args[0]
+        except Exception:  # the interpreter will meet the same, and report it
+            self.mailbox[0] = 0
+
+    def _answer(self, request: Request, arguments: int) -> tuple[int, int]:
+        kind, result = request.result, request.answer(arguments)
+        if isinstance(required(kind), Held):
+            if not (kind.holds(result) or (result is None and kind != ANY_INT)):
+                raise TypeError
+            if kind == ANY_INT and INT_MIN <= result <= INT_MAX:
+                return result, 0
+            self._kept.append(result)
+            return 0 if result is None else id(result), 1
+        if not (kind.holds(result) or nullable(kind) == kind) or _is_view(result):
+            raise TypeError
+        if kind.python is object:
+            return self._as_column(kind, result)
+        if isinstance(result, (float, np.floating)):
+            return int(np.float64(result).view(np.int64)), 0
+        if isinstance(result, (int, np.integer, np.bool_)):
+            return int(result.view(np.int64) if isinstance(result, np.uint64) else result), 0
+        if isinstance(result, str):
+            self._text = np.frombuffer(result.encode(), np.uint8)
+            return address(self._text), len(self._text)
+        return self._as_column(kind, result)
+
+    def _as_column(self, kind: ValueType, result: Any) -> tuple[int, int]:
+        if not exact.same(kind.check(result), result):
+            raise TypeError
+        lanes = [_contiguous(lane) for lane in kind.to_lanes(kind.to_arrow([result]))]
+        self._kept += [lanes, table := np.array(_words(lanes), np.int64)]
+        return address(table), 0
+
+
+def _is_view(result: Any) -> bool:
+    """Of an argument, which was a copy: a change through it would be lost."""
+    if isinstance(result, (list, tuple)):
+        return any(map(_is_view, result))
+    return isinstance(result, np.ndarray) and not result.flags.writeable

@@ -1,53 +1,47 @@
-"""The table of 64-bit words through which Python calls machine code. Most words are addresses of arrays."""
+"""The table of 64-bit words through which Python calls machine code. After these come the code's own slots."""
 
 (
-    OPERATION,
+    THREAD,
+    ROW,
     COUNT,
-    COUNTERS,
-    GROW,
-    PARAMETERS,
-    # The stage.
-    SUPERSTEP,
-    NUM_VERTICES,
-    NUM_EDGES,
-    RANDOM_KEY,
-    AGGREGATED,
-    # The topology. With EDGE_STRIDE 0, all edges share one value.
-    IDS,
-    OFFSETS,
-    SLOTS,
-    TARGETS,
-    EDGE_VALUES,
-    EDGE_STRIDE,
-    INCOMING,
-    OUT_DEGREES,
-    # The work.
-    VERTICES,
-    HASHES,
-    VALUES_IN,
-    BOUNDS,
-    MESSAGES,
-    POSITIONS,
-    # The effects.
-    VALUES_OUT,
-    FLAGS,
-    CELLS,
-    PRESENT,
-    PARTIALS,
-    DEAD_EDGES,
+    LAST,  # whether no more rows follow in another call
+    SENT,
+    READ_COUNTS,
+    STOPPED_AT,  # 1 more than the position in `Unit.lines` of the line at which it gave up
+    # Scratch memory, which is used again for each vertex. CHUNKS begins a chain of all that must be freed.
+    TOP,
+    END,
+    BASE,
+    SPARE_END,
+    SPARE_BASE,
+    CHUNKS,
+    SCRATCH_LEFT,
+    # Bytes in the logs that count against BUDGET, and in those that wait to be combined.
+    LOGGED,
+    PENDING,
+    BUDGET,
+    # Calls back into Python.
+    HOST,
+    MAILBOX,
+    TICKS,
+    CLOCK,
+    # 1 while the fields and globals are being built.
+    SHARING,
+    HASH_BYTES,
+    HASH_OF_NONE,
+    DECIMAL_PRECISION,  # of the calling thread's context, or 0 if a sum that is zero gets another sign there
     SIZE,
-) = range(31)
+) = range(26)
 
-INITIALIZE, FOLD, COMPUTE, GATHER = range(4)
-"""The operations."""
+WORDS = 8192
 
-HALTED, REMOVED = 1, 2
-"""The bits of FLAGS."""
+ADDRESS, USED, CAPACITY, COUNTED, ACCOUNT, LANE_SIZE = range(6)
+"""The words of a lane that machine code appends to. ACCOUNT is LOGGED, PENDING or 0, and has COUNTED of its bytes."""
 
-ROW, SENT, READ_COUNTS, WROTE_EDGES, BUFFERS = range(5)
-"""The words of COUNTERS, which machine code changes. Each growing buffer then has three."""
+HALTED, REMOVED, TOUCHED = 1, 2, 4
+"""What became of a vertex."""
 
-ADDRESS, USED, CAPACITY = range(3)
+POLL = -1
+"""The request that only lets Python handle signals."""
 
-HEAP = 0
-"""The buffer that holds the items of lists and vectors. The logs follow it, in the order of `Spec.logs`."""
+MOST_PENDING = 1 << 25

@@ -1,0 +1,25 @@
+"""`pregel check`."""
+
+from __future__ import annotations
+
+import click
+
+from pregel_dataflow.cli.algorithm import Algorithm, AlgorithmCommand
+from pregel_dataflow.cli.inputs import GraphInput, input_options
+
+
+@click.command(cls=AlgorithmCommand, short_help="List what keeps a program of your own from compiling.")
+@input_options
+def check(algorithm: Algorithm, graph_input: GraphInput) -> None:
+    """List every obstacle to compiling ALGORITHM, which is file.py:Class, for the graph in EDGES.
+
+    The program is not run. The exit status is 1 if there is an obstacle.
+    """
+    from pregel_dataflow.testing import explain
+
+    if not isinstance(algorithm.target, type):
+        raise click.UsageError(f"{algorithm.name} is a function; name a subclass of Program, as in file.py:Class")
+    with graph_input.read().graph() as graph:
+        obstacles = explain(algorithm.program(graph), graph)
+    click.echo("\n".join(map(str, obstacles)) or f"{algorithm.target.__name__} compiles.")
+    raise SystemExit(int(bool(obstacles)))

@@ -1,0 +1,311 @@
+"""The loops that call a program, and the block that its vertices stand on in machine code."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pregel_dataflow.kernel import randomness
+from pregel_dataflow.kernel.compiler.library.columns import View, read, write
+from pregel_dataflow.kernel.compiler.library.machine import (
+    bits_as,
+    clear_bytes,
+    flag,
+    get,
+    give_up,
+    is_shared,
+    item_size,
+    on_stack,
+    peek_input,
+    peek_small,
+    poke_small,
+    put,
+    set_word,
+    slot,
+    slots_at,
+    unchecked,
+    word,
+)
+from pregel_dataflow.kernel.compiler.library.memory import indices, lasting, plus, release, switch_scratch, tick
+from pregel_dataflow.kernel.compiler.library.reflection import each, frozen, has_method, thawed
+from pregel_dataflow.kernel.compiler.registry import FIELDS, PURE, Plain, by_type, replaces, stands_for
+from pregel_dataflow.kernel.native import frame as f
+from pregel_dataflow.kernel.native.plan import Plan
+from pregel_dataflow.kernel.vertex import Edge, InitialEdge, InitialVertex, Vertex, combined
+from pregel_dataflow.model.types import INT
+
+FIELDS[Edge] = FIELDS[InitialEdge] = InitialEdge.__slots__
+replaces(randomness.times)(lambda a, b: unchecked("mul", a, b))
+replaces(randomness.plus)(plus)
+replaces(randomness.shifted)(lambda a, b: unchecked("lshr", a, b))
+PURE.add(Plan.log)
+_LEAST_GARBAGE = 1 << 20
+
+
+def given(name: Any) -> Any:
+    """A number, or the address of an array, that Python puts in the frame."""
+    return word(slot(name, 1))
+
+
+def number(name: str, at: int) -> Any:
+    return peek_input(given(name), at, int)
+
+
+class Cells(Plain):
+    """Where values without containers are combined as they come. Others are logged, and combined in groups."""
+
+    reducer: Any
+
+    @property
+    def usable(self) -> bool:
+        return bool(self.reducer.in_cells and not (self.reducer.has_text and flag("text")))
+
+    @property
+    def _slots(self) -> Any:
+        return slots_at(given(("cells", self.reducer.name)), self.reducer.name)
+
+    @property
+    def _marks(self) -> Any:
+        return given(("marks", self.reducer.name))
+
+    def open(self, size: int) -> None:
+        if not self._marks:
+            set_word(slot(("cells", self.reducer.name), 1), lasting(size * item_size(self._slots)))
+            set_word(slot(("marks", self.reducer.name), 1), lasting(size))
+            clear_bytes(self._marks, size)
+            if self.reducer.blank is not None:
+                for at in indices(size):
+                    put(self._slots, at, self.reducer.blank)
+
+    def add(self, at: int, value: Any) -> None:
+        """The value has been checked."""
+        kind, blank = self.reducer.kind, self.reducer.blank
+        if blank is not None:
+            # A cell that differs from the blank has had a value. That spares most of them a mark.
+            put(self._slots, at, combined(self.reducer, get(self._slots, at), value))
+            if value <= 0 if type(blank) is int and blank == 0 else bits_as(int, value) == bits_as(int, blank):
+                poke_small(self._marks, at, 8, 1)
+        elif peek_small(self._marks, at, 8):
+            new = combined(self.reducer, thawed(get(self._slots, at)), kind.check(value) if kind.mutable else value)
+            put(self._slots, at, frozen(kind.check(new) if kind.mutable else new))
+        else:
+            put(self._slots, at, frozen(value))
+            poke_small(self._marks, at, 8, 1)
+
+    def close(self, size: int) -> None:
+        blank = self.reducer.blank
+        for at in indices(size):
+            if peek_small(self._marks, at, 8) or (
+                blank is not None and bits_as(int, get(self._slots, at)) != bits_as(int, blank)
+            ):
+                write(("positions", self.reducer.name), INT, at)
+                write(("combined", self.reducer.name), self.reducer.kind, thawed(get(self._slots, at)))
+                release()
+
+
+@stands_for(list)
+class Messages(View):
+    kind: Any
+
+    flag = "messages"
+
+    def _at(self, at: int) -> Any:
+        return read("messages", self.kind, plus(self.first, at))
+
+
+@stands_for(list)
+class Edges(View):
+    vertex: Any
+
+    flag = "edges"
+
+    def _at(self, at: int) -> Any:
+        return self.vertex._block.edge(self.vertex, at)
+
+
+class _Ids(Plain):
+    plan: Any
+
+    def __getitem__(self, row: int) -> Any:
+        return read("ids", self.plan.id, number("vertices", row))
+
+
+class _Targets(_Ids):
+    def __getitem__(self, position: int) -> Any:
+        return read("targets", self.plan.id, peek_small(given("slots"), position, 32))
+
+
+class _EdgeValues(_Ids):
+    def __getitem__(self, position: int) -> Any:
+        return read("edge_values", self.plan.edge, position & given("edge_mask"))
+
+
+class _Hashes(_Ids):
+    def __getitem__(self, row: int) -> Any:
+        return number("hashes", row)
+
+
+class Block(Plain):
+    """See `vertex.Block`."""
+
+    spec: Any
+    vertex_class: Any
+
+    ids = property(lambda self: _Ids(self.spec))
+    targets = property(lambda self: _Targets(self.spec))
+    edge_values = property(lambda self: _EdgeValues(self.spec))
+    hashes = property(lambda self: _Hashes(self.spec))
+    superstep = property(lambda self: given("superstep"))
+    num_edges = property(lambda self: given("num_edges"))
+    key = property(lambda self: given("key"))
+    strict = False
+
+    @property
+    def num_vertices(self) -> Any:
+        set_word(f.READ_COUNTS, 1)
+        return given("num_vertices")
+
+    @property
+    def lazy(self) -> bool:
+        return not (self.spec.input if self.vertex_class is InitialVertex else self.spec.value).flat
+
+    def span(self, row: int) -> Any:
+        index = number("vertices", row)
+        return number("offsets", index), unchecked("sub", number("offsets", plus(index, 1)), number("offsets", index))
+
+    def value(self, row: int) -> Any:
+        if self.vertex_class is Vertex:
+            return read("values", self.spec.value, row)
+        return read("values", self.spec.input, row) if self.spec.has_input else None
+
+    def out_degree(self, row: int, held: int) -> Any:
+        return number("out_degrees", number("vertices", row)) if given("out_degrees") else held
+
+    def is_incoming(self, position: int) -> Any:
+        return given("incoming") != 0 and peek_small(given("incoming"), position, 8) != 0
+
+    def edge(self, vertex: Any, at: int) -> Any:
+        return Edge(at, vertex) if self.vertex_class is Vertex else InitialEdge(at, vertex)
+
+    def edges(self, vertex: Any, count: int) -> Any:
+        return list(Edges(0, count, vertex)) if flag("edges") else Edges(0, count, vertex)
+
+    @by_type
+    def is_field(self, value: Any) -> Any:
+        return value.shared != 0 if has_method(value, "reshape") else is_shared(value)
+
+    def _named(self, name: str, action: Any) -> Any:
+        for reducer in self.spec.aggregators:
+            if name == reducer.title:
+                return action(reducer)
+        give_up()
+
+    def aggregated(self, name: str) -> Any:
+        return self._named(name, lambda reducer: read(reducer.name, reducer.read_kind, 0))
+
+    def aggregate(self, name: str, value: Any) -> None:
+        def add(reducer: Any) -> None:
+            if Cells(reducer).usable:
+                Cells(reducer).add(0, reducer.kind.check(value))
+            else:
+                write(("pending", reducer.name), reducer.kind, value)
+
+        self._named(name, add)
+
+    def log(self, name: str, row: int, *parts: Any) -> None:
+        if name == "id_mail":
+            set_word(f.SENT, plus(word(f.SENT), 1))
+        write(name, self.spec.log(name), (number("vertices", row), *parts))
+
+    def send(self, row: int, position: int, message: Any) -> None:
+        self.send_along(row, position, None, message)
+
+    def send_along(self, row: int, first: int, count: Any, message: Any) -> None:
+        kind, combiner, end = self.spec.message, self.spec.combiner, plus(first, 1 if count is None else count)
+        set_word(f.SENT, plus(word(f.SENT), 1 if count is None else count))
+        if combiner is not None and Cells(combiner).usable:
+            message = kind.check(message)
+            for position in (first,) if count is None else indices(end, first):
+                Cells(combiner).add(peek_small(given("slots"), position, 32), message)
+        elif first < end:
+            write("edge_messages", kind, message, count)
+            for position in (first,) if count is None else indices(end, first):
+                write("edge_senders", INT, number("vertices", row))
+                write("edge_slots", INT, peek_small(given("slots"), position, 32))
+        else:
+            kind.check(message)
+
+
+def _rows() -> Any:
+    """Stops early when much waits to be combined. Python then calls again."""
+    for row in indices(word(f.COUNT), word(f.ROW)):
+        set_word(f.ROW, row)
+        if word(f.PENDING) > f.MOST_PENDING:
+            return
+        release()
+        tick(1)
+        yield row
+    set_word(f.ROW, word(f.COUNT))
+
+
+def initialize(plan: Any) -> None:
+    vertex = on_stack(InitialVertex)
+    vertex.__init__(Block(plan, InitialVertex))
+    for row in _rows():
+        vertex._begin(row)
+        write("values", plan.value, plan.program.initial_value(vertex))
+
+
+def compute(plan: Any) -> None:
+    def size(reducer: Any) -> Any:
+        return given("slot_count") if reducer is plan.combiner else 1
+
+    vertex = on_stack(Vertex)
+    vertex.__init__(Block(plan, Vertex))
+    each(lambda reducer: Cells(reducer).usable and Cells(reducer).open(size(reducer)), plan.reducers)  # type: ignore[func-returns-value]
+    for row in _rows():
+        vertex._begin(row)
+        first = number("bounds", row)
+        messages = Messages(first, unchecked("sub", number("bounds", plus(row, 1)), first), plan.message)
+        plan.program.compute(vertex, list(messages) if plan.message.mutable or flag("messages") else messages)
+        vertex._conclude()
+        if vertex._has_value:
+            write("values", plan.value, vertex._value)
+        poke_small(
+            given("outcomes"),
+            row,
+            8,
+            vertex._halted * f.HALTED | vertex._removed * f.REMOVED | vertex._has_value * f.TOUCHED,
+        )
+    if word(f.ROW) == word(f.COUNT):
+        each(lambda reducer: Cells(reducer).usable and Cells(reducer).close(size(reducer)), plan.reducers)  # type: ignore[func-returns-value]
+
+
+def fold(reducer: Any) -> None:
+    cells, kind = Cells(reducer), reducer.kind
+    if cells.usable:
+        cells.open(given("size"))
+        for row in indices(word(f.COUNT)):
+            if kind.mutable:
+                release()
+            cells.add(peek_small(given("positions"), row, 32), read("messages", kind, row))
+        if word(f.LAST):
+            cells.close(given("size"))
+        return
+    for group in _rows():
+        first, base, limit = number("bounds", group), word(f.BASE), _LEAST_GARBAGE
+        total = read("messages", kind, number("order", first))
+        for at in indices(number("bounds", group + 1), first + 1):
+            tick(1)
+            total = combined(reducer, total, read("messages", kind, number("order", at)))
+            if word(f.BASE) != base or word(f.TOP) - base > limit:
+                total = _moved(kind, total)
+                base, limit = word(f.BASE), 4 * (word(f.TOP) - word(f.BASE)) + _LEAST_GARBAGE
+        write(("combined", reducer.name), kind, total)
+
+
+def _moved(kind: Any, value: Any) -> Any:
+    """Leave behind what earlier steps of a fold made. Strings are not copied, so with new ones all must stay."""
+    if flag("text") and not isinstance(value, str):
+        return value
+    switch_scratch()
+    return value + "" if isinstance(value, str) else kind.check(value)

@@ -1,0 +1,70 @@
+"""Watches a program's fields, which all vertices of a process share and so must not change."""
+
+from __future__ import annotations
+
+import enum
+import functools
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from pregel_dataflow.kernel.executor import Work, is_due
+from pregel_dataflow.model import code, exact, objects
+from pregel_dataflow.model.spec import parameters_of
+
+
+def _fields(program: Any) -> dict[str, Any]:
+    classes = [cls for cls in reversed(type(program).__mro__) if not cls.__module__.startswith("pregel_dataflow.model")]
+    shared = {name: value for cls in classes for name, value in vars(cls).items() if not name.startswith("_abc")}
+    cached = {name for name, value in shared.items() if isinstance(value, functools.cached_property)}
+    containers = {name: value for name, value in shared.items() if parts_of(value) is not None and name[:2] != "__"}
+    return {name: value for name, value in (containers | parameters_of(program)).items() if name not in cached}
+
+
+def parts_of(value: Any) -> Any:
+    """What a container holds, or None if it is none."""
+    if isinstance(value, dict):
+        return value.values()
+    if isinstance(value, (list, tuple, deque, frozenset)):
+        return value
+    if isinstance(value, (set, np.ndarray)):
+        return ()
+    plain = (
+        not isinstance(value, (type, enum.Enum)) and not code.as_function(value) and exact.is_plain_class(type(value))
+    )
+    return exact.attributes_of(value).values() if plain else None
+
+
+def objects_in(program: Any) -> dict[int, Any]:
+    """The containers in the fields, and in the globals that the program's methods read, by their ids."""
+    functions = code.reachable(program, [type(program).compute, type(program).initial_value])
+    pending = [*_fields(program).values(), *(x for function in functions for x in code.values_read(function).values())]
+    found: dict[int, Any] = {}
+    while pending:
+        value = pending.pop()
+        if type(value) not in exact.SCALARS and id(value) not in found and (parts := parts_of(value)) is not None:
+            found[id(value)] = value
+            pending += parts
+    return found
+
+
+def _picture(value: Any) -> Any:
+    try:
+        return objects.dumps(value)
+    except Exception:  # what cannot be pickled was not there when the run began
+        return id(value)
+
+
+@contextmanager
+def watched(program: Any, work: Work) -> Iterator[None]:
+    """Notes a field that changes. Looking inside one takes time, so that is done ever more seldom."""
+    look = _picture if is_due(work.stage.superstep) else id
+    before = _fields(program)
+    pictures = {name: look(value) for name, value in before.items()}
+    yield
+    for name, value in _fields(program).items():
+        if name not in before or look(value) != pictures[name]:
+            work.notes.changed_field = name

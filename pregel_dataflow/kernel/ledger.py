@@ -1,0 +1,115 @@
+"""Gathers what the vertices of a block do, piece by piece: combines what can be, and holds the rest to the budget."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pregel_dataflow.graph.ids import Array, concat, stable_order
+from pregel_dataflow.kernel.columns import replace_at
+from pregel_dataflow.kernel.executor import Cells, Effects, Work, over_budget
+from pregel_dataflow.model.spec import Spec
+from pregel_dataflow.model.types import ValueType
+
+Parts = Sequence[tuple[Array, pa.Array]]
+EDITS = "edge_values", "dead_edges"
+"""The logs that the edges themselves keep in bounds."""
+
+_LEAST_TO_FOLD = 1 << 24
+
+
+@dataclass(frozen=True, eq=False)
+class Reducer:
+    """The combiner, or an aggregator."""
+
+    title: str | None
+    kind: ValueType
+    combine: Callable[[Any, Any], Any]
+
+    def __str__(self) -> str:
+        return "the combiner" if self.title is None else f"aggregator {self.title!r}"
+
+
+def reducers_of(spec: Spec) -> dict[str | None, Reducer]:
+    found: dict[str | None, Reducer] = {name: Reducer(name, x.kind, x.combine) for name, x in spec.aggregators.items()}
+    return found | ({None: Reducer(None, spec.message, spec.combine)} if spec.combine else {})
+
+
+def grouped(parts: Parts) -> tuple[Array, Array, Array, pa.Array]:
+    """The distinct positions, and for each the bounds of its rows in an order of all the values."""
+    positions = np.concatenate([positions for positions, _ in parts])
+    order = stable_order(positions)
+    positions = positions[order]
+    firsts = np.flatnonzero(np.diff(positions, prepend=-1))
+    return positions[firsts], np.append(firsts, len(order)), order, concat([values for _, values in parts])
+
+
+def size_of(column: pa.Array) -> int:
+    """Eight bytes for each number and each length, and the bytes of strings. It is the same however it was made."""
+    if pa.types.is_struct(column.type):
+        return sum(map(size_of, column.flatten()))
+    if pa.types.is_map(column.type):
+        return 8 * len(column) + size_of(column.values)
+    if pa.types.is_large_list(column.type):
+        return 8 * len(column) + size_of(column.flatten())
+    is_text = column.type in (pa.large_string(), pa.large_binary())
+    return 8 * len(column) + (pc.sum(pc.binary_length(column)).as_py() or 0 if is_text else 0)
+
+
+class Ledger:
+    def __init__(self, spec: Spec, work: Work, budget: int, fold: Callable[[str | None, Parts, int], Cells]) -> None:
+        self._spec, self._work, self._budget, self._fold = spec, work, budget, fold
+        self._logs: dict[str, list[pa.StructArray]] = defaultdict(list)
+        self._pending: dict[str | None, list[tuple[Array, pa.Array]]] = defaultdict(list)
+        self._folded: dict[str | None, Cells] = {}
+        self.bytes_left, self.sent = budget, 0
+
+    def log(self, name: str, rows: pa.StructArray) -> None:
+        if not len(rows):
+            return
+        if name == "edge_mail" and self._spec.combines_at_sender:
+            return self.reduce(None, rows.field("slot").to_numpy(), rows.field("message"))
+        self.bytes_left -= 0 if name in EDITS else size_of(rows)
+        if self.bytes_left < 0:
+            self.overflow(rows.field("sender")[-1].as_py())
+        self._logs[name].append(rows)
+
+    def overflow(self, vertex: int) -> None:
+        raise over_budget(self._budget, self._work.topology.ids[vertex].as_py(), self._work.stage.superstep)
+
+    def reduce(self, title: str | None, positions: Array | None, values: pa.Array) -> None:
+        pending = self._pending[title]
+        if len(values):
+            pending.append((np.zeros(len(values), np.int32) if positions is None else positions, values))
+        if sum(values.nbytes for _, values in pending[1:]) > _LEAST_TO_FOLD + (pending[0][1].nbytes if pending else 0):
+            cells = self._settle(title)
+            self._pending[title] = [(cells.positions, cells.messages)]
+
+    def reduced(self, title: str | None, cells: Cells) -> None:
+        if len(cells.positions):
+            self._folded[title] = cells
+
+    def _settle(self, title: str | None) -> Cells:
+        return self._fold(title, self._pending[title], len(self._work.topology.targets) if title is None else 1)
+
+    def effects(self, values: pa.Array, halted: Array, removed: Array) -> Effects:
+        topology = self._work.topology
+        cells = self._folded | {title: self._settle(title) for title, parts in self._pending.items() if parts}
+        logs = {name: concat(parts) for name, parts in self._logs.items()}
+        edge_values = dead_edges = None
+        if (written := logs.pop("edge_values", None)) is not None:
+            edge_values = replace_at(
+                topology.filled_values(), written.field("position").to_numpy(), written.field("value")
+            )
+        if (dead := logs.pop("dead_edges", None)) is not None:
+            dead_edges = np.zeros(len(topology.slots), bool)
+            dead_edges[dead.field("position")] = True
+        outbox = cells.pop(None, None)
+        aggregates = {str(title): each.messages for title, each in cells.items()}
+        return Effects(values, halted, removed, self.sent, outbox, logs, aggregates, edge_values, dead_edges)

@@ -1,0 +1,134 @@
+"""Has the interpreter repeat a few vertices of a compiled run, and compares."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pregel_dataflow.errors import CompileError, PregelError
+from pregel_dataflow.graph.block import Topology
+from pregel_dataflow.graph.ids import Array, offsets_of, ranges
+from pregel_dataflow.kernel.executor import Cells, Effects, Notes, Work, is_due
+from pregel_dataflow.kernel.ledger import Parts
+from pregel_dataflow.kernel.native.executor import GaveUp, Native
+from pregel_dataflow.model import exact
+from pregel_dataflow.model.lanes import Unreadable
+from pregel_dataflow.model.types import INT, ValueType, nullable
+
+_SAMPLES = 8
+_CANDIDATES = 64
+_MOST_WORK = 256
+"""Vertices with more edges and messages than this are left out, unless there are no others."""
+_ROUNDING = 1e-5
+
+
+class Disagreement(CompileError):
+    """Machine code gave another answer than Python."""
+
+
+@dataclass(frozen=True)
+class SpotChecked:
+    native: Native
+
+    def initialize(self, work: Work) -> pa.Array:
+        values = self.native.initialize(work)
+        if "initial_value" in self.native.units and is_due(work.stage.superstep) and not work.notes.interpreted_because:
+            self._check(work, values, "initial_value")
+        return values
+
+    def fold(self, parts: Parts, size: int, notes: Notes) -> Cells:
+        return self.native.fold(parts, size, notes)
+
+    def compute(self, work: Work) -> Effects:
+        effects = self.native.compute(work)
+        due = is_due(work.stage.superstep) and not work.round
+        if "compute" in self.native.units and due and not work.notes.interpreted_because:
+            self._check(work, effects.values, "compute")
+        return effects
+
+    def _check(self, work: Work, values: pa.Array, part: str) -> None:
+        rows = self._sample(work)
+        if self._difference(_alone(work, rows), values.take(rows), part):
+            for row in rows:  # to name the vertex
+                if difference := self._difference(_alone(work, np.array([row])), values.take([row]), part):
+                    id = work.topology.ids[work.vertices[row]].as_py()
+                    raise Disagreement(f"at vertex {id!r} in superstep {work.stage.superstep}, {difference}")
+            difference = self._difference(_alone(work, rows), values.take(rows), part)
+            raise Disagreement(f"in superstep {work.stage.superstep}, {difference}")
+
+    def _sample(self, work: Work) -> Array:
+        """Those with messages come first: they are where things happen."""
+        draws = np.random.default_rng(
+            [self.native.interpreter.seed % 2**64, work.stage.superstep, int(work.vertices[0])]
+        )
+        rows = draws.integers(len(work.vertices), size=_CANDIDATES)
+        if work.bounds[-1]:
+            rows[: _SAMPLES // 2] = (
+                np.searchsorted(work.bounds, draws.integers(work.bounds[-1], size=_SAMPLES // 2), "right") - 1
+            )
+        offsets, vertices = work.topology.offsets, work.vertices[rows]
+        sizes = offsets[vertices + 1] - offsets[vertices] + work.bounds[rows + 1] - work.bounds[rows]
+        light = rows[sizes <= max(_MOST_WORK, sizes.min())]
+        return np.array(sorted(list(dict.fromkeys(light.tolist()))[: _SAMPLES if sizes.min() <= _MOST_WORK else 1]))
+
+    def _difference(self, work: Work, values: pa.Array, part: str) -> str | None:
+        native = self.native
+        try:
+            if part == "compute":
+                ours = dataclasses.replace(native.compute_natively(work), values=values)
+                pairs = list(self._pairs(ours, native.interpreter.compute(work)))
+            else:
+                pairs = [("the value", native.spec.value, values, native.interpreter.initialize(work))]
+        except (GaveUp, Unreadable):
+            return None
+        except PregelError as error:
+            return f"Python raises where machine code does not: {error}"
+        tolerance = _ROUNDING * any(unit.rounds_apart for unit, _ in native.units.values())
+        for what, kind, compiled, interpreted in pairs:
+            a, b = ([] if x is None else nullable(kind).to_python(x) for x in (compiled, interpreted))
+            if not exact.same(a, b, tolerance):
+                a, b = (x[0] if len(x) == 1 else x for x in (a, b))
+                return f"{what} is {a!r:.200} in machine code but {b!r:.200} in Python"
+        return None
+
+    def _pairs(self, a: Effects, b: Effects) -> Iterator[tuple[str, ValueType, Any, Any]]:
+        spec = self.native.spec
+        yield "the value", spec.value, a.values, b.values
+        yield "whether it halts", exact.SCALARS[bool], pa.array(a.halted), pa.array(b.halted)
+        yield "whether it is removed", exact.SCALARS[bool], pa.array(a.removed), pa.array(b.removed)
+        yield "what it sends", spec.message, a.outbox and a.outbox.messages, b.outbox and b.outbox.messages
+        yield "where it sends", INT, *(x.outbox and pa.array(x.outbox.positions, INT.stored) for x in (a, b))  # type: ignore[misc]
+        for name in dict.fromkeys([*a.logs, *b.logs]):
+            yield (
+                "what it sends" if "mail" in name else "what it asks for",
+                spec.logs[name],
+                a.logs.get(name),
+                b.logs.get(name),
+            )
+        for name in dict.fromkeys([*a.aggregates, *b.aggregates]):
+            yield f"its part of {name!r}", spec.aggregators[name].kind, a.aggregates.get(name), b.aggregates.get(name)
+        yield "its edges' values", spec.edge, a.edge_values, b.edge_values
+
+
+def _alone(work: Work, rows: Array) -> Work:
+    """The work of some vertices on a topology of just their edges, so that nothing takes time by the block's size."""
+    part, whole = work.only(rows), work.topology
+    degrees = whole.offsets[part.vertices + 1] - whole.offsets[part.vertices]
+    edges = ranges(whole.offsets[part.vertices], degrees)
+    slots, renumbered = np.unique(whole.slots[edges], return_inverse=True)
+    topology = Topology(
+        whole.ids.take(part.vertices),
+        offsets_of(degrees),
+        renumbered.astype(np.int32),
+        whole.targets.take(slots),
+        np.array([0, len(slots)]),
+        None if whole.edge_values is None else whole.edge_values.take(edges),
+        None if whole.incoming is None else whole.incoming[edges],
+        None if whole.out_degrees is None else whole.out_degrees[part.vertices],
+    )
+    return dataclasses.replace(part, topology=topology, vertices=np.arange(len(rows)), notes=Notes())

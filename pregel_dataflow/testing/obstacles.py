@@ -1,0 +1,21 @@
+"""Says what keeps a program from compiling."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pregel_dataflow.graph.graph import Graph
+from pregel_dataflow.kernel.compiler.build import obstacles_of
+from pregel_dataflow.kernel.compiler.source import Obstacle
+from pregel_dataflow.model.block_program import BlockProgram
+from pregel_dataflow.model.program import Program
+from pregel_dataflow.model.spec import bind
+
+
+def explain(program: Program[Any, Any], graph: Graph) -> list[Obstacle]:
+    """Every obstacle to compiling the program for this graph's types, or an empty list. Nothing is run.
+
+    Each has a `file`, a `line` and a `reason`, and prints as the warning would.
+    """
+    spec = bind(program, graph._types)
+    return [] if isinstance(program, BlockProgram) else obstacles_of(spec)
