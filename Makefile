@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 OLD := build/old-stack
 
-.PHONY: demo test test-slow test-hosts test-hosts-short test-notebooks test-platforms test-old test-old-short lint jars environment benchmark chaos
+.PHONY: demo test fuzz fuzz-short test-slow test-hosts test-hosts-short test-notebooks test-platforms test-old test-old-short lint jars environment benchmark chaos
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -16,6 +16,13 @@ demo: $(VENV)/installed
 
 test: $(VENV)/installed
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+# SEED and EXPRESSIONS make another run, as in `make fuzz SEED=5000`.
+fuzz: $(VENV)/installed
+	PYTHONPATH=tests $(BIN)/python -m fuzz.fuzzer --seed $(or $(SEED),0) --expressions $(or $(EXPRESSIONS),100000)
+
+fuzz-short:
+	PYTHONHASHSEED=0 $(MAKE) fuzz EXPRESSIONS=1500
 
 test-slow: $(VENV)/installed
 	$(BIN)/pytest -m slow
