@@ -20,7 +20,7 @@ from pregel_dataflow.errors import CheckpointError
 from pregel_dataflow.model import objects
 from pregel_dataflow.model.spec import Spec, parameters_of
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Manifest:
     folders: dict[str, list[int]]
     """The digest of each, by its name."""
     rows: dict[str, int] = field(default_factory=dict)
-    """Of each folder, unless an earlier release wrote that."""
+    """Of each folder, unless that has format 1."""
 
     @staticmethod
     def of(
