@@ -1,6 +1,6 @@
 """A program with every kind of state that a checkpoint must hold.
 
-The checkpoint in format_1/ is of this code and these values, so they cannot change.
+The checkpoints in format_1/ and format_2/ are of this code and these values, so they cannot change.
 """
 
 from dataclasses import dataclass, field

@@ -46,8 +46,9 @@ def test_a_crash_at_any_superstep(tmp_path, crash_after):
     assert answer_of(result) == undisturbed()
 
 
-def test_format_1_opens(tmp_path):
-    shutil.copytree(Path(__file__).with_name("format_1"), tmp_path, dirs_exist_ok=True)
+@pytest.mark.parametrize("format", [1, 2])
+def test_every_format_opens(tmp_path, format):
+    shutil.copytree(Path(__file__).with_name(f"format_{format}"), tmp_path, dirs_exist_ok=True)
     result = run(tmp_path)
     assert result.stats.supersteps[0].superstep == 6
     assert answer_of(result) == undisturbed()
