@@ -191,11 +191,11 @@ def run_many(batch, draws, tally):
             pregel.run(program, pregel.Graph([], range(ROWS * len(batch))), compile=True, spot_check=False)
         except pregel.CompileError as error:
             places = {int(line): why for line, why in re.findall(r">, line (\d+): (.*)", str(error))}
-            if not places:  # it is within a helper
+            if not places or not places.keys() <= owners.keys():  # it is within a helper, or in `compute`
                 if len(batch) == 1:
                     return tally.refuse(batch[0].text, str(error))
                 return run_many(batch[::2], draws, tally), run_many(batch[1::2], draws, tally)
-            refused = {owners.get(line) or batch[line - len(lines) - 1]: why for line, why in places.items()}
+            refused = {owners[line]: why for line, why in places.items()}
             for case, why in refused.items():
                 tally.refuse(case.text, why)
             rest = [case for case in batch if case not in refused]
