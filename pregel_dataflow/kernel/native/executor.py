@@ -201,6 +201,7 @@ class Native:
                 "bounds": lambda: work.bounds,
                 "offsets": lambda: topology.offsets,
                 "slots": lambda: topology.slots,
+                "last_edge": lambda: len(topology.slots) - 1,
                 "slot_count": lambda: len(topology.targets),
                 "incoming": lambda: topology.incoming,
                 "out_degrees": lambda: topology.out_degrees,

@@ -20,7 +20,7 @@ from pregel_dataflow.kernel.compiler.library.machine import (
     unchecked,
     word,
 )
-from pregel_dataflow.kernel.compiler.library.memory import indices, plus
+from pregel_dataflow.kernel.compiler.library.memory import indices, plus, use_huge_pages
 from pregel_dataflow.kernel.compiler.library.numbers import NUMBER
 from pregel_dataflow.kernel.compiler.library.python_calls import Handle
 from pregel_dataflow.kernel.compiler.library.reflection import each, observe
@@ -139,6 +139,7 @@ def _grow(lane: int, needed: int) -> None:
     address = c_call("realloc", int, word(lane + f.ADDRESS), 2 * needed + 256)
     if not address:
         give_up()
+    use_huge_pages(address, 2 * needed)
     set_word(lane + f.ADDRESS, address)
     set_word(lane + f.CAPACITY, 2 * needed + 256)
 

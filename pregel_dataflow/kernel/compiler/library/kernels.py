@@ -18,6 +18,7 @@ from pregel_dataflow.kernel.compiler.library.machine import (
     peek_input,
     peek_small,
     poke_small,
+    prefetch,
     put,
     set_word,
     slot,
@@ -38,6 +39,7 @@ replaces(randomness.times)(lambda a, b: unchecked("mul", a, b))
 replaces(randomness.plus)(plus)
 replaces(randomness.shifted)(lambda a, b: unchecked("lshr", a, b))
 PURE.add(Plan.log)
+_EDGES_AHEAD = 32
 _LEAST_GARBAGE = 1 << 20
 
 
@@ -75,6 +77,12 @@ class Cells(Plain):
             if self.reducer.blank is not None:
                 for at in indices(size):
                     put(self._slots, at, self.reducer.blank)
+
+    def expect(self, position: int) -> None:
+        """Fetch the cell of a later edge. The processor's own guesses end with each vertex's loop."""
+        later = min(plus(position, _EDGES_AHEAD), given("last_edge"))
+        offset = unchecked("mul", peek_small(given("slots"), later, 32), item_size(self._slots))
+        prefetch(plus(bits_as(int, self._slots), offset))
 
     def add(self, at: int, value: Any) -> None:
         """The value has been checked."""
@@ -225,6 +233,7 @@ class Block(Plain):
         if combiner is not None and Cells(combiner).usable:
             message = kind.check(message)
             for position in (first,) if count is None else indices(end, first):
+                Cells(combiner).expect(position)
                 Cells(combiner).add(peek_small(given("slots"), position, 32), message)
         elif first < end:
             write("edge_messages", kind, message, count)

@@ -114,6 +114,14 @@ def chopped(c: Compiler, value: Value) -> Value:
 
 
 @intrinsic
+def prefetch(c: Compiler, address: Value) -> Value:
+    """Of memory that is about to be changed."""
+    c.module.declare("llvm.prefetch.p0", "void", ["ptr", "i32", "i32", "i32"])
+    c.do(f"call void @llvm.prefetch.p0(ptr {c.pointer(address.word, 0)}, i32 1, i32 3, i32 1)")
+    return NOTHING
+
+
+@intrinsic
 def c_call(c: Compiler, name: Value, returns: Value, *arguments: Value) -> Value:
     """`name` may be an address. `returns` is int, float, None, or "i32"."""
     real = [each.type.cls in FLOATS for each in arguments]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,6 +23,7 @@ from pregel_dataflow.kernel.compiler.library.machine import (
 from pregel_dataflow.kernel.compiler.registry import hook, seldom
 from pregel_dataflow.kernel.native import frame as f
 
+_HUGE_PAGES = getattr(mmap, "MADV_HUGEPAGE", 0)
 _FIRST_CHUNK = 1 << 16
 _TICKS_BETWEEN_LOOKS = 1 << 16
 
@@ -37,12 +39,19 @@ def indices(count: int, at: int = 0) -> Iterator[int]:
         at = plus(at, 1)
 
 
+def use_huge_pages(address: int, size: int) -> None:
+    """As NumPy does. Scattering over small pages misses the processor's table of them."""
+    if _HUGE_PAGES and size > 1 << 21:
+        c_call("madvise", None, address & -4096, size, _HUGE_PAGES)
+
+
 @seldom
 def lasting(size: int) -> Any:
     """Memory that Python frees when the call is over."""
     chunk = c_call("malloc", int, size + 16)
     if not chunk:
         give_up()
+    use_huge_pages(chunk, size)
     poke(chunk, 0, word(f.CHUNKS))
     set_word(f.CHUNKS, chunk)
     return chunk + 16
