@@ -105,13 +105,16 @@ class Interpreter:
             except Exception as error:
                 raise block.blame(row, error) from error
             values[row], halted[row], removed[row] = vertex._value, vertex._halted, vertex._removed
-            if kind.mutable:
+            if kind.shallow and not strict and type(vertex._value) is kind.python:
+                values[row] = vertex._value.copy()
+            elif kind.mutable:
                 try:
                     values[row] = checked(kind, vertex._value, "the vertex value")
                 except Exception as error:
                     raise (block.blame(row, error) if strict else _Misfit(error)) from error
         block.flush()
-        return kind.to_arrow(values), np.array(halted, bool), np.array(removed, bool)
+        column = block.column(kind, values) if kind.shallow else kind.to_arrow(values)
+        return column, np.array(halted, bool), np.array(removed, bool)
 
 
 class _Misfit(BaseException):
@@ -267,7 +270,7 @@ class _Block:
 
     _failure: Exception | None = None
 
-    def _column(self, kind: Any, values: Any) -> pa.Array:
+    def column(self, kind: Any, values: Any) -> pa.Array:
         try:
             return kind.to_arrow(values) if kind.mutable and not kind.shallow else kind.checked_column(values)
         except (TypeError, OverflowError) as error:
@@ -282,7 +285,7 @@ class _Block:
                     parts[0] = self._positions[list(parts[0])].tolist() if "position" in record.names else parts[0]
                     columns = [
                         pa.array(self._work.vertices[list(senders)], INT.stored),
-                        *map(self._column, record.fields[1:], parts),
+                        *map(self.column, record.fields[1:], parts),
                     ]
                     self._ledger.sent += len(rows) * (name == "id_mail")
                     self._ledger.log(name, pa.StructArray.from_arrays(columns, record.names))
@@ -297,7 +300,7 @@ class _Block:
     def _flush_mail(self) -> None:
         if not self._firsts:
             return
-        messages, positions = self._column(self.spec.message, self._messages), np.array(self._firsts)
+        messages, positions = self.column(self.spec.message, self._messages), np.array(self._firsts)
         if self._fans:
             counts, (rows, sizes) = np.ones(len(positions), np.int64), np.array(self._fans).T
             counts[rows] = sizes

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,13 @@ from pregel_dataflow.model import lanes
 from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.lanes import Lane, Sink, Source
 from pregel_dataflow.model.types import Scalar, ValueType, decoded, encoded
+
+
+Convert = Callable[[ValueType, list[Any]], pa.Array]
+
+
+def _chained(runs: Iterable[Iterable[Any]]) -> list[Any]:
+    return list(itertools.chain.from_iterable(runs))
 
 
 class _Container(ValueType):
@@ -32,7 +39,7 @@ class _Container(ValueType):
     def _maker(self) -> Any:
         return self.python
 
-    def _items_of(self, values: Sequence[Any]) -> list[Any]:
+    def _items_of(self, values: Sequence[Any], convert: Convert) -> pa.Array:
         raise NotImplementedError
 
     def iterate(self, column: pa.Array) -> Iterator[Any]:
@@ -53,11 +60,11 @@ class _Container(ValueType):
             or (hasattr(self, "key") and any(None in x for x in values))
         ):
             return super().to_arrow(values, public)
-        return self._column(values, self._item.to_arrow(self._items_of(values)))
+        return self._column(values, lambda kind, items: kind.to_arrow(items))
 
     def checked_column(self, values: Sequence[Any]) -> pa.Array:
         if self.shallow and set(map(type, values)) == {self.python} and self._keys_are_exact(values):
-            return self._column(values, self._item.checked_column(self._items_of(values)))
+            return self._column(values, lambda kind, items: kind.checked_column(items))
         return super().checked_column(values)
 
     def _keys_are_exact(self, values: Sequence[Any]) -> bool:
@@ -67,8 +74,8 @@ class _Container(ValueType):
             isinstance(key, Scalar) and set(map(type, itertools.chain.from_iterable(values))) <= {key.python}
         )
 
-    def _column(self, values: Sequence[Any], items: pa.Array) -> pa.Array:
-        return lanes.to_nested(self.stored, list(map(len, values)), None, items)
+    def _column(self, values: Sequence[Any], convert: Convert) -> pa.Array:
+        return lanes.to_nested(self.stored, list(map(len, values)), None, self._items_of(values, convert))
 
 
 @dataclass(frozen=True)
@@ -142,8 +149,8 @@ class ListOf(_Container, Repeated):
     def _item(self) -> ValueType:
         return self.item
 
-    def _items_of(self, values: Sequence[Any]) -> list[Any]:
-        return list(itertools.chain.from_iterable(map(self.in_stored_order, values) if self.is_set else values))
+    def _items_of(self, values: Sequence[Any], convert: Convert) -> pa.Array:
+        return convert(self.item, _chained(map(self.in_stored_order, values) if self.is_set else values))
 
     def zero(self, vertex_id: Any) -> Any:
         return self.container()
@@ -266,11 +273,9 @@ class DictOf(_Container):
     def _maker(self) -> Any:
         return dict if self.python is dict else self._of
 
-    def _items_of(self, values: Sequence[Any]) -> list[Any]:
-        return list(itertools.chain.from_iterable(map(self.python.items, values)))
-
-    def _column(self, values: Sequence[Any], items: pa.Array) -> pa.Array:
-        return super()._column(values, self._entries(items.flatten()))
+    def _items_of(self, values: Sequence[Any], convert: Convert) -> pa.Array:
+        keys, items = _chained(values), _chained(map(self.python.values, values))
+        return self._entries([convert(self.key, keys), convert(self.value, items)])
 
     def _entries(self, columns: list[pa.Array]) -> pa.Array:
         return pa.StructArray.from_arrays(columns, fields=[self.stored.key_field, self.stored.item_field])
