@@ -6,8 +6,10 @@ The second uses only `pregel.run`, and passes the inputs and the result through 
 
 import collections
 import linecache
+import os
 import random
 import re
+import tempfile
 import warnings
 from dataclasses import dataclass
 from unittest import mock
@@ -309,8 +311,10 @@ class Fuzzed(pregel.Program[{declared["value"]}, {declared["message"]}]):
 def fuzz(seed, programs, journey_count, tally):
     draws = random.Random(seed)
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        for batch in examples(batches(), seed, programs + 1)[1:]:
-            run_many(batch, draws, tally)
+        for number, batch in enumerate(examples(batches(), seed, programs + 1)[1:]):
+            # LLVM's optimizer would take half of the time, so it gets every fifth program, and the journeys.
+            with mock.patch("pregel_dataflow.kernel.native.machine_code._EFFORT", 0 if number % 5 else 2):
+                run_many(batch, draws, tally)
         for journey in examples(journeys(), seed, journey_count + 1)[1:]:
             run_journey(journey, draws, tally)
 
@@ -320,7 +324,8 @@ def fuzz(seed, programs, journey_count, tally):
 @click.option("--seed", default=0, show_default=True)
 @click.option("--verbose", is_flag=True, help="Also show what was refused, or left to the interpreter.")
 def main(expressions, seed, verbose):
-    tally = Tally()
+    tally, cache = Tally(), tempfile.TemporaryDirectory()
+    os.environ["PREGEL_CACHE_DIR"] = cache.name
     while tally["expressions"] < expressions:
         fuzz(seed := seed + 1, 10, 1, tally)
         for note in {note[:2]: note for note in tally.notes if verbose}.values():

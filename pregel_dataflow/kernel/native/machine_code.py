@@ -22,6 +22,7 @@ import platformdirs
 Entry = Callable[[int], int]
 """Takes the address of a frame. Returns whether it did its work."""
 
+_EFFORT = 2
 _lock = threading.RLock()
 _loaded: dict[str, tuple[Entry, Entry, Any]] = {}
 
@@ -45,13 +46,13 @@ def _target_machine() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), opt=2, codemodel="jitdefault", jit=True
+        llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), opt=_EFFORT, codemodel="jitdefault", jit=True
     )
 
 
 def machine_code(ir: str) -> MachineCode:
     """Compile, unless an earlier process has. The key is the IR itself, so a stale entry cannot be found."""
-    key = hashlib.sha256(f"{ir} {processor()}".encode()).hexdigest()
+    key = hashlib.sha256(f"{ir} {processor()} {_EFFORT}".encode()).hexdigest()
     return MachineCode(key, processor(), _read(key) or _compile(ir, key), zlib.compress(ir.encode(), 1))
 
 
@@ -77,7 +78,7 @@ def _compile(ir: str, key: str) -> bytes:
     machine, module = _target_machine(), llvm.parse_assembly(ir)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
-    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options = llvm.create_pipeline_tuning_options(speed_level=_EFFORT)
     options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False  # they only cost time here
     builder = llvm.create_pass_builder(machine, options)
     builder.getModulePassManager().run(module, builder)

@@ -124,6 +124,7 @@ def prefetch(c: Compiler, address: Value) -> Value:
 @intrinsic
 def c_call(c: Compiler, name: Value, returns: Value, *arguments: Value) -> Value:
     """`name` may be an address. `returns` is int, float, None, or "i32"."""
+    arguments = tuple(map(c.narrowed, arguments))
     real = [each.type.cls in FLOATS for each in arguments]
     given = [
         f"double {c.as_double(x)}" if is_real else f"i64 {x.word}" for x, is_real in zip(arguments, real, strict=True)
