@@ -12,6 +12,7 @@ import fractions
 import hashlib
 import ipaddress
 import json
+import operator
 import pathlib
 import posixpath
 import random
@@ -51,7 +52,7 @@ HELD = {
         *(re.match("(1)" * 9, "1" * 9), hashlib.sha256(), hashlib.blake2b(), hashlib.blake2s(), uuid.UUID(int=0)),
         *(difflib.SequenceMatcher(None, "a", "a"), *(make(0) for make in _GENERATORS)),
         *(make(text) for make in (ipaddress.ip_address, ipaddress.ip_network) for text in ("1.1.1.1", "::1")),
-        *(fractions.Fraction(1, 2), pathlib.PurePosixPath("a/b.c"), datetime.time(1), 2**70),
+        *(fractions.Fraction(1, 2), pathlib.PurePosixPath("a/b.c"), datetime.time(1), 3),
         *(datetime.date.min.isocalendar(), datetime.date.min.timetuple(), statistics.NormalDist()),
     )
 }
@@ -258,6 +259,7 @@ def result_of(function: Callable[..., Any], arguments: Sequence[Value], keywords
     if not kinds:
         raise Refusal(f"{title_of(function)} does not compile with these arguments")
     holds_digits = any(x.type.cls is HOOKS["Handle"] and x.parts[1].known in _OF_MANY_DIGITS for x in arguments)
+    holds_digits &= not (function is operator.mod and arguments[1].type.cls is int)
     if kinds == [INT] and (holds_digits or name in _UNBOUNDED or (function is int and arguments[1:])):
         return host.ANY_INT
     return kinds[0] if len(kinds) == 1 else exact.merged(kinds)
