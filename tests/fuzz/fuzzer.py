@@ -240,25 +240,29 @@ def annotation(kind):
 
 
 @st.composite
-def journeys(draw, types=tuple(_INPUTS)):
-    """A type for each carrier, and some expressions over what they carry."""
+def journeys(draw, only=None):
+    """A type for each carrier, and some cases over what they carry. `only` keeps them to one type."""
     draws = draw(st.randoms(use_true_random=True))
-    kinds = {name: grammar.plain(draws.choice(["", "", "?"]) + draws.choice(types)) for name in _CARRIERS}
+    kinds = {name: grammar.plain(draws.choice(["", "", "?"]) + draws.choice([*_INPUTS])) for name in _CARRIERS}
+    if only:
+        kinds = dict.fromkeys(_CARRIERS, "int") | {"value": only, "message": only}
     inputs = collections.defaultdict(tuple)
     for name, kind in kinds.items():
         inputs[kind] += (name,)
-    writer, results = (
-        grammar.Writer(draws.choice, inputs, kinds.values()),
-        draws.choices([*kinds.values(), "bool"], k=3),
-    )
-    texts = [writer.mentioning(kind, _CARRIERS) for kind in results]
-    return kinds, results, texts, writer.expressions
+    writer = grammar.Writer(draws.choice, inputs, [only] if only else kinds.values())
+    results = draws.choices([only, "bool"], k=8) if only else draws.choices([*kinds.values(), "bool"], k=3)
+    cases = [writer.mentioning(kind, {x: kinds[x] for x in kinds if only in (None, kinds[x])}) for kind in results]
+    return kinds, results, cases, writer.expressions
 
 
 def run_journey(journey, draws, tally):
-    kinds, results, texts, expressions = journey
+    kinds, results, cases, expressions = journey
+    texts = ["\n".join(case) for case in cases]
     declared = {name: annotation(kind) for name, kind in kinds.items()}
-    rows = [", ".join(text if at == own else "None" for at in range(len(texts))) for own, text in enumerate(texts)]
+    lines = []
+    for own, (*statements, result) in enumerate(cases):
+        row = ", ".join(result if at == own else "None" for at in range(len(cases)))
+        lines += [f"if self.case == {own}:", *indented([*statements, f"vertex.emit((0, {row}))"], 1)]
     source = f"""
 def first(a, b):
     return a
@@ -281,7 +285,7 @@ class Fuzzed(pregel.Program[{declared["value"]}, {declared["message"]}]):
         value, message, edge = vertex.value, messages[0], vertex.edges[0].value
         aggregate, field = vertex.aggregated("a"), self.fields[vertex.id]
         vertex.vote_to_halt()
-""" + "".join(f"        if self.case == {at}: vertex.emit((0, {row}))\n" for at, row in enumerate(rows))
+""" + "\n".join(indented(lines, 2))
     program = define(source)
     inputs = {f"{name}s": [world.hard_value(kind, draws) for _ in range(ROWS)] for name, kind in kinds.items()}
     vars(program).update(inputs)
@@ -308,14 +312,14 @@ class Fuzzed(pregel.Program[{declared["value"]}, {declared["message"]}]):
     tally.update(cases=len(texts), expressions=expressions)
 
 
-def fuzz(seed, programs, journey_count, tally):
+def fuzz(seed, programs, journey_count, tally, only=None):
     draws = random.Random(seed)
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         for number, batch in enumerate(examples(batches(), seed, programs + 1)[1:]):
             # LLVM's optimizer would take half of the time, so it gets every fifth program, and the journeys.
             with mock.patch("pregel_dataflow.kernel.native.machine_code._EFFORT", 0 if number % 5 else 2):
                 run_many(batch, draws, tally)
-        for journey in examples(journeys(), seed, journey_count + 1)[1:]:
+        for journey in examples(journeys(only), seed, journey_count + 1)[1:]:
             run_journey(journey, draws, tally)
 
 
@@ -323,11 +327,12 @@ def fuzz(seed, programs, journey_count, tally):
 @click.option("--expressions", default=100_000, show_default=True, help="Stop after this many operations and calls.")
 @click.option("--seed", default=0, show_default=True)
 @click.option("--verbose", is_flag=True, help="Also show what was refused, or left to the interpreter.")
-def main(expressions, seed, verbose):
+@click.option("--only", metavar="TYPE", help="Send just this type on journeys, which any release can run.")
+def main(expressions, seed, verbose, only):
     tally, cache = Tally(), tempfile.TemporaryDirectory()
     os.environ["PREGEL_CACHE_DIR"] = cache.name
     while tally["expressions"] < expressions:
-        fuzz(seed := seed + 1, 10, 1, tally)
+        fuzz(seed := seed + 1, *((0, 10) if only else (10, 1)), tally, only)
         for note in {note[:2]: note for note in tally.notes if verbose}.values():
             click.echo("\n".join(map(str, ("----", *note))))
         for difference in tally.differences:

@@ -151,14 +151,19 @@ class Writer:
             lines += [f"if {self.expression('bool', 1)}:", f"    {self.choose(['break', 'continue'])}"]
         return [f"    {line}" for line in lines or ["pass"]]
 
-    def mentioning(self, kind, names):
-        """An expression with one of these names in it, if one turns up."""
-        counted = self.expressions
-        for _ in range(40):
-            self.expressions = counted
-            if re.search(rf"\(({'|'.join(names)})\)", text := self.expression(kind, 2)):
-                break
-        return text
+    def mentioning(self, kind, variables):
+        """Perhaps a statement, and an expression. They use these variables, if such a pair turns up."""
+        counted, names = self.expressions, "|".join(variables)
+        for _ in range(200):
+            self.expressions, self.scope = counted, list(variables.items())
+            lines = [
+                *(self.statement(0, False) if self.choose([0, 1]) else ()),
+                self.expression(kind, self.choose([1, 2])),
+            ]
+            if all(re.search(rf"\b({names})\b", line) and "FUEL" not in line for line in (lines[0], lines[-1])):
+                return lines
+        self.scope = []
+        return [self.expression(kind, 1)]
 
     def case(self):
         """Some statements, and then an expression and the variables."""

@@ -161,7 +161,7 @@ def hard_value(kind, draws):
         "float": lambda: tame(FLOATS, 9),
         "num": lambda: hard_value(draws.choice(["int", "float"]), draws),
         "bool": lambda: draws.random() < 0.5,
-        "str": lambda: draws.choice(TEXTS),
+        "str": lambda: draws.choice([*TEXTS, "wire", "wire", "a"]),
         "pair": lambda: (hard_value("int", draws), hard_value("str", draws)),
         "Point": lambda: Point(hard_value("int", draws), hard_value("float", draws)),
         "Version": lambda: Version(*hard_value("pair", draws)),
