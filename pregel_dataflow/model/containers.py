@@ -17,7 +17,6 @@ from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.lanes import Lane, Sink, Source
 from pregel_dataflow.model.types import Scalar, ValueType, decoded, encoded
 
-
 Convert = Callable[[ValueType, list[Any]], pa.Array]
 
 

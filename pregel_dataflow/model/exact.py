@@ -89,7 +89,7 @@ class Converted(ValueType):
 
 def position_of(member: enum.Enum) -> int:
     """Or the bits of a flag."""
-    return member.value if isinstance(member, enum.Flag) else list(type(member)).index(member)
+    return member.value if isinstance(member, enum.Flag) else type(member)._member_names_.index(member._name_)
 
 
 def member_at(cls: Any, position: int) -> Any:

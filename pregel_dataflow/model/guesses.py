@@ -20,6 +20,7 @@ from pregel_dataflow.model.composites import Record, tuple_of
 from pregel_dataflow.model.containers import DictOf
 from pregel_dataflow.model.lanes import Lane, Sink, Source, Unreadable
 from pregel_dataflow.model.program import overrides
+from pregel_dataflow.model.sharing import is_tree
 from pregel_dataflow.model.spec import Spec
 from pregel_dataflow.model.types import OBJECT, Nullable, Pickled, ValueType, nullable, required
 
@@ -44,7 +45,7 @@ class Guessed(Pickled):
         if public:
             return super().encode(value, public)
         with contextlib.suppress(Exception):  # then it does not fit the guess
-            if exact.same(self.guess.check(value), value):
+            if exact.same(self.guess.check(value), value) and is_tree(value):
                 return self._form.encode((value, None), False)
         return self._form.encode((None, value), False)
 
@@ -59,7 +60,7 @@ class Guessed(Pickled):
     def to_lanes(self, column: pa.Array, gaps: int = 0) -> list[Lane]:
         guessed, others = column.flatten()
         if others.null_count < len(others):
-            raise Unreadable("a value of no declared type is of a class that the program's code never stores")
+            raise Unreadable("a value of no declared type has one object in two places, or an unforeseen class")
         return nullable(self.guess).to_lanes(guessed)
 
     def from_lanes(self, filled: Iterator[Lane], valid: Lane = None) -> pa.Array:

@@ -304,6 +304,10 @@ class Fuzzed(pregel.Program[{declared["value"]}, {declared["message"]}]):
             ours = outcome(id, True)
             if not isinstance(ours, pregel.CompileError) or "spot check" in str(ours):
                 tally.judge(f"{kinds}\n{text}", {name: x[id] for name, x in inputs.items()}, ours, outcome(id, False))
+            elif "cannot compile" in str(ours) and len(cases) > 1:
+                for result, case in zip(results, cases, strict=True):
+                    run_journey((kinds, [result], [case], expressions // len(cases)), draws, tally)
+                return None
             elif "cannot compile" in str(ours):
                 return tally.refuse(f"{kinds}\n{texts}", str(ours))
             else:

@@ -11,12 +11,14 @@ import re
 from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
+import numpy as np
+
 from pregel_dataflow.kernel.compiler.foreign import HELD, Getter, is_pure
 from pregel_dataflow.kernel.compiler.objects import NUMBERS, Bound, Wide, is_ours
 from pregel_dataflow.kernel.compiler.outside import SELF, Outside, is_constant
 from pregel_dataflow.kernel.compiler.registry import CLASSES, FIELDS, HOOKS, STAND_INS, Intrinsic, Plain
 from pregel_dataflow.kernel.compiler.state import Join, Refusal
-from pregel_dataflow.kernel.compiler.types import INT, Instance, Static, Value, Word, static, struct
+from pregel_dataflow.kernel.compiler.types import INT, Instance, Static, Value, Word, has_changeable, static, struct
 from pregel_dataflow.model import code
 
 MISSING: Any = object()
@@ -69,7 +71,7 @@ class Attributes(Outside):
                 if name in ("_replace", "_asdict", "_make", "__repr__") and hasattr(base, "_fields"):
                     found = found if code.as_function(found) else vars(HOOKS["NamedTuple"]).get(name, MISSING)
                 elif is_generated(getattr(found, "__wrapped__", found)) and name not in ("__init__", "__new__"):
-                    found = vars(HOOKS["Dataclass"]).get(name, MISSING)
+                    found = self.memory.closures.setdefault((base, name), HOOKS["generated"](base, name) or MISSING)
             if found is not MISSING and not isinstance(found, MemberDescriptorType):
                 return found
         return MISSING
@@ -81,8 +83,13 @@ class Attributes(Outside):
 
     def _bind(self, found: Any, owner: Value, name: str) -> Value:
         cls = self.class_of(owner)
-        if isinstance(found, (property, functools.cached_property)):
-            return self.call(static(found.fget if isinstance(found, property) else found.func), [owner])
+        if isinstance(found, property):
+            return self.call(static(found.fget), [owner])
+        if isinstance(found, functools.cached_property):
+            result = self.call(static(found.func), [owner])
+            if has_changeable(owner.type) or has_changeable(result.type):
+                raise Refusal(f"{cls.__name__}.{name} is cached, and it or its object can be changed; use @property")
+            return result
         if isinstance(found, staticmethod):
             return static(found.__func__)
         if isinstance(found, classmethod):
@@ -107,6 +114,8 @@ class Attributes(Outside):
             return self.call(static(type), [owner])
         if isinstance(owner.type, Static):
             return self._of_static(owner, name)
+        if owner.type.python is np.ndarray and name == "address" and self.ahead_from is not None:
+            self.flags.add("arrays ahead")  # type: ignore[attr-defined]
         if name in (names := FIELDS.get(cls) or (getattr(cls, "_fields", ()) if owner.is_tuple else ())):
             return owner.parts[names.index(name)]
         if name == "_fields" and owner.is_tuple and cls is not tuple:
@@ -185,6 +194,8 @@ class Attributes(Outside):
             return self.fixed(getattr(object, name))
         if (found := self.member(type(object), name)) is not MISSING and type(object) in CLASSES:
             return self._bind(found, owner, name)
+        if not is_ours(type(object)):
+            self.note((id(object), name, "present"), lambda _: hasattr(object, name))
         return (
             self._of_object(object, name)
             if hasattr(object, name) and not (isinstance(object, re.Pattern) and callable(getattr(object, name)))
@@ -192,7 +203,7 @@ class Attributes(Outside):
         )
 
     def _of_class(self, cls: Any, name: str) -> Value:
-        if not hasattr(cls, name):
+        if not self.note((cls, name, "present"), lambda _: hasattr(cls, name)):
             return self.throw(AttributeError)  # type: ignore[no-any-return]
         original = getattr(cls, name)
         if callable(original) and original.__hash__ and original in STAND_INS:
@@ -225,7 +236,7 @@ class Attributes(Outside):
             raise Refusal(f"assigning to .{name} of a class or module does not compile; keep state in a value")
         elif not isinstance(owner.type, Instance) or (not cls.__dictoffset__ and not hasattr(cls, name)):
             self.throw(AttributeError)
-        elif dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen:  # type: ignore[union-attr]
+        elif _is_frozen(cls, name):
             self.throw(dataclasses.FrozenInstanceError)
         elif setter := self.method(owner, "__setattr__"):
             self.call(setter, [self.constant(name), value])
@@ -233,6 +244,12 @@ class Attributes(Outside):
             self.set_field(owner, name, value)
         else:
             self.fail()
+
+
+def _is_frozen(cls: Any, name: str) -> bool:
+    """A plain subclass of a frozen dataclass may have more attributes."""
+    frozen = dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen  # type: ignore[union-attr]
+    return bool(frozen and ("__dataclass_params__" in vars(cls) or name in cls.__dataclass_fields__))
 
 
 @functools.lru_cache(4096)

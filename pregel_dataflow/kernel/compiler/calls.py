@@ -22,7 +22,20 @@ from pregel_dataflow.kernel.compiler.outside import SELF, is_constant
 from pregel_dataflow.kernel.compiler.registry import CLASSES, FIELDS, HOOKS, PURE, STAND_INS, Intrinsic, Plain
 from pregel_dataflow.kernel.compiler.source import Definition, definition_of
 from pregel_dataflow.kernel.compiler.state import Body, Dead, Frame, Memory, Refusal
-from pregel_dataflow.kernel.compiler.types import NEVER, NOTHING, POISON, Static, Type, Value, of_words, static, struct
+from pregel_dataflow.kernel.compiler.types import (
+    NEVER,
+    NOTHING,
+    POISON,
+    Instance,
+    Static,
+    Type,
+    Value,
+    has_changeable,
+    of_words,
+    static,
+    struct,
+    within,
+)
 from pregel_dataflow.model import code
 from pregel_dataflow.model.exact import is_plain_class
 
@@ -99,7 +112,10 @@ class Calls(Attributes):
             if by_type(function):
                 action = functools.partial(self._enter, static(function), self.definition(function))
                 return self.dispatch_all(arguments, lambda *each: action(list(each), keywords))
-            return self._enter(static(function), self.definition(function), arguments, keywords)
+            result = self._enter(static(function), self.definition(function), arguments, keywords)
+            if isinstance(target, functools._lru_cache_wrapper) and has_changeable(result.type):
+                raise Refusal(f"{function.__name__} caches a result that can be changed; return a tuple or a frozenset")
+            return result
         return self._run_intrinsic(HOOKS["through_python"], [callee, *arguments], keywords)
 
     def definition(self, function: FunctionType) -> Definition:
@@ -262,7 +278,7 @@ class Calls(Attributes):
             before = self.function, self.block, self.variables, self.site, self.handlers, self.frame
             function = ir.Function(sum(each.type.width for each in arguments), attributes)
             self.function, self.block, self.variables, self.site, self.handlers = function, function.start, {}, 0, []
-            self.site = self.site_of(key)
+            self.site, ahead_from, self.ahead_from = self.site_of(key), self.ahead_from, None
             self.frame = dataclasses.replace(self.frame, node=_NOWHERE)
             words = iter(function.arguments)
             kind: Type = NEVER
@@ -275,10 +291,14 @@ class Calls(Attributes):
                     self.do(f"ret {function.returns} {packed}")
             finally:
                 self.function, self.block, self.variables, self.site, self.handlers, self.frame = before
+                self.ahead_from = ahead_from
             self._outlined[key] = self.module.add(function), kind
         return self._outlined[key]
 
     def call_outlined(self, function: ir.Function, kind: Type, arguments: list[Value]) -> Value:
+        for each in arguments if self.ahead_from is not None else ():
+            for part in within(each.type, set()):
+                self.note_read(part.shape.read_ahead if isinstance(part, Instance) else {""}, "")
         given = ", ".join(["ptr %frame", *(f"i64 {word}" for each in arguments for word in each.flat())])
         packed = self.emit(f"call {function.returns} @{function.name}({given})")
         ok, *words = (self.emit(f"extractvalue {function.returns} {packed}, {at}") for at in range(kind.width + 1))
@@ -316,6 +336,7 @@ class Calls(Attributes):
         if generated.__name__ == "__new__":
             return struct(made.known, [bound[name] for name in made.known._fields])
         cls = next(base for base in made.type.cls.__mro__ if vars(base).get("__init__") is generated)
+        frozen = cls.__dataclass_params__.frozen
         for field in dataclasses.fields(cls):
             value = bound.pop(field.name, None) if field.init else None
             if field.default_factory is not dataclasses.MISSING and (
@@ -326,8 +347,9 @@ class Calls(Attributes):
             elif not value and field.default is not dataclasses.MISSING:
                 value = self.constant(field.default)
             if value:
-                self.set_field(made, field.name, value)
-        if after := self.method(made, "__post_init__"):
+                sets = self.set_attribute if self.method(made, "__setattr__") and not frozen else self.set_field
+                sets(made, field.name, value)
+        if hasattr(cls, "__post_init__") and (after := self.method(made, "__post_init__")):
             self.call(after, [bound[name] for name in cls.__dataclass_fields__ if name in bound])
         return NOTHING
 

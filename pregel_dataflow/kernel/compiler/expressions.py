@@ -124,6 +124,8 @@ class Expressions(Operators):
                 self.memory.maybe_unset.add(variable)
                 self.fail()
             value = self.variables[variable]
+            if self.ahead_from is not None and all(x.site != variable[0] for x in self.open_frames[self.ahead_from :]):
+                self.note_read(self.memory.read_ahead, variable)
             if type(value.type) in (Union, Static) and UNSET in value.type.members:
                 value = self.dispatch(value, lambda each: self.fail() if each.type == UNSET else each)
                 self.variables[variable] = value
@@ -137,6 +139,7 @@ class Expressions(Operators):
         elif name in function.__globals__ or hasattr(builtins, name):
             owner = id(function.__globals__)
         else:
+            self.note((id(function.__globals__), name, "absent"), lambda _: name in function.__globals__)
             return self.throw(NameError)  # type: ignore[no-any-return]
         if definition.is_users:
             return self.from_outside((owner, name), fetch)

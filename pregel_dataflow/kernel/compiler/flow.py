@@ -295,6 +295,7 @@ class Flow:
             older, younger = (a, b) if a.age < b.age else (b, a)
             younger.merged_into, self.changed = older, True
             older.shared |= younger.shared
+            older.read_ahead |= younger.read_ahead
             for name, kind in younger.fields.items():
                 self.widen(older.root, name, kind)
 

@@ -141,7 +141,7 @@ def title_of(function: Any) -> str:
     function = function.function if isinstance(function, Spreading) else function
     module = getattr(function, "__module__", None) or type(getattr(function, "__self__", None)).__module__
     name = getattr(function, "__qualname__", None) or type(function).__name__
-    return name if module == "builtins" else f"{module.lstrip('_')}.{name}"
+    return name if module in ("builtins", "__main__") else f"{module.lstrip('_')}.{name}"
 
 
 def form_of(kind: Type, within: tuple[Any, ...] = ()) -> host.Form:
@@ -160,7 +160,7 @@ def form_of(kind: Type, within: tuple[Any, ...] = ()) -> host.Form:
             return host.Items(form_of(item := fields.get("item", NEVER), inner), item.width)
         if make := getattr(kind.cls, "to_python", None) if is_ours(kind.cls) else host.object_maker(kind.cls):
             return host.Object(make, {name: (form_of(field, inner), field.width) for name, field in fields.items()})
-    raise Refusal(f"it does not compile for {kind}")
+    raise Refusal(f"it does not compile for {'a function' if kind.cls is Closure else kind}")
 
 
 def _maker(cls: Any) -> Any:

@@ -29,7 +29,7 @@ from pregel_dataflow.kernel.compiler.types import (
     struct,
     within,
 )
-from pregel_dataflow.kernel.native.frame import SHARING, SIZE
+from pregel_dataflow.kernel.native.frame import CHANGES, SHARING, SIZE
 from pregel_dataflow.model.exact import NUMPY_NUMBERS, of_leaf, position_of
 from pregel_dataflow.model.types import INT_MAX, INT_MIN
 
@@ -80,6 +80,8 @@ class Objects(Flow):
         self.size = SIZE
         self._pointers: dict[tuple[ir.Function, str], str] = {}
         self.open_frames: list[Frame] = []
+        self.ahead_from: int | None = None
+        """While a generator runs ahead of its turn: how many of the open frames are not its own."""
 
     def constant(self, object: Any) -> Value:
         """The value of something that never changes."""
@@ -176,12 +178,14 @@ class Objects(Flow):
 
     def field(self, owner: Value, name: str) -> Value:
         kind, position, _ = self._place(owner, name)
+        self.note_read(owner.type.shape.read_ahead, name)  # type: ignore[attr-defined]
         return self.load(kind, owner.word, position)
 
     def set_field(self, owner: Value, name: str, value: Value) -> None:
         stored = self.fitted(owner, name, value)
         _, position, bit = self._place(owner, name)
         self.store(stored, owner.word, position)
+        self.note_change(name == "_value" and name in owner.type.shape.read_ahead)  # type: ignore[attr-defined]
         if not is_ours(owner.type.cls):
             self.require_unshared(owner)
             marks = self.emit(f"or i64 {self.load(INT, owner.word, 0).word}, {bit}")
@@ -200,8 +204,18 @@ class Objects(Flow):
 
     def require_unshared(self, owner: Value) -> None:
         """All vertices share the program's fields and globals. A change to one is the interpreter's to report."""
+        self.note_change(isinstance(owner.type, Instance) and bool(owner.type.shape.read_ahead))
         if not (shared := self.is_shared(owner)).is_known:
             self.fail_if(self.emit(f"icmp ne i64 {shared.word}, 0"))
+
+    def note_read(self, reads: set[Any], what: Any) -> None:
+        if self.ahead_from is not None and what not in reads:
+            reads.add(what)
+            self.changed = True
+
+    def note_change(self, was_read_ahead: bool) -> None:
+        if was_read_ahead and self.ahead_from is None:
+            self.store(Value(INT, (self.emit(f"add i64 {self.load(INT, None, CHANGES).word}, 1"),)), None, CHANGES)
 
     def slots_of(self, values: Sequence[Value], kind: Any) -> Value:
         item = kind.shape.fields.get("item", NEVER)

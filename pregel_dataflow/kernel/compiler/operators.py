@@ -160,6 +160,8 @@ class Operators(Calls):
                 return self.constant(x.type == y.type)
             if x.is_known and y.is_known and isinstance(x.known, (bool, enum.Enum)):
                 return self.constant(x.known is y.known)
+            if self.frame.definition.is_users and not (self.is_shared(x).is_known or self.is_shared(y).is_known):
+                self.library("require_no_twins", x, y)
             if isinstance(x.type, Instance) or issubclass(x.type.cls, (bool, enum.Enum)):
                 return self.boolean(self.emit(f"icmp eq i64 {x.word}, {y.word}"))
             if same := self.method(x, "_is"):

@@ -37,6 +37,7 @@ class Memory:
     shapes: dict[Any, Shape] = field(default_factory=dict)
     loops: dict[int, dict[Variable, Type]] = field(default_factory=dict)
     maybe_unset: set[Variable] = field(default_factory=set)
+    read_ahead: set[Variable] = field(default_factory=set)
     closures: dict[Any, Any] = field(default_factory=dict)
     flags: set[str] = field(default_factory=set)
     left_out: set[int] = field(default_factory=set)

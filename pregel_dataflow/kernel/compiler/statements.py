@@ -17,7 +17,7 @@ from pregel_dataflow.kernel.compiler.objects import Generator
 from pregel_dataflow.kernel.compiler.registry import HOOKS
 from pregel_dataflow.kernel.compiler.source import assigned_in
 from pregel_dataflow.kernel.compiler.state import Dead, Join, Refusal
-from pregel_dataflow.kernel.compiler.types import NOTHING, POISON, UNSET, Value, static, struct
+from pregel_dataflow.kernel.compiler.types import NOTHING, POISON, UNKNOWN, UNSET, Value, static, struct
 
 
 class Statements(Expressions):
@@ -31,6 +31,7 @@ class Statements(Expressions):
                 raise Refusal(
                     f"assigning to the global {target.id} does not compile; keep state in a value or an aggregator"
                 )
+            self.note_change(variable in self.memory.read_ahead)
             self.variables[variable] = value
         elif isinstance(target, ast.Attribute):
             self.set_attribute(self.evaluate(target.value), self.frame.definition.mangled(target.attr), value)
@@ -170,6 +171,8 @@ class Statements(Expressions):
         if node.finalbody:
             raise Refusal("`finally` does not compile; put its statements after the `try`")
         handlers = [(self.evaluate(each.type).known if each.type else BaseException, Join()) for each in node.handlers]
+        if any(classes is UNKNOWN for classes, _ in handlers):
+            raise Refusal("the class after `except` does not compile if it is computed; write it out")
         outer, end = self.handlers, Join()
 
         def attempt() -> None:

@@ -11,6 +11,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from pregel_dataflow.model.sharing import is_changeable
+
 UNKNOWN: Any = object()
 _ages = itertools.count()
 
@@ -98,6 +100,8 @@ class Shape:
     fields: dict[str, Type] = field(default_factory=dict)
     shared: bool = False
     """Whether such an object may be part of a field or a global."""
+    read_ahead: set[str] = field(default_factory=set)
+    """The attributes that a generator reads before its items are asked for."""
     merged_into: Shape | None = None
     age: int = field(default_factory=lambda: next(_ages))
 
@@ -179,6 +183,11 @@ def within(kind: Type, seen: set[Shape] | None = None) -> Iterator[Type]:
         parts = list(kind.shape.fields.values())
     for part in parts:
         yield from within(part, seen)
+
+
+def has_changeable(kind: Type) -> bool:
+    parts = (part for part in within(kind, set()) if isinstance(part, (Instance, Struct)))
+    return any(is_changeable(part.python) for part in parts)
 
 
 @dataclass(slots=True, eq=False)

@@ -35,7 +35,7 @@ class GaveUp(Exception):
         self.row, line = row, call.frame[f.STOPPED_AT]
         where = f" at {call.unit.lines[line - 1]}" if line else ""
         super().__init__(
-            f"machine code could not follow Python{where}, as when an int passes 64 bits or a NaN is sorted"
+            f"machine code could not follow Python{where} (often an int beyond 64 bits; the manual lists the causes)"
         )
 
 

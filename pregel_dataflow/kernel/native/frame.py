@@ -30,8 +30,9 @@
     HASH_BYTES,
     HASH_OF_NONE,
     DECIMAL_PRECISION,  # of the calling thread's context, or 0 if a sum that is zero gets another sign there
+    CHANGES,  # counts those to what a generator has read ahead of its turn
     SIZE,
-) = range(26)
+) = range(27)
 
 WORDS = 8192
 

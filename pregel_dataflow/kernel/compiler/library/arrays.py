@@ -11,11 +11,13 @@ import numpy as np
 from pregel_dataflow.kernel.compiler.library.columns import View
 from pregel_dataflow.kernel.compiler.library.machine import (
     cast,
+    flag,
     give_up,
     peek,
     poke,
     raise_flag,
     refuse,
+    set_word,
     unchecked,
     word,
 )
@@ -36,7 +38,7 @@ from pregel_dataflow.kernel.compiler.library.shapes import (
     walk,
 )
 from pregel_dataflow.kernel.compiler.registry import PURE, Plain, by_type, replaces, stands_for
-from pregel_dataflow.kernel.native.frame import SHARING
+from pregel_dataflow.kernel.native.frame import CHANGES, SHARING
 from pregel_dataflow.kernel.native.host import Number
 
 PURE.update([np.dtype, np.can_cast, np.issubdtype])
@@ -200,6 +202,8 @@ class Array(Plain):
     def writable(self) -> Any:
         if self.shared != word(SHARING):
             give_up()
+        if flag("arrays ahead"):
+            set_word(CHANGES, plus(word(CHANGES), 1))
         return self
 
     def _view(self, address: int, shape: Any, strides: Any) -> Any:

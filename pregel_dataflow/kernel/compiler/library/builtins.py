@@ -1,28 +1,23 @@
-"""The built-in functions that belong to no one type, and `operator`, `functools` and `copy`."""
+"""The built-in functions that belong to no one type, and `operator` and `functools`."""
 
 from __future__ import annotations
 
-import collections
-import copy
 import enum
 import functools
 import operator
 import sys
 from typing import Any
 
-from pregel_dataflow.kernel.compiler.library.machine import bits_as, give_up, refuse, word
+from pregel_dataflow.kernel.compiler.library.machine import bits_as, refuse, word
 from pregel_dataflow.kernel.compiler.library.numbers import index, is_finite
 from pregel_dataflow.kernel.compiler.library.reflection import (
     each,
-    fields_of,
     has_method,
-    is_fixed,
     is_object,
     underlying,
 )
 from pregel_dataflow.kernel.compiler.registry import PURE, Plain, by_type, replaces
 from pregel_dataflow.kernel.native.frame import HASH_OF_NONE
-from pregel_dataflow.model.types import Pickled
 
 PURE.update([callable, min, max, sum, tuple])
 _COMPENSATES = sys.version_info >= (3, 12)
@@ -138,61 +133,3 @@ class _Partial(Plain):
 @replaces(functools.partial)
 def partial(function: Any, *given: Any) -> Any:
     return _Partial(function, given)
-
-
-_CONTAINERS = list, set, frozenset, collections.deque
-
-
-def _copied(value: Any, of_part: Any) -> Any:
-    if has_method(value, "__copy__") or has_method(value, "__deepcopy__"):
-        refuse("copying {} does not compile, as it has its own way; call that", value)
-    made: Any = object.__new__(type(value))
-
-    def carry(name: str) -> None:
-        if hasattr(value, name):
-            object.__setattr__(made, name, of_part(getattr(value, name)))
-
-    each(carry, fields_of(value, None))
-    return made
-
-
-@replaces(copy.copy)
-@by_type
-def shallow_copy(value: Any) -> Any:
-    if isinstance(value, set):
-        return set(list(value))  # noqa: C414 - as Python does, which decides the order
-    if isinstance(value, (*_CONTAINERS, dict)) or has_method(value, "reshape"):
-        return value.copy()
-    return _copied(value, lambda part: part) if is_object(value) else value
-
-
-@replaces(copy.deepcopy)
-def deep_copy(value: Any) -> Any:
-    return _deep_copy(value, set())
-
-
-@by_type
-def _deep_copy(value: Any, seen: Any) -> Any:
-    if is_object(value) and seen is not None:
-        if bits_as(int, value) in seen:
-            give_up()  # Python would copy it once, and keep it shared
-        seen.add(bits_as(int, value))
-    if is_fixed(value):
-        return tuple.__new__(type(value), each(lambda part: _deep_copy(part, seen), value))
-    if isinstance(value, collections.deque):
-        return collections.deque((_deep_copy(item, seen) for item in value), value.maxlen)
-    if isinstance(value, (*_CONTAINERS, tuple)):
-        return type(value)(_deep_copy(item, seen) for item in value)
-    if isinstance(value, dict):
-        made = value._empty()  # type: ignore[attr-defined]
-        for key, item in value.items():
-            made[key] = _deep_copy(item, seen)
-        return made
-    if has_method(value, "reshape"):
-        return value.copy()
-    return _copied(value, lambda part: _deep_copy(part, seen)) if is_object(value) else value
-
-
-@replaces(Pickled.check)
-def copy_of_any(kind: Any, value: Any) -> Any:
-    return _deep_copy(value, None)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from pregel_dataflow.kernel.compiler.library.copies import require_tree
 from pregel_dataflow.kernel.compiler.library.iterators import Once, positions
 from pregel_dataflow.kernel.compiler.library.machine import (
     c_call,
@@ -118,6 +119,7 @@ class Sink(Plain):
     def observe(self, place: int, value: Any) -> Any:
         if isinstance(value, View):
             value._change()
+        require_tree(value)
         return observe(place, value)
 
     @apart

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pregel_dataflow.kernel.compiler.compiler import Compiler
-from pregel_dataflow.kernel.compiler.library.machine import give_up, refuse
+from pregel_dataflow.kernel.compiler.library.machine import give_up, refuse, word
 from pregel_dataflow.kernel.compiler.library.memory import indices, plus, tick
 from pregel_dataflow.kernel.compiler.library.numbers import index
 from pregel_dataflow.kernel.compiler.library.ordering import ABSENT, same_item
@@ -22,16 +22,43 @@ from pregel_dataflow.kernel.compiler.objects import Generator
 from pregel_dataflow.kernel.compiler.registry import Plain, by_type, folded, hook, intrinsic, replaces
 from pregel_dataflow.kernel.compiler.state import Refusal
 from pregel_dataflow.kernel.compiler.types import Value, static
+from pregel_dataflow.kernel.native.frame import CHANGES
 from pregel_dataflow.model.types import INT_MAX
 
 
 @intrinsic
-def _run_ahead(c: Compiler, items: Value) -> Value:
-    before = c.effects
-    made = c.call(static(list), [items])
+def _listed_early(c: Compiler, items: Value) -> Value:
+    """An error would come too early for a handler."""
+    before, outer = c.effects, (c.handlers, c.ahead_from)
+    c.handlers, c.ahead_from = [], len(c.open_frames) if c.ahead_from is None else c.ahead_from
+    try:
+        made = c.call(static(list), [items])
+    finally:
+        c.handlers, c.ahead_from = outer
     if c.effects != before:
         raise Refusal("taking items one by one from a generator that has effects does not compile; make a list of it")
     return made
+
+
+class Ahead(Plain):
+    """A generator's items, which hold until something changes that it has read."""
+
+    items: Any
+    changes: int
+
+    def __len__(self) -> int:
+        if self.changes != word(CHANGES):
+            give_up()
+        return len(self.items)
+
+    def _at(self, at: Any) -> Any:
+        return self.items[at]
+
+    __getitem__ = _at
+
+
+def _run_ahead(items: Any) -> Any:
+    return Ahead(_listed_early(items), word(CHANGES))
 
 
 @by_type
@@ -77,7 +104,15 @@ class Cursor:
 def iterator(items: Any) -> Any:
     if isinstance(items, (Cursor, Once, Generator)):
         return items
-    return Cursor(items) if isinstance(items, Sequence) or is_fixed(items) else (item for item in items)
+    if isinstance(items, Sequence) or is_fixed(items):
+        return Cursor(items)
+    return _unless_resized(items, len(items)) if isinstance(items, (dict, set)) else (item for item in items)
+
+
+def _unless_resized(items: Any, size: int) -> Iterator[Any]:
+    if len(items) != size:
+        give_up()
+    yield from items
 
 
 @replaces(next)
@@ -327,8 +362,8 @@ def pairwise(items: Any) -> Iterator[Any]:
 @replaces(itertools.groupby)
 def groupby(iterable: Any, key: Any = None) -> Iterator[Any]:
     items = _run_ahead(iterable)
-    keys, low = items if key is None else _run_ahead(map(key, items)), 0
-    while low < len(items):
+    keys, low = items if key is None else _run_ahead(map(key, items.items)), 0
+    while low < len(items) and len(keys):
         high = low + 1
         while high < len(items) and same_item(keys[low], keys[high]):
             high += 1

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import difflib
 import functools
 import operator
 import random
 import re
+import statistics
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,10 +19,12 @@ from pregel_dataflow.kernel.compiler.compiler import Compiler
 from pregel_dataflow.kernel.compiler.objects import NUMBERS
 from pregel_dataflow.kernel.compiler.registry import Plain, hook, intrinsic, takes_wide
 from pregel_dataflow.kernel.compiler.state import Join, Refusal
-from pregel_dataflow.kernel.compiler.types import INT, Static, Value, struct, within
+from pregel_dataflow.kernel.compiler.types import INT, Static, Type, Value, has_changeable, struct, within
 from pregel_dataflow.kernel.native import host
 from pregel_dataflow.kernel.native.host import Request
 
+_KEEPERS = difflib.SequenceMatcher, statistics.median_low, statistics.median_high, statistics.mode, statistics.multimode
+"""They keep or give back what they are given, which is a copy."""
 _REMEDIES = {
     "print": "take it out, or use vertex.emit",
     "random": "use vertex.random(), which also gives the same when a task is run twice",
@@ -53,6 +58,8 @@ def through_python(c: Compiler, function: Value, /, *arguments: Value, **keyword
             target, given[: len(arguments)], dict(zip(keywords, given[len(arguments) :], strict=True))
         )
         packed = struct(tuple, given)
+        if target in _KEEPERS and any(map(has_changeable, _kept_of(target, given))):
+            raise Refusal(f"{title} does not compile for objects that can be changed; give it tuples")
         # An array is given as a read-only copy, which may be what the error is about.
         handlers = [] if any(part.python is np.ndarray for part in within(packed.type, set())) else c.handlers[::-1]
         caught = tuple(classes for classes, _ in handlers)
@@ -70,6 +77,11 @@ def through_python(c: Compiler, function: Value, /, *arguments: Value, **keyword
         return c.library("answer_of", c.interned(result), c.constant(lanes))
 
     return c.dispatch_all(values, ask)
+
+
+def _kept_of(function: Any, given: Sequence[Value]) -> list[Type]:
+    kinds = [value.type for value in given]
+    return kinds if isinstance(function, type) else [x for kind in kinds for x in list(within(kind, set()))[1:]]
 
 
 def _with_keywords(function: Any, names: list[str], *values: Any) -> Any:

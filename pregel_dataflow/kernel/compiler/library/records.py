@@ -8,6 +8,7 @@ import enum
 import operator
 from typing import Any
 
+from pregel_dataflow.kernel.compiler.arithmetic import COMPARISONS
 from pregel_dataflow.kernel.compiler.library.machine import give_up, refuse
 from pregel_dataflow.kernel.compiler.library.reflection import each, fields_of, is_fixed, member_at, replace
 from pregel_dataflow.kernel.compiler.registry import PURE, by_type, folded, hook, replaces, stands_for
@@ -15,23 +16,19 @@ from pregel_dataflow.kernel.compiler.registry import PURE, by_type, folded, hook
 PURE.add(dataclasses.is_dataclass)
 
 
-def _comparison(test: Any) -> Any:
+@hook
+def generated(cls: Any, name: str) -> Any:
+    """Runs in the compiler. The method has the fields of the class that it was written for, and not a subclass's."""
+
     def compare(self: Any, other: Any) -> Any:
         if type(other) is not type(self):
             return NotImplemented
-        return test(fields_of(self, "compare"), fields_of(other, "compare"))
+        return test(fields_of(self, "compare", cls), fields_of(other, "compare", cls))
 
-    return compare
-
-
-@hook
-class Dataclass:
-    __eq__, __lt__, __le__, __gt__, __ge__ = map(
-        _comparison, [operator.eq, operator.lt, operator.le, operator.gt, operator.ge]
-    )
-
-    def __hash__(self) -> int:
-        return hash(fields_of(self, "hash"))
+    if name == "__hash__":
+        return lambda self: hash(fields_of(self, "hash", cls))
+    test: Any = getattr(operator, name, None)
+    return compare if name[2:-2] in COMPARISONS else None
 
 
 @hook

@@ -36,6 +36,7 @@ from pregel_dataflow.kernel.compiler.types import (
     Instance,
     Value,
     Word,
+    has_changeable,
     static,
     struct,
     within,
@@ -197,14 +198,14 @@ STAND_INS[abs] = STAND_INS[operator.abs]
 
 
 @intrinsic
-def fields_of(c: Compiler, value: Value, role: Value) -> Value:
+def fields_of(c: Compiler, value: Value, role: Value, base: Value | None = None) -> Value:
     """A dataclass's fields that count for "compare" or "hash", or for None all attributes that an object may have."""
     assert isinstance(value.type, Instance)
     if role.known is None:
         return c.constant(tuple(value.type.shape.fields))
     counts = [
         f
-        for f in dataclasses.fields(value.type.cls)
+        for f in dataclasses.fields(base.known if base else value.type.cls)
         if (f.compare if getattr(f, role.known) is None else getattr(f, role.known))
     ]
     return struct(tuple, [c.attribute(value, field.name) for field in counts])
@@ -332,6 +333,17 @@ def observe(c: Compiler, place: Value, value: Value) -> Value:
 def is_object(c: Compiler, value: Value) -> Value:
     """Whether it has an address of its own."""
     return c.constant(isinstance(value.type, Instance))
+
+
+@intrinsic
+def can_share(c: Compiler, value: Value) -> Value:
+    """Whether there is a changeable object within it. One that contains itself is refused when it is stored."""
+    kind = value.type
+    parts = kind.shape.fields.values() if isinstance(kind, Instance) else [part.type for part in value.parts]
+    nested = isinstance(kind, Instance) and any(
+        isinstance(x, Instance) and x.shape is kind.shape for part in parts for x in within(part, set())
+    )
+    return c.constant(not nested and any(map(has_changeable, parts)))
 
 
 @intrinsic

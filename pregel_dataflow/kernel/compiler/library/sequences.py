@@ -60,7 +60,9 @@ class Sequence:
             at = plus(at, 1)
 
     def __reversed__(self) -> Iterator[Any]:
-        at = len(self) - 1
+        return self._back_from(len(self) - 1)
+
+    def _back_from(self, at: int) -> Iterator[Any]:
         while 0 <= at < len(self):
             yield self._at(at)
             at = plus(at, -1)
