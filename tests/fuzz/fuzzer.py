@@ -5,6 +5,7 @@ The second uses only `pregel.run`, and passes the inputs and the result through 
 """
 
 import collections
+import faulthandler
 import linecache
 import os
 import random
@@ -333,6 +334,7 @@ def fuzz(seed, programs, journey_count, tally, only=None):
 @click.option("--verbose", is_flag=True, help="Also show what was refused, or left to the interpreter.")
 @click.option("--only", metavar="TYPE", help="Send just this type on journeys, which any release can run.")
 def main(expressions, seed, verbose, only):
+    faulthandler.enable()
     tally, cache = Tally(), tempfile.TemporaryDirectory()
     os.environ["PREGEL_CACHE_DIR"] = cache.name
     while tally["expressions"] < expressions:
