@@ -1,4 +1,5 @@
 import inspect
+import math
 import random
 from typing import NamedTuple
 
@@ -7,7 +8,8 @@ import pytest
 from programs import ShortestPaths
 
 import pregel_dataflow as pregel
-from pregel_dataflow.kernel.compiler import build
+from pregel_dataflow.kernel.compiler import build, registry
+from pregel_dataflow.kernel.compiler.library.machine import c_call
 from pregel_dataflow.kernel.interpreter import Interpreter
 from pregel_dataflow.kernel.native import machine_code
 from pregel_dataflow.testing import explain
@@ -141,3 +143,9 @@ def test_a_helper_with_numbas_decorator_compiles():
     numba = pytest.importorskip("numba")
     program = cell("vertex.value = double(vertex.id)", double=numba.njit(lambda x: 2 * x))
     assert pregel.run(program, GRAPH, compile=True).to_dict() == {1: 2, 2: 4}
+
+
+def test_machine_code_that_cannot_be_linked_is_not_run(monkeypatch):
+    monkeypatch.setitem(registry.STAND_INS, math.cbrt, lambda x: c_call("no_such_function", float, x))
+    with pytest.warns(pregel.CompileWarning, match="this process lacks"):
+        assert pregel.run(cell("vertex.value = int(cbrt(8.0 * vertex.id))", cbrt=math.cbrt), GRAPH).to_dict()[1] == 2

@@ -54,6 +54,7 @@ class Corners(pregel.Program[object, int]):
             "overlap": a.tolist(),
             "mask": (-id & 0xFFFFFFFFFFFFFFFF) % 10,
             "product": (id * 6364136223846793005 * 99 + 1) % (2**61 - 1),
+            "modulus": (id & 255) * (2**63 - 1) % (2**89 - 1) % 1000,
             "digest": (digest >> 4, digest.bit_length(), digest / 2**64, isinstance(digest, int)),
             "round": round(2**53 - 2 + id),
             "tuples": (2**53 - 2 + id, 1) == (2.0**53, 1),

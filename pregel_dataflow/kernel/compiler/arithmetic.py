@@ -178,7 +178,13 @@ class Arithmetic(Objects):
         return struct(Wide, [Value(INT, (self.emit(f"trunc {_WIDE} {part} to i64"),)) for part in shifted])
 
     def wide_instruction(self, instruction: str, a: Value, b: Value) -> Value:
-        return self._split(self.emit(f"{instruction} {_WIDE} {self._wide(a)}, {self._wide(b)}"))
+        right = self._wide(b)
+        if instruction.endswith(("div", "rem")):
+            # If LLVM knew that 128 bits will do, it would call a function of the C compiler's, which is not at hand.
+            place = self.pointer(self.on_stack(WIDE_WORDS), 0)
+            self.do(f"store volatile {_WIDE} {right}, ptr {place}, align 8")
+            right = self.emit(f"load volatile {_WIDE}, ptr {place}, align 8")
+        return self._split(self.emit(f"{instruction} {_WIDE} {self._wide(a)}, {right}"))
 
     def _of_wide(self, name: str, a: Value, b: Value) -> Value:
         if name in COMPARISONS:

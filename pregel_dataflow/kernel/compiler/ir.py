@@ -70,6 +70,7 @@ class Module:
         """It is called with Python's lock, and gives that up while it runs."""
         self.declare("PyEval_SaveThread", "i64", [])
         self.declare("PyEval_RestoreThread", "void", ["i64"])
+        self._declarations["linked"] = "define i64 @linked() { ret i64 ptrtoint (ptr @PyEval_SaveThread to i64) }"
         self._declarations[name] = f"""define i64 @{name}(ptr noalias %frame) nounwind {{
             %thread = call i64 @PyEval_SaveThread()
             store i64 %thread, ptr %frame

@@ -64,6 +64,9 @@ def load(code: MachineCode) -> tuple[Entry, Entry]:
             engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
             engine.add_object_file(llvm.ObjectFileRef.from_data(own.image))
             engine.finalize_object()
+            # If one function is missing, LLVM says nothing, and leaves null for all.
+            if not ctypes.CFUNCTYPE(ctypes.c_int64)(engine.get_function_address("linked"))():
+                raise RuntimeError("the machine code calls a function that this process lacks")
             # Unlike CFUNCTYPE, this raises what Python raised within the call, such as KeyboardInterrupt.
             signature = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
             _loaded[code.key] = (
