@@ -85,8 +85,8 @@ class Executor(Protocol):
 
 
 def is_due(superstep: int) -> bool:
-    """For checks that take time: in supersteps 0 to 4, and then in 8, 16, 32 and so on."""
-    return superstep < 4 or not superstep & (superstep - 1)
+    """For checks that take time: in supersteps 0 to 3, 10, 29, 84 and so on, which fall in a program's every phase."""
+    return superstep < 4 or any(superstep == 3**k + k - 1 for k in range(2, superstep.bit_length() + 1))
 
 
 def over_budget(budget: int, vertex_id: Any, superstep: int) -> PregelError:

@@ -18,9 +18,9 @@ from pregel_dataflow.model.spec import parameters_of
 
 def _fields(program: Any) -> dict[str, Any]:
     classes = [cls for cls in reversed(type(program).__mro__) if not cls.__module__.startswith("pregel_dataflow.model")]
-    shared = {name: value for cls in classes for name, value in vars(cls).items() if not name.startswith("_abc")}
+    shared = {name: x for cls in classes for name, x in vars(cls).items() if not name.startswith(("_abc", "__"))}
     cached = {name for name, value in shared.items() if isinstance(value, functools.cached_property)}
-    containers = {name: value for name, value in shared.items() if parts_of(value) is not None and name[:2] != "__"}
+    containers = {name: value for name, value in shared.items() if parts_of(value) is not None}
     return {name: value for name, value in (containers | parameters_of(program)).items() if name not in cached}
 
 

@@ -117,11 +117,13 @@ def deliver(
         messages, counts = cells.messages, np.zeros(size, bool)
         counts[cells.positions] = True
     else:
-        found = np.concatenate(receivers)
-        order = sender_order(inbox)
-        order = order[found[order] >= 0] if found.min() < 0 else order
-        found = found[order]
-        messages = concat([mail.messages for mail in inbox]).take(order[stable_order(found)])
+        found, order = np.concatenate(receivers), sender_order(inbox)
+        if found.min() < 0 or not (order[1:] > order[:-1]).all():
+            order = order[found[order] >= 0] if found.min() < 0 else order
+            order = order[stable_order(found := found[order])]
+        else:
+            order = stable_order(found)
+        messages = concat([mail.messages for mail in inbox]).take(order)
         counts = np.bincount(found, minlength=size)
     vertices = np.flatnonzero(np.logical_or(shard.state.active, counts))
     return vertices, offsets_of(counts if len(vertices) == size else counts[vertices]), messages

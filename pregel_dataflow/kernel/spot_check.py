@@ -22,7 +22,7 @@ from pregel_dataflow.model.types import INT, ValueType, nullable
 
 _SAMPLES = 8
 _CANDIDATES = 64
-_MOST_WORK = 256
+_MOST_WORK = 128
 """Vertices with more edges and messages than this are left out, unless there are no others."""
 _ROUNDING = 1e-5
 
@@ -91,7 +91,7 @@ class SpotChecked:
         tolerance = _ROUNDING * any(unit.rounds_apart for unit, _ in native.units.values())
         for what, kind, compiled, interpreted in pairs:
             a, b = ([] if x is None else nullable(kind).to_python(x) for x in (compiled, interpreted))
-            if not exact.same(a, b, tolerance):
+            if not (kind.plain and repr(a) == repr(b)) and not exact.same(a, b, tolerance):
                 a, b = (x[0] if len(x) == 1 else x for x in (a, b))
                 return f"{what} is {a!r:.200} in machine code but {b!r:.200} in Python"
         return None

@@ -47,7 +47,7 @@ class Victim(pregel.Program[int, int]):
         (Victim("message"), "superstep 0, what it sends"),
         (Victim("halt"), "superstep 0, whether it halts is True .* but False"),
         (Victim("aggregate"), "superstep 0, its part of 'total'"),
-        (Victim("value", since=5), "superstep 8, the value"),
+        (Victim("value", since=5), "superstep 10, the value"),
     ],
 )
 def test_a_difference_is_noticed_and_the_answer_is_pythons(program, difference):
