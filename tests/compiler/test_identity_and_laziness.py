@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import random
 import statistics
 import warnings
 from dataclasses import dataclass
@@ -83,6 +84,16 @@ def next_before_an_error(one):
         return -1
 
 
+def next_of_a_generator_that_counts(one):
+    return next(steps := ((count := n) for n in [one, 2])), count, list(steps)
+
+
+def next_of_a_generator_that_draws(one):
+    draws = random.Random(one)
+    noise = (draws.gauss(0, 1) for _ in range(3))
+    return next(noise), draws.gauss(0, 1)
+
+
 def groups_of_a_growing_list(one):
     items, count = [one, 2], 0
     for key, _ in itertools.groupby(items):
@@ -131,6 +142,7 @@ def test_what_machine_code_follows(function):
     "function",
     [
         *(next_after_a_change, next_after_an_assignment, next_before_an_error, groups_of_a_growing_list),
+        *(next_of_a_generator_that_counts, next_of_a_generator_that_draws),
         *(one_object_in_two_globals, a_cached_property, a_cached_list, an_item_from_python),
     ],
 )

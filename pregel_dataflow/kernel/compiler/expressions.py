@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import builtins
 import functools
-import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from types import FunctionType
@@ -20,9 +19,11 @@ from pregel_dataflow.kernel.compiler.registry import HOOKS
 from pregel_dataflow.kernel.compiler.source import Definition, Node, Obstacle, assigned_in
 from pregel_dataflow.kernel.compiler.state import Dead, Frame, Join, Memory, Refusal, Variable
 from pregel_dataflow.kernel.compiler.syntax import (
+    OPERATORS,
     as_function,
     free_names,
     handler,
+    is_action,
     is_literal,
     is_test,
     subject,
@@ -30,33 +31,6 @@ from pregel_dataflow.kernel.compiler.syntax import (
 )
 from pregel_dataflow.kernel.compiler.types import NOTHING, POISON, UNSET, Static, Union, Value, static, struct
 
-OPERATORS: dict[type, str] = {
-    ast.Add: "add",
-    ast.Sub: "sub",
-    ast.Mult: "mul",
-    ast.Div: "truediv",
-    ast.FloorDiv: "floordiv",
-    ast.Mod: "mod",
-    ast.Pow: "pow",
-    ast.MatMult: "matmul",
-    ast.BitAnd: "and",
-    ast.BitOr: "or",
-    ast.BitXor: "xor",
-    ast.LShift: "lshift",
-    ast.RShift: "rshift",
-    ast.USub: "neg",
-    ast.UAdd: "pos",
-    ast.Invert: "invert",
-    ast.Lt: "lt",
-    ast.LtE: "le",
-    ast.Gt: "gt",
-    ast.GtE: "ge",
-    ast.Eq: "eq",
-    ast.NotEq: "ne",
-}
-_ACTIONS = re.compile(
-    r"(add|append|extend|heap|ins|pop|remove|request|send).*|aggregate|clear|discard|emit|random|setdefault|.*update"
-)
 _CONSTRUCTS = {
     "With": "`with` does not compile; open files and change settings before the run",
     "ClassDef": "a class within a function does not compile; define it outside",
@@ -109,6 +83,10 @@ class Expressions(Operators):
             frame = frame.outer
         return (frame.site, name) if frame else None
 
+    def is_outside_generator(self, variable: Variable) -> bool:
+        """Of one that is running ahead of its turn."""
+        return self.ahead_from is not None and all(x.site != variable[0] for x in self.open_frames[self.ahead_from :])
+
     def on_Constant(self, node: Any) -> Value:
         if isinstance(node.value, complex):
             raise Refusal("complex numbers do not compile; keep the two parts as floats")
@@ -124,7 +102,7 @@ class Expressions(Operators):
                 self.memory.maybe_unset.add(variable)
                 self.fail()
             value = self.variables[variable]
-            if self.ahead_from is not None and all(x.site != variable[0] for x in self.open_frames[self.ahead_from :]):
+            if self.is_outside_generator(variable):
                 self.note_read(self.memory.read_ahead, variable)
             if type(value.type) in (Union, Static) and UNSET in value.type.members:
                 value = self.dispatch(value, lambda each: self.fail() if each.type == UNSET else each)
@@ -345,7 +323,7 @@ class Expressions(Operators):
     def on_Call(self, node: ast.Call) -> Value:
         if isinstance(node.func, ast.Attribute):
             owner, name = self.evaluate(node.func.value), self.frame.definition.mangled(node.func.attr)
-            self.effects += self.frame.definition.is_users and bool(_ACTIONS.fullmatch(name))
+            self.effects += self.frame.definition.is_users and is_action(name)
             if isinstance(owner.type, Union) or owner.type == POISON:
                 given = self._arguments(node)
                 return self.dispatch(owner, lambda each: self._call_on(each, name, self.attribute(each, name), *given))

@@ -12,12 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from pregel_dataflow.kernel.compiler.expressions import OPERATORS, Expressions
+from pregel_dataflow.kernel.compiler.expressions import Expressions
 from pregel_dataflow.kernel.compiler.objects import Generator
 from pregel_dataflow.kernel.compiler.registry import HOOKS
 from pregel_dataflow.kernel.compiler.source import assigned_in
 from pregel_dataflow.kernel.compiler.state import Dead, Join, Refusal
-from pregel_dataflow.kernel.compiler.types import NOTHING, POISON, UNKNOWN, UNSET, Value, static, struct
+from pregel_dataflow.kernel.compiler.syntax import OPERATORS
+from pregel_dataflow.kernel.compiler.types import NOTHING, POISON, UNKNOWN, UNSET, Value, has_changeable, static, struct
 
 
 class Statements(Expressions):
@@ -31,6 +32,7 @@ class Statements(Expressions):
                 raise Refusal(
                     f"assigning to the global {target.id} does not compile; keep state in a value or an aggregator"
                 )
+            self.effects += self.is_outside_generator(variable)
             self.note_change(variable in self.memory.read_ahead)
             self.variables[variable] = value
         elif isinstance(target, ast.Attribute):
@@ -86,6 +88,7 @@ class Statements(Expressions):
 
     def on_AugAssign(self, node: ast.AugAssign) -> None:
         def updated(old: Value) -> Value:
+            self.effects += self.frame.definition.is_users and has_changeable(old.type)
             return self.binary(OPERATORS[type(node.op)], old, self.evaluate(node.value), in_place=True)
 
         target = node.target

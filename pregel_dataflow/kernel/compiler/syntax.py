@@ -34,8 +34,14 @@ OPERATORS: dict[type, str] = {
     ast.NotEq: "ne",
 }
 _ACTIONS = re.compile(
-    r"(add|append|extend|heap|ins|pop|remove|request|send).*|aggregate|clear|discard|emit|random|setdefault|.*update"
+    r"(add|append|extend|heap|ins|pop|remove|request|send).*|.*update|aggregate|clear|discard|emit|fill|move_to_end"
+    r"|random|reverse|rotate|setdefault|sort|subtract|vote_to_halt"
 )
+
+
+def is_action(method: str) -> bool:
+    """Whether a method of Python's, or of a vertex, changes something."""
+    return bool(_ACTIONS.fullmatch(method))
 
 
 class Truth(ast.expr):

@@ -25,6 +25,7 @@ from pregel_dataflow.kernel.native.host import Request
 
 _KEEPERS = difflib.SequenceMatcher, statistics.median_low, statistics.median_high, statistics.mode, statistics.multimode
 """They keep or give back what they are given, which is a copy."""
+_STREAMS = random.Random, np.random.Generator, np.random.RandomState
 _REMEDIES = {
     "print": "take it out, or use vertex.emit",
     "random": "use vertex.random(), which also gives the same when a task is run twice",
@@ -58,6 +59,7 @@ def through_python(c: Compiler, function: Value, /, *arguments: Value, **keyword
             target, given[: len(arguments)], dict(zip(keywords, given[len(arguments) :], strict=True))
         )
         packed = struct(tuple, given)
+        c.effects += any(x.type.cls is Handle and x.parts[1].known in _STREAMS for x in given)
         if target in _KEEPERS and any(map(has_changeable, _kept_of(target, given))):
             raise Refusal(f"{title} does not compile for objects that can be changed; give it tuples")
         # An array is given as a read-only copy, which may be what the error is about.
