@@ -44,6 +44,7 @@ def test_a_string_that_may_be_none_equals_a_literal():
 class Corners(pregel.Program[object, int]):
     table: np.ndarray = field(default_factory=lambda: np.array([7]))
     f: float = 7
+    steps: list[float] = field(default_factory=lambda: [1e-9, 3])
     narrow: np.float32 = field(default_factory=lambda: np.float32(0.1))
 
     def evaluate(self, id):
@@ -56,6 +57,7 @@ class Corners(pregel.Program[object, int]):
             "product": (id * 6364136223846793005 * 99 + 1) % (2**61 - 1),
             "modulus": (id & 255) * (2**63 - 1) % (2**89 - 1) % 1000,
             "digest": (digest >> 4, digest.bit_length(), digest / 2**64, isinstance(digest, int)),
+            "nan": [math.nan % x // x for x in self.steps],
             "round": round(2**53 - 2 + id),
             "tuples": (2**53 - 2 + id, 1) == (2.0**53, 1),
             "digits": [1.1 ** (20 * id), math.lgamma(id - 0.5)],

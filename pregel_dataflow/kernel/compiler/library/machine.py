@@ -134,8 +134,11 @@ def c_call(c: Compiler, name: Value, returns: Value, *arguments: Value) -> Value
         callee, exact = c.pointer(name.word, 0), ""
     else:
         c.module.declare(name.known, result, [each.split()[0] for each in given])
-        # LLVM would turn pow(x, 2) into a product, which may differ in the last digit.
-        callee, exact = f"@{name.known}", " nobuiltin" if name.known == "pow" else ""
+        # LLVM would turn pow(x, 2) into a product, which may differ in the last digit. Its fmod loses a NaN.
+        callee, exact = (
+            f"@{name.known}",
+            " nobuiltin" if result == "double" and not name.known.startswith("llvm") else "",
+        )
     call = f"call {result} {callee}({', '.join(given)}){exact}"
     if result == "void":
         c.do(call)
