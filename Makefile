@@ -46,6 +46,7 @@ benchmark: $(VENV)/installed
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 # For spark-submit's --archives. REQUIREMENTS adds what your own programs import.

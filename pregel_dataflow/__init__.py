@@ -19,14 +19,14 @@ from pregel_dataflow.model.program import Edge, Program, Step, Vertex, VertexId
 
 if TYPE_CHECKING:
     from pregel_dataflow import algorithms, testing
-    from pregel_dataflow.engine.result import Result, Rows
-    from pregel_dataflow.engine.run import run
-    from pregel_dataflow.graph.graph import Graph
-    from pregel_dataflow.io.reading import read_graph
+    from pregel_dataflow.api.comparison import compare
+    from pregel_dataflow.api.graph import Graph
+    from pregel_dataflow.api.reading import read_graph
+    from pregel_dataflow.api.result import Result, Rows
+    from pregel_dataflow.api.run import run
     from pregel_dataflow.model.block_program import ActiveBlock, BlockMessages, BlockProgram
     from pregel_dataflow.model.inference import Vector
     from pregel_dataflow.model.reductions import Aggregator, And, Max, Min, Or, Reduction, Sum
-    from pregel_dataflow.report.comparison import compare
 
 __all__ = [
     "ActiveBlock",
@@ -67,13 +67,13 @@ __all__ = [
 
 # Imported on first use, so that `pregel --help` does not wait for NumPy and Arrow.
 _HOMES = {
-    "Graph": "graph.graph",
-    "Result": "engine.result",
-    "Rows": "engine.result",
+    "Graph": "api.graph",
+    "Result": "api.result",
+    "Rows": "api.result",
     "Vector": "model.inference",
-    "compare": "report.comparison",
-    "read_graph": "io.reading",
-    "run": "engine.run",
+    "compare": "api.comparison",
+    "read_graph": "api.reading",
+    "run": "api.run",
     **dict.fromkeys(("ActiveBlock", "BlockMessages", "BlockProgram"), "model.block_program"),
     **dict.fromkeys(("Aggregator", "And", "Max", "Min", "Or", "Reduction", "Sum"), "model.reductions"),
 }

@@ -21,8 +21,8 @@ from pregel_dataflow.errors import PregelError, ProgramError
 from pregel_dataflow.model.program import Program
 
 if TYPE_CHECKING:
-    from pregel_dataflow.engine.result import Result
-    from pregel_dataflow.graph.graph import Graph
+    from pregel_dataflow.api.graph import Graph
+    from pregel_dataflow.api.result import Result
 
 _SHARED_WITH_RUN = ("seed", "max_supersteps")
 
@@ -38,7 +38,7 @@ class Algorithm:
         return {parameter.name: parameter.value(words, graph.id_type) for parameter, words in self.given}
 
     def run(self, graph: Graph, **run_options: Any) -> Result:
-        from pregel_dataflow.engine.run import run
+        from pregel_dataflow.api.run import run
 
         if isinstance(self.target, type):
             return run(self.program(graph), graph, **run_options)

@@ -19,7 +19,7 @@ def check(algorithm: Algorithm, graph_input: GraphInput) -> None:
 
     if not isinstance(algorithm.target, type):
         raise click.UsageError(f"{algorithm.name} is a function; name a subclass of Program, as in file.py:Class")
-    with graph_input.read().graph() as graph:
+    with graph_input.graph() as graph:
         obstacles = explain(algorithm.program(graph), graph)
     click.echo("\n".join(map(str, obstacles)) or f"{algorithm.target.__name__} compiles.")
     raise SystemExit(int(bool(obstacles)))

@@ -12,8 +12,8 @@ from pregel_dataflow.cli.inputs import GraphInput, input_options
 from pregel_dataflow.cli.run import overwrite_option
 
 if TYPE_CHECKING:
-    from pregel_dataflow.engine.result import Result
-    from pregel_dataflow.graph.graph import Graph
+    from pregel_dataflow.api.graph import Graph
+    from pregel_dataflow.api.result import Result
 
 _DISAGREE = 3
 
@@ -52,8 +52,9 @@ def compare(
 
     ALGORITHM and EDGES are as in `pregel run`. The exit status is 3 if the answers differ.
     """
+    from pregel_dataflow.api import comparison
     from pregel_dataflow.io import writing
-    from pregel_dataflow.report import comparison, figures
+    from pregel_dataflow.report import figures
 
     given = [name.strip().lower() for names in runners for name in names.split(",") if name.strip()]
     names = comparison.runner_names(given) if runners else None

@@ -62,8 +62,8 @@ def log_normal(**options: Any) -> None:
 
 
 def _write(kind: str, output: str, overwrite: bool, master: str | None, **parameters: Any) -> None:
-    from pregel_dataflow.backends.session import under_spark_submit
     from pregel_dataflow.io import generators, places, writing
+    from pregel_dataflow.spark.session import under_spark_submit
 
     destination = writing.destination(output, overwrite, master)
     spark = start_spark(master) if master or under_spark_submit() or places.needs_spark(output) else None

@@ -14,7 +14,7 @@ from pregel_dataflow.errors import GraphError
 from pregel_dataflow.io.options import FORMATS, ReadOptions
 
 if TYPE_CHECKING:
-    from pregel_dataflow.graph.graph import Graph
+    from pregel_dataflow.api.graph import Graph
     from pregel_dataflow.io.reading import Reading
 
 master_option = click.option("--master", metavar="URL", help="Use Spark: local[*], yarn, spark://..., or sc://...")
@@ -66,8 +66,8 @@ class GraphInput:
 
     def session(self, runner: str = "auto") -> Any:
         """The SparkSession, if the runner, the master or a path calls for one."""
-        from pregel_dataflow.backends.session import under_spark_submit
         from pregel_dataflow.io.places import needs_spark
+        from pregel_dataflow.spark.session import under_spark_submit
 
         paths = [path for path in (self.edges, self.vertices) if path]
         wanted = self.master or runner in ("spark", "dataframe") or (runner == "auto" and under_spark_submit())
@@ -75,7 +75,7 @@ class GraphInput:
 
     def runner(self, runner: str = "auto") -> str:
         """What "auto" means here. The graph cannot tell, since this process reads a small file itself."""
-        from pregel_dataflow.graph.tables import is_connect_frame
+        from pregel_dataflow.blocks.tables import is_connect_frame
 
         if runner != "auto":
             return runner
@@ -84,9 +84,9 @@ class GraphInput:
 
     def check_exists(self) -> None:
         """Before the wait for Spark. On a cluster, a path without a scheme may name its default file system."""
-        from pregel_dataflow.backends.session import under_spark_submit
         from pregel_dataflow.io.files import local_files
         from pregel_dataflow.io.places import needs_spark
+        from pregel_dataflow.spark.session import under_spark_submit
 
         if (self.master or "local").startswith("local") and not under_spark_submit():
             for path in (self.edges, self.vertices):
@@ -100,7 +100,9 @@ class GraphInput:
         return read(self.edges, self.vertices, self.options, self.session(runner))
 
     def graph(self, runner: str = "auto", partitions: int | None = None) -> Graph:
-        return self.read(runner).graph(partitions)
+        from pregel_dataflow.api.reading import graph_of
+
+        return graph_of(self.read(runner), partitions)
 
 
 def input_options(command: Callable[..., None]) -> Callable[..., None]:

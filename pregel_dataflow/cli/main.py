@@ -40,8 +40,8 @@ class _Commands(click.Group):
         except Exception as error:
             if not type(error).__module__.startswith(("pyspark", "py4j")):
                 raise
-            from pregel_dataflow.backends.shipping import plain_error
             from pregel_dataflow.io.places import spark_cause
+            from pregel_dataflow.spark.failures import plain_error
 
             raise click.ClickException(str(plain_error(error) or f"Spark failed: {spark_cause(error)}")) from error
 

@@ -61,6 +61,7 @@ def run(
     ALGORITHM is a built-in one or file.py:Class; `pregel run ALGORITHM --help` shows its parameters.
     EDGES is a file, a folder, a glob, a URL that Spark can read, or table:NAME.
     """
+    from pregel_dataflow.api.reading import graph_of
     from pregel_dataflow.cli import summary
     from pregel_dataflow.io import writing
 
@@ -83,7 +84,7 @@ def run(
         started = time.perf_counter()
         reading = graph_input.read(runner)
         read_seconds = time.perf_counter() - started
-        graph = stack.enter_context(reading.graph(partitions))
+        graph = stack.enter_context(graph_of(reading, partitions))
         shows_progress = sys.stderr.isatty() if progress is None else progress
         result = algorithm.run(graph, runner=graph_input.runner(runner), progress=shows_progress, **run_options)
 

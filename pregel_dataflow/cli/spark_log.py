@@ -15,7 +15,7 @@ _GREETING = re.compile(
 
 def start_spark(master: str | None) -> Any:
     """As the JVM ends, after this process, idle workers may print tracebacks. Through a pipe, these go nowhere."""
-    from pregel_dataflow.backends.session import active_session
+    from pregel_dataflow.spark.session import active_session
 
     terminal, (log, inherited) = os.dup(_STDERR), os.pipe()
     relay = threading.Thread(target=_relay, args=(log, os.dup(terminal)), daemon=True)

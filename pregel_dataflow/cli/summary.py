@@ -8,11 +8,11 @@ from typing import Any
 import pyarrow as pa
 from tabulate import tabulate
 
-from pregel_dataflow.engine.result import Result
-from pregel_dataflow.engine.stats import RunStats
+from pregel_dataflow.api.result import Result
 from pregel_dataflow.io.profile import Profile
 from pregel_dataflow.io.reading import Reading
 from pregel_dataflow.report.text import cell, counted, printable
+from pregel_dataflow.stats import RunStats
 
 _SPARK_NUMBERS = ("tinyint", "smallint", "int", "bigint", "float", "double")
 
@@ -104,7 +104,7 @@ def top_rows(table: Any, count: int) -> str:
     else:
         from pyspark.sql.functions import lit, nanvl
 
-        from pregel_dataflow.graph.tables import spark_column
+        from pregel_dataflow.blocks.tables import spark_column
 
         names = table.columns
         by = [name for name, kind in table.dtypes if kind in _SPARK_NUMBERS and name != "id"][:1]

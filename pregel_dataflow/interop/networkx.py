@@ -9,8 +9,8 @@ from typing import Any
 
 import pandas
 
+from pregel_dataflow.blocks.tables import ValueColumns
 from pregel_dataflow.errors import GraphError, InputWarning
-from pregel_dataflow.graph.tables import ValueColumns
 
 # Names that no attribute is likely to have, as it might "src" or "id".
 ID_COLUMNS = {"src": "<source node>", "dst": "<target node>", "id": "<node>"}

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
-from pregel_dataflow.graph.ids import Array
+from pregel_dataflow.blocks.ids import Array
 from pregel_dataflow.io import columns as naming
 from pregel_dataflow.io.files import BadRow, Piece, Place, first_failure
 from pregel_dataflow.io.layout import Layout, Marked, shown

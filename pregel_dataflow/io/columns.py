@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from pregel_dataflow.blocks.tables import OWN_EDGES
 from pregel_dataflow.errors import GraphError
-from pregel_dataflow.graph.tables import OWN_EDGES
 from pregel_dataflow.io.options import ReadOptions
 
 EDGES, VERTICES = "edges", "vertices"

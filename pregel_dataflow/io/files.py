@@ -20,9 +20,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pregel_dataflow.backends.shipping import shipped
 from pregel_dataflow.errors import GraphError
 from pregel_dataflow.io.places import compression, spark_cause
+from pregel_dataflow.spark.shipping import shipped
 
 T = TypeVar("T")
 

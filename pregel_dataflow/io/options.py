@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from pregel_dataflow.errors import GraphError
 
 if TYPE_CHECKING:
-    from pregel_dataflow.graph.tables import ValueColumns
+    from pregel_dataflow.blocks.tables import ValueColumns
 
 FORMATS = ("csv", "mtx", "dimacs", "jsonl", "parquet")
 WHITESPACE = " "

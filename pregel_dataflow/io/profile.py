@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pregel_dataflow.backends import frames
+from pregel_dataflow.blocks.ids import Array, concat, ranked
+from pregel_dataflow.blocks.tables import spark_column
 from pregel_dataflow.errors import GraphError
-from pregel_dataflow.graph.ids import Array, concat, ranked
-from pregel_dataflow.graph.tables import spark_column
 from pregel_dataflow.io.reading import Reading, Source, for_spark
+from pregel_dataflow.spark.tables import from_arrow
 
 _LARGEST = 5
 
@@ -79,7 +79,7 @@ def _on_spark(reading: Reading, session: Any) -> Profile:
     from pyspark.sql import functions as sql
 
     def frame(source: Source) -> Any:
-        return frames.from_arrow(for_spark(source.data), session) if isinstance(source.data, pa.Table) else source.data
+        return from_arrow(for_spark(source.data), session) if isinstance(source.data, pa.Table) else source.data
 
     names, value = reading.edges.columns.id_names, reading.edges.columns.value
     src, dst = map(spark_column, names)

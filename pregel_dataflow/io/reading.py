@@ -1,4 +1,4 @@
-"""Makes a graph from files or Spark's tables."""
+"""Reads a graph's edges and vertices from files or Spark's tables."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import dataclasses
 import os
 import re
 import warnings
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,12 +16,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pregel_dataflow.backends import frames
-from pregel_dataflow.backends.session import active_session, under_spark_submit
+from pregel_dataflow.blocks.doubts import of_unused
+from pregel_dataflow.blocks.tables import ValueColumns, is_connect_frame
 from pregel_dataflow.errors import GraphError, InputWarning
-from pregel_dataflow.graph.doubts import of_unused
-from pregel_dataflow.graph.graph import Graph
-from pregel_dataflow.graph.tables import ValueColumns, is_connect_frame
 from pregel_dataflow.io import survey, typed
 from pregel_dataflow.io.columns import EDGES, VERTICES, Columns, id_space
 from pregel_dataflow.io.files import LocalFiles, SparkFiles, local_files, spark_url
@@ -38,7 +35,6 @@ _PARQUET = (".parquet", ".pq", ".parq")
 _UNSUPPORTED = ".xlsx .xls .ods .zip .tar .tgz .xz .zst .7z .graphml .gml .gexf .xml .dot .net .orc .avro"
 
 Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-Column: TypeAlias = str | int
 
 
 @dataclass(frozen=True)
@@ -60,80 +56,8 @@ class Reading:
     edge_value: ValueColumns
     """As the user gave it."""
 
-    def graph(self, partitions: int | None = None, partitioner: Callable[[Any], int] | None = None) -> Graph:
-        (src, dst), vertices = self.edges.columns.id_names, self.vertices
-        graph = Graph(
-            self.edges.data,
-            vertices.data if vertices else None,
-            src=src,
-            dst=dst,
-            id=vertices.columns.id_names[0] if vertices else "id",
-            edge_value=self.edges.columns.value,
-            vertex_value=vertices.columns.value if vertices else None,
-            directed=self.directed,
-            partitions=partitions,
-            partitioner=partitioner,
-        )
-        graph._note_doubts(self.weight_doubt, vertices.columns.unused if vertices else (), self.edge_value)
-        return graph
 
-
-def read_graph(
-    path: Paths | None,
-    vertices: Paths | None = None,
-    *,
-    src: Column | None = None,
-    dst: Column | None = None,
-    id: Column | None = None,
-    edge_value: Column | Sequence[Column] | None = None,
-    vertex_value: Column | Sequence[Column] | None = None,
-    directed: bool | None = None,
-    id_type: type | str | None = None,
-    null_ids: Sequence[str] | None = None,
-    format: str | None = None,
-    separator: str | None = None,
-    header: bool | None = None,
-    skip_lines: int = 0,
-    comments: bool | None = None,
-    decimal_comma: bool = False,
-    verbatim: bool = False,
-    encoding: str = "utf-8",
-    partitions: int | None = None,
-    partitioner: Callable[[Any], int] | None = None,
-    spark: Any = None,
-) -> Graph:
-    """A graph from CSV, TSV, an edge list, Matrix Market, DIMACS, JSON Lines, Parquet or a Spark table.
-
-    `path` and `vertices` are each a file, a folder, a glob, a URL that Spark can read, a list of those,
-    or "table:NAME".
-    With a SparkSession as `spark`, or with a URL or a table, the graph is on Spark; otherwise it is local.
-    If `path` is None there are no edges, and a vertex's first value is read as the id of its parent.
-
-    An option that is None is left to the file. What the file leaves in doubt raises a GraphError that names the
-    flag of the `pregel` command that settles it; the keyword here has the same name.
-
-    src, dst, id, edge_value, vertex_value: columns, by name or by number from 1. Otherwise as for `Graph`.
-    id_type: int or str. By default the ids of a text file are ints only if all are written as ints are.
-    null_ids: rows with one of these ids are dropped; "" stands for an empty cell or a null. An empty list says that
-        ids like NA are meant.
-    format: "csv" (any delimited text), "mtx", "dimacs", "jsonl" or "parquet".
-    header, skip_lines: whether the edges' first row names the columns, and how many lines to ignore before.
-    comments: whether lines that begin with # or % are comments.
-    verbatim: keep a ' before text that a spreadsheet would evaluate.
-    """
-    given = locals()
-    options = ReadOptions(**{field.name: given[field.name] for field in dataclasses.fields(ReadOptions)})
-    paths = _listed(path), _listed(vertices)
-    wanted = under_spark_submit() or any(map(needs_spark, paths[0] + paths[1]))
-    session = spark or (active_session() if wanted else None)
-    reading = read(paths[0] or None, paths[1] or None, options, session)
-    if spark and isinstance(reading.edges.data, pa.Table):  # so that runner="auto" means this session
-        edges = dataclasses.replace(reading.edges, data=frames.from_arrow(for_spark(reading.edges.data), spark))
-        reading = dataclasses.replace(reading, edges=edges)
-    return reading.graph(partitions, partitioner)
-
-
-def _listed(given: Paths | None) -> list[str]:
+def path_list(given: Paths | None) -> list[str]:
     if given is None or isinstance(given, (str, os.PathLike)):
         return [os.fspath(given)] if given else []
     if not (paths := [os.fspath(one) for one in given]):
@@ -152,10 +76,10 @@ def for_spark(table: pa.Table) -> pa.Table:
 
 
 def read(edges: Paths | None, vertices: Paths | None, options: ReadOptions, session: Any) -> Reading:
-    edges, listed, said_directed = _listed(edges), None, None
+    edges, listed, said_directed = path_list(edges), None, None
     if len(edges) == 1:
         edges[0], listed, said_directed = _graphalytics(edges[0])
-    paths = {role: some for role, some in ((EDGES, edges), (VERTICES, _listed(vertices or listed))) if some}
+    paths = {role: some for role, some in ((EDGES, edges), (VERTICES, path_list(vertices or listed))) if some}
     if not paths:
         raise GraphError("there is no path to read")
     if options.vertex_value and VERTICES not in paths:

@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from pregel_dataflow.blocks.doubts import CHOOSE_WEIGHTS
 from pregel_dataflow.errors import GraphError
-from pregel_dataflow.graph.doubts import CHOOSE_WEIGHTS
 from pregel_dataflow.io import columns as naming
 from pregel_dataflow.io import shapes
 from pregel_dataflow.io.columns import EDGES, Columns

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pregel_dataflow.graph.ids import Array
+from pregel_dataflow.blocks.ids import Array
 from pregel_dataflow.io import formulas
 from pregel_dataflow.io.cells import Cells, flags, is_among
 from pregel_dataflow.io.files import BadRow, Place, first_failure

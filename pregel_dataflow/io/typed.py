@@ -13,14 +13,14 @@ import pyarrow.compute as pc
 import pyarrow.dataset
 import pyarrow.parquet
 
-from pregel_dataflow.backends.shipping import shipped
+from pregel_dataflow.blocks.tables import arrow_schema, spark_column
 from pregel_dataflow.errors import GraphError
-from pregel_dataflow.graph.tables import arrow_schema, spark_column
 from pregel_dataflow.io.cells import is_among
 from pregel_dataflow.io.columns import Columns, choose
 from pregel_dataflow.io.options import ReadOptions
 from pregel_dataflow.io.places import spark_cause
 from pregel_dataflow.model.inference import is_text
+from pregel_dataflow.spark.shipping import shipped
 
 _ALIKE_IN_SPARK = (pa.int32(), pa.int64(), pa.float32(), pa.float64(), pa.string(), pa.large_string(), pa.bool_())
 

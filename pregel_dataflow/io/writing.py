@@ -18,13 +18,14 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from pregel_dataflow.backends import frames
-from pregel_dataflow.backends.session import active_session, under_spark_submit
+from pregel_dataflow.blocks.batches import deserialize, serialize
+from pregel_dataflow.blocks.tables import arrow_schema, is_connect_frame
 from pregel_dataflow.errors import PregelError
-from pregel_dataflow.graph.tables import arrow_schema, is_connect_frame
 from pregel_dataflow.io.formulas import defused
 from pregel_dataflow.io.places import TABLE, compression, extension, needs_spark, spark_cause
 from pregel_dataflow.model.inference import is_text
+from pregel_dataflow.spark.session import active_session, under_spark_submit
+from pregel_dataflow.spark.tables import from_arrow
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _ROW_GROUP = 1 << 20
@@ -143,10 +144,10 @@ def _stream(frame: Any, order: Sequence[str]) -> tuple[pa.Schema, Iterator[pa.Re
 
     def pack(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
-            yield pa.RecordBatch.from_pydict({"batch": [frames.serialize(batch)]})
+            yield pa.RecordBatch.from_pydict({"batch": [serialize(batch)]})
 
     packed = (frame.orderBy(*order) if order else frame).mapInArrow(pack, "batch binary")
-    return arrow_schema(frame), (frames.deserialize(bytes(row.batch)) for row in packed.toLocalIterator())
+    return arrow_schema(frame), (deserialize(bytes(row.batch)) for row in packed.toLocalIterator())
 
 
 def _as_cells(batch: pa.RecordBatch, verbatim: bool) -> tuple[pa.RecordBatch, int]:
@@ -184,7 +185,7 @@ class _SparkTable:
             raise PregelError(f"cannot write the table {name}: there is no schema {schema}")
 
     def write(self, table: Any, order: Sequence[str] = ()) -> str:
-        frame = frames.from_arrow(table, self._session) if isinstance(table, pa.Table) else table
+        frame = from_arrow(table, self._session) if isinstance(table, pa.Table) else table
         frame.write.saveAsTable(self._name, mode="overwrite" if self._overwrite else "error")
         return f"the table {self._name}"
 
@@ -208,7 +209,7 @@ class _SparkFolder:
             raise PregelError(f"cannot write {path}: {spark_cause(error)}") from error
 
     def write(self, table: Any, order: Sequence[str] = ()) -> str:
-        frame = frames.from_arrow(table, self._session) if isinstance(table, pa.Table) else table
+        frame = from_arrow(table, self._session) if isinstance(table, pa.Table) else table
         if not self._renames:
             self._save(frame, self._path, "overwrite" if self._overwrite else "error")
             return self._path

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from pregel_dataflow.blocks.ids import Array, concat, offsets_of, ranges, stable_order
 from pregel_dataflow.errors import ProgramError
-from pregel_dataflow.graph.ids import Array, concat, offsets_of, ranges, stable_order
 from pregel_dataflow.kernel.blame import blamed
 from pregel_dataflow.kernel.columns import rows_at
 from pregel_dataflow.kernel.executor import Cells, Effects, Notes, Work, over_budget

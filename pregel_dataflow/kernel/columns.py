@@ -7,8 +7,8 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
+from pregel_dataflow.blocks.ids import Array
 from pregel_dataflow.errors import ProgramError
-from pregel_dataflow.graph.ids import Array
 from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.types import FLOAT, INT, Nullable, Scalar, ValueType, nullable, required
 

@@ -8,9 +8,9 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 
+from pregel_dataflow.blocks.block import Topology
+from pregel_dataflow.blocks.ids import Array, offsets_of, ranges
 from pregel_dataflow.errors import PregelError
-from pregel_dataflow.graph.block import Topology
-from pregel_dataflow.graph.ids import Array, offsets_of, ranges
 from pregel_dataflow.kernel.records import Stage
 
 

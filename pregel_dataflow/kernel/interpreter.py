@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pregel_dataflow.graph.ids import Array, concat, hashes, offsets_of, ranges
+from pregel_dataflow.blocks.ids import Array, concat, hashes, offsets_of, ranges
 from pregel_dataflow.kernel import fields
 from pregel_dataflow.kernel.blame import blame, blamed
 from pregel_dataflow.kernel.executor import Cells, Effects, Notes, Work

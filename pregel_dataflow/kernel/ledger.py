@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pregel_dataflow.graph.ids import Array, concat, stable_order
+from pregel_dataflow.blocks.ids import Array, concat, stable_order
 from pregel_dataflow.kernel.columns import replace_at
 from pregel_dataflow.kernel.executor import Cells, Effects, Work, over_budget
 from pregel_dataflow.model.spec import Spec

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
+from pregel_dataflow.blocks.block import Block, EdgeList
+from pregel_dataflow.blocks.ids import Placement, concat
 from pregel_dataflow.errors import PregelError
-from pregel_dataflow.graph.block import Block, EdgeList
-from pregel_dataflow.graph.ids import Placement, concat
+from pregel_dataflow.kernel.live_block import LiveBlock
 from pregel_dataflow.kernel.records import State
-from pregel_dataflow.kernel.shard import Shard
 from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.inference import of_values
 from pregel_dataflow.model.spec import Spec
@@ -23,6 +24,11 @@ from pregel_dataflow.model.types import Nullable, ValueType, nullable, required
 class Final:
     ids: pa.Array
     state: State
+
+
+T = TypeVar("T")
+Reader: TypeAlias = Callable[[Block | None, Final], T]
+"""Gets its block only if it says that it needs it."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +110,7 @@ class View:
         return column.take(pa.array(rows.values(), pa.int64()))
 
     def _out_edges(self, block: Block, state: State) -> EdgeList:
-        edges = Shard(self.spec, Placement(1), block, state).topology.edge_list()
+        edges = LiveBlock(self.spec, Placement(1), block, state).topology.edge_list()
         if edges.incoming is None:
             return edges
         if self.spec.program.direction == "in":

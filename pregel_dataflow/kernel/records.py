@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Literal
 
 import pyarrow as pa
 
+from pregel_dataflow.blocks.block import Topology
+from pregel_dataflow.blocks.ids import Array
 from pregel_dataflow.errors import PregelError
-from pregel_dataflow.graph.block import Block, Topology
-from pregel_dataflow.graph.build import Addressed
-from pregel_dataflow.graph.ids import Array
-
-if TYPE_CHECKING:
-    from pregel_dataflow.kernel.superstep import Job
 
 
 @dataclass(frozen=True)
@@ -33,9 +29,6 @@ class Stage:
             self.phase
         ].format(self.superstep)
 
-    def __call__(self, job: Job, block: Block, records: Sequence[Any]) -> Addressed:
-        return job.run(self, block, records)
-
 
 @dataclass(frozen=True)
 class State:
@@ -53,7 +46,7 @@ class State:
 
 
 @dataclass(frozen=True)
-class Mail:
+class Messages:
     """Messages from one block to one block.
 
     They go to `ids`, or to the positions `slots` of the route between the two blocks. With neither,

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from pregel_dataflow.blocks.block import Topology
+from pregel_dataflow.blocks.ids import Array, offsets_of, ranges
 from pregel_dataflow.errors import CompileError, PregelError
-from pregel_dataflow.graph.block import Topology
-from pregel_dataflow.graph.ids import Array, offsets_of, ranges
 from pregel_dataflow.kernel.executor import Cells, Effects, Notes, Work, is_due
 from pregel_dataflow.kernel.ledger import Parts
 from pregel_dataflow.kernel.native.executor import GaveUp, Native

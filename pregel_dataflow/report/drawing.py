@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 
-from pregel_dataflow.engine.stats import SuperstepStats, VertexTrace
 from pregel_dataflow.report.figures import BLUE, GREY, INK, ORANGE, Chart
 from pregel_dataflow.report.layout import layout
 from pregel_dataflow.report.text import clipped, counted
+from pregel_dataflow.stats import SuperstepStats, VertexTrace
 
 MAX_VERTICES, MAX_EDGES, MAX_FRAMES = 30, 200, 24
 _LABEL_LENGTH = 24

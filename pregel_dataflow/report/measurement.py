@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from pregel_dataflow.engine.result import Result
 from pregel_dataflow.report.text import rounded, seconds, size
 
 
@@ -31,30 +30,6 @@ class Measurement:
     messages_after_combining: int
     seconds_by_superstep: list[float]
     run_seconds_by_repeat: list[float]
-
-    @staticmethod
-    def of(runner: str, repeats: Sequence[tuple[Result, float]]) -> Measurement:
-        """Of several results with their total seconds, takes the one with the median run time."""
-        result, total = sorted(repeats, key=lambda repeat: repeat[0].stats.run_seconds)[(len(repeats) - 1) // 2]
-        stats = result.stats
-        return Measurement(
-            runner=runner,
-            compiled=result.compiled,
-            supersteps=result.supersteps,
-            load_seconds=stats.load_seconds,
-            compile_seconds=stats.compile_seconds,
-            launch_seconds=stats.launch_seconds,
-            compute_seconds=stats.run_seconds - stats.launch_seconds,
-            run_seconds=stats.run_seconds,
-            total_seconds=total,
-            bytes_read=stats.bytes_read,
-            bytes_written=stats.bytes_written,
-            bytes_shuffled=stats.bytes_shuffled,
-            messages_sent=stats.messages_sent,
-            messages_after_combining=stats.messages_after_combining,
-            seconds_by_superstep=[step.seconds for step in stats.supersteps],
-            run_seconds_by_repeat=[each.stats.run_seconds for each, _ in repeats],
-        )
 
 
 def baseline(measurements: Sequence[Measurement]) -> Measurement:

@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import os
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 
 from pregel_dataflow.report import comparison_charts, drawing, figures, files, measurement, run_charts, text
-
-if TYPE_CHECKING:
-    from pregel_dataflow.engine.result import Result
-    from pregel_dataflow.engine.stats import RunStats
-    from pregel_dataflow.report.comparison import Comparison
+from pregel_dataflow.stats import RunStats
 
 _LISTED_SUPERSTEPS = 200
 
@@ -38,7 +34,7 @@ def save(page: str, path: str | os.PathLike[str]) -> None:
     files.replace(path, page.encode())
 
 
-def of_run(result: Result, standalone: bool) -> str:
+def of_run(result: Any, standalone: bool) -> str:
     stats, half = result.stats, _LISTED_SUPERSTEPS // 2
     steps = stats.supersteps
     return _TEMPLATES.get_template("run.html").render(
@@ -54,7 +50,7 @@ def of_run(result: Result, standalone: bool) -> str:
     )
 
 
-def of_comparison(comparison: Comparison, standalone: bool) -> str:
+def of_comparison(comparison: Any, standalone: bool) -> str:
     measurements = list(comparison.measurements.values())
     details = [("Time with loading and compiling", partial(comparison_charts.whole_time, measurements))]
     if any(each.seconds_by_superstep for each in measurements):

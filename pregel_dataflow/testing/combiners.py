@@ -8,15 +8,15 @@ import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from pregel_dataflow.backends.local import LocalGraph
-from pregel_dataflow.engine.result import Result
-from pregel_dataflow.engine.run import MAX_TRACED_VERTICES, run
+from pregel_dataflow.api import runners
+from pregel_dataflow.api.agreement import Answer, Judge
+from pregel_dataflow.api.graph import Graph
+from pregel_dataflow.api.result import Result
+from pregel_dataflow.api.run import MAX_TRACED_VERTICES, run
+from pregel_dataflow.blocks.facts import observed_types
 from pregel_dataflow.errors import ConvergenceWarning, ProgramError
-from pregel_dataflow.graph.facts import observed_types
-from pregel_dataflow.graph.graph import Graph
 from pregel_dataflow.model.program import Program
 from pregel_dataflow.model.spec import Spec, bind
-from pregel_dataflow.report.agreement import Answer, Judge
 
 _TRIPLES = 2000
 
@@ -37,7 +37,7 @@ def check_combiner(
     """
     if program.combiner is None:
         raise ProgramError(f"{type(program).__name__} has no combiner")
-    loaded = graph._hold(("local",), lambda: LocalGraph(graph))
+    loaded = runners.load("local", graph)
     if sum(facts.vertices for facts in loaded.facts) > MAX_TRACED_VERTICES:
         raise ProgramError(f"check_combiner is for graphs of up to {MAX_TRACED_VERTICES:,} vertices")
     spec = bind(program, observed_types(graph._types, loaded.facts))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from pregel_dataflow.graph.graph import Graph
+from pregel_dataflow.api.graph import Graph
 from pregel_dataflow.kernel.compiler.build import obstacles_of
 from pregel_dataflow.kernel.compiler.source import Obstacle
 from pregel_dataflow.model.block_program import BlockProgram

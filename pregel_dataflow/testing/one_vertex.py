@@ -10,19 +10,20 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pregel_dataflow.backends.local import LocalGraph
-from pregel_dataflow.engine import master
-from pregel_dataflow.graph.build import only
-from pregel_dataflow.graph.facts import observed_types
-from pregel_dataflow.graph.graph import Graph
-from pregel_dataflow.graph.ids import locate
-from pregel_dataflow.kernel import mail
+from pregel_dataflow.api.graph import Graph
+from pregel_dataflow.blocks.build import only
+from pregel_dataflow.blocks.facts import observed_types
+from pregel_dataflow.blocks.ids import locate
+from pregel_dataflow.kernel import messaging
 from pregel_dataflow.kernel.choice import choose_executor
-from pregel_dataflow.kernel.records import Mail, Report, Requests, Stage, State
-from pregel_dataflow.kernel.shard import Shard
+from pregel_dataflow.kernel.live_block import LiveBlock
+from pregel_dataflow.kernel.records import Messages, Report, Requests, Stage, State
 from pregel_dataflow.kernel.superstep import Job
 from pregel_dataflow.model.program import Program
 from pregel_dataflow.model.spec import bind
+from pregel_dataflow.runtime import master
+from pregel_dataflow.runtime.block_set import BlockSet
+from pregel_dataflow.transports.threads import Threads
 
 _INITIAL: Any = object()
 
@@ -65,11 +66,11 @@ def run_vertex(
     """
     out_edges = [(id, *edge) if isinstance(edge, tuple) else (id, edge) for edge in edges]
     graph = Graph(out_edges, [(id,) if value is _INITIAL else (id, value)], partitions=1)
-    loaded = LocalGraph(graph)
+    loaded = BlockSet(Threads(), [table.data for table in graph._tables], graph._builder)
     spec = bind(program, observed_types(graph._types, loaded.facts), combine_at="off")
     spec, executor, _ = choose_executor(spec, compile, seed, 2**31)
     job = Job(spec, loaded.placement, executor)
-    (block,) = loaded.blocks(program.direction)
+    (block,) = loaded.view(program.direction).held.data[0]
     if value is not _INITIAL:
         block = dataclasses.replace(block, input_values=None)
 
@@ -78,7 +79,7 @@ def run_vertex(
     values = [spec.value.check(value) if own and value is not _INITIAL else None for own in is_own]
     records: list[Any] = [State(spec.value.to_arrow(values), is_own, is_own if value is _INITIAL else None)]
     if inbox := [spec.message.check(message) for message in messages]:
-        records.append(Mail(0, spec.message.to_arrow(inbox), ids=pa.concat_arrays([own_id] * len(inbox))))
+        records.append(Messages(0, spec.message.to_arrow(inbox), ids=pa.concat_arrays([own_id] * len(inbox))))
     visible = master.MasterStep(spec, superstep, aggregates := master.identities(spec))
     for name, aggregate in (aggregated or {}).items():
         visible.set(name, aggregate)
@@ -88,12 +89,12 @@ def run_vertex(
     (report,) = only(Report, output)
     if report.error:
         raise report.error
-    return _describe(Shard(spec, job.placement, block, only(State, output)[0]), own_id, report, output)
+    return _describe(LiveBlock(spec, job.placement, block, only(State, output)[0]), own_id, report, output)
 
 
-def _describe(shard: Shard, own_id: pa.Array, report: Report, output: list[Any]) -> VertexRun:
-    spec, state, (at,) = shard.spec, shard.state, locate(shard.ids, own_id)
-    edges = shard.topology.edge_list()
+def _describe(live: LiveBlock, own_id: pa.Array, report: Report, output: list[Any]) -> VertexRun:
+    spec, state, (at,) = live.spec, live.state, locate(live.ids, own_id)
+    edges = live.topology.edge_list()
     own = edges.take(np.flatnonzero(locate(own_id, edges.src) == 0))
     return VertexRun(
         value=None if at < 0 else spec.value.to_python(state.values[at : at + 1])[0],
@@ -101,9 +102,9 @@ def _describe(shard: Shard, own_id: pa.Array, report: Report, output: list[Any])
         removed=bool(at < 0),
         sent=[
             pair
-            for each in only(Mail, output)
+            for each in only(Messages, output)
             for pair in zip(
-                mail.target_ids(shard, each).to_pylist(), spec.message.to_python(each.messages), strict=True
+                messaging.target_ids(live, each).to_pylist(), spec.message.to_python(each.messages), strict=True
             )
         ],
         edges=list(zip(own.dst.to_pylist(), spec.edge.to_python(own.filled_values()), strict=True)),

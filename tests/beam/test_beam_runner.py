@@ -18,7 +18,7 @@ import pregel_dataflow as pregel
 
 pytest.importorskip("apache_beam")
 
-from pregel_dataflow.backends.beam import pipeline, storage
+from pregel_dataflow.baseline import pipeline, storage
 
 
 @pytest.fixture(autouse=True)

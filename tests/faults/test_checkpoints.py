@@ -12,8 +12,8 @@ from reference import answer_of
 from survivor import EDGES, Survivor, undisturbed
 
 import pregel_dataflow as pregel
-from pregel_dataflow.backends.files import LocalFiles
-from pregel_dataflow.engine.checkpoints.manifest import Manifest
+from pregel_dataflow.runtime.checkpoints.manifest import Manifest
+from pregel_dataflow.spark.files import LocalFiles
 
 
 class Crash(Exception):

@@ -1,6 +1,5 @@
 """Each test breaks a way that data takes. The run must stop, and give no answer."""
 
-import dataclasses
 from collections import defaultdict
 
 import pyarrow as pa
@@ -10,12 +9,15 @@ from reference import World
 from survivor import EDGES, Survivor
 
 import pregel_dataflow as pregel
-from pregel_dataflow.backends import frames, local, wire
-from pregel_dataflow.engine.checkpoints import chunks
-from pregel_dataflow.graph.block import EdgeList
-from pregel_dataflow.graph.build import Route, VertexList
-from pregel_dataflow.graph.conservation import BROKEN
-from pregel_dataflow.kernel.records import Mail, Report, Requests, State
+from pregel_dataflow.blocks import batches
+from pregel_dataflow.blocks.block import EdgeList
+from pregel_dataflow.blocks.build import Route, VertexList
+from pregel_dataflow.blocks.conservation import BROKEN
+from pregel_dataflow.kernel.records import Messages, Report, Requests, State
+from pregel_dataflow.runtime import chunks
+from pregel_dataflow.runtime.course import Course
+from pregel_dataflow.spark import files
+from pregel_dataflow.transports import threads, wire
 
 harms = pytest.mark.parametrize("copies", [0, 2], ids=["lost", "repeated"])
 VERTICES = [f"v{n}" for n in range(9)]
@@ -32,7 +34,7 @@ def run(program=None, runner="local", directed=True, partitions=2, **options):
 
 def harm_first(monkeypatch, copies, is_victim):
     """Of the records that the local runner moves."""
-    exchange, victims = local._exchange, []
+    exchange, victims = threads.by_address, []
 
     def faulty(*arguments, **options):
         inboxes = defaultdict(list)
@@ -43,7 +45,7 @@ def harm_first(monkeypatch, copies, is_victim):
                 inboxes[address] += [record] * (copies if hit else 1)
         return inboxes
 
-    monkeypatch.setattr(local, "_exchange", faulty)
+    monkeypatch.setattr(threads, "by_address", faulty)
 
 
 @harms
@@ -67,7 +69,7 @@ def test_reversed_edges(monkeypatch, copies, way):
 
 
 @harms
-@pytest.mark.parametrize("kind", [State, Mail, Requests, Report])
+@pytest.mark.parametrize("kind", [State, Messages, Requests, Report])
 def test_a_record_of_a_superstep(monkeypatch, copies, kind):
     harm_first(monkeypatch, copies, lambda record: isinstance(record, kind))
     with stops():
@@ -102,32 +104,32 @@ def test_a_chunk_in_a_checkpoints_file(monkeypatch, tmp_path, copies):
         *rows, seal = written
         write(files, folder, part, [*rows[:1] * copies, *rows[1:], seal])
 
-    write = local.LocalFiles.write_chunks
-    monkeypatch.setattr(local.LocalFiles, "write_chunks", faulty)
+    write = files.LocalFiles.write_chunks
+    monkeypatch.setattr(files.LocalFiles, "write_chunks", faulty)
     with stops(pregel.CheckpointError):
         run(checkpoint_dir=tmp_path)
 
 
 @harms
 @pytest.mark.parametrize("place", [0, 1, -1])
-def test_a_frame_of_a_parcel(monkeypatch, copies, place):
-    monkeypatch.setattr(wire, "FRAME_BYTES", 1000)
-    sent = list(wire.frames(pa.array(range(500)), sender=0))
+def test_a_packet_of_a_value(monkeypatch, copies, place):
+    monkeypatch.setattr(wire, "PACKET_BYTES", 1000)
+    sent = list(wire.packets(pa.array(range(500)), sender=0))
     sent += [sent.pop(place)] * copies
     with stops():
-        wire.parcels(sent)
+        wire.values(sent)
 
 
 def test_two_senders_of_one_name():
     with stops():
-        wire.parcels([*wire.frames("one", sender=0), *wire.frames("another", sender=0)])
+        wire.values([*wire.packets("one", sender=0), *wire.packets("another", sender=0)])
 
 
 @pytest.mark.parametrize("part", [0, 1, 2], ids=["vertex", "messages", "requests"])
 @pytest.mark.parametrize(("place", "copies"), [("shuffle", 0), ("shuffle", 2), ("file", 0)])
 def test_a_row_on_beam(monkeypatch, copies, part, place):
     pytest.importorskip("apache_beam")
-    from pregel_dataflow.backends.beam import rows, storage
+    from pregel_dataflow.baseline import rows, storage
 
     def harmed(found):
         victims = [row for row in found if row[1][part]][:1]
@@ -150,27 +152,20 @@ def runner(request, spark):
 @pytest.mark.slow
 @harms
 def test_rows_on_their_way_to_spark(runner, monkeypatch, copies):
-    serialize = frames.serialize
+    serialize = batches.serialize
 
     def faulty(batch):
         return serialize(batch.take([0] * copies + list(range(1, len(batch)))))
 
-    monkeypatch.setattr(frames, "serialize", faulty)
+    monkeypatch.setattr(batches, "serialize", faulty)
     with stops():
         run(runner=runner)
 
 
 @pytest.mark.parametrize("copies", [pytest.param(0, marks=pytest.mark.slow), 2])
 def test_an_inbox_on_spark(spark, monkeypatch, copies):
-    from pregel_dataflow.backends.spark.execution import SparkExecution
-
-    def faulty(execution):
-        commit(execution)
-        held = execution._held
-        execution._held = held.joined(held) if copies else dataclasses.replace(held, records=None)
-
-    commit = SparkExecution.commit
-    monkeypatch.setattr(SparkExecution, "commit", faulty)
+    whole = Course.sources.fget
+    monkeypatch.setattr(Course, "sources", property(lambda course: whole(course)[:1] + whole(course)[1:] * copies))
     with stops():
         run(runner="spark")
 
@@ -179,16 +174,18 @@ def test_an_inbox_on_spark(spark, monkeypatch, copies):
 @harms
 @pytest.mark.parametrize("when", ["in the run", "in the result"])
 def test_an_inbox_of_the_dataframe_runner(connect, monkeypatch, copies, when):
-    from pregel_dataflow.backends.dataframe.execution import FrameExecution
+    def faulty(course):
+        commit(course)
+        if when == "in the run" or course.stages == len(committed):
+            whole = course.held.data
+            course.held.data = whole.where("address != 1")
+            for _ in range(copies):
+                course.held.data = course.held.data.union(whole.where("address = 1"))
 
-    def faulty(execution):
-        whole, victim = inbox(execution), f"key = {execution._exchange.keys[1]}"
-        if not whole or execution._finished != (when == "in the result"):
-            return whole
-        return [whole[0].where(f"not {victim}"), *[whole[0].where(victim)] * copies]
-
-    inbox = FrameExecution._inbox
-    monkeypatch.setattr(FrameExecution, "_inbox", faulty)
+    commit, committed = Course.commit, []
+    monkeypatch.setattr(Course, "commit", lambda course: committed.append(commit(course)))
+    run()
+    monkeypatch.setattr(Course, "commit", faulty)
     with stops():
         run(runner="dataframe")
 
@@ -196,8 +193,6 @@ def test_an_inbox_of_the_dataframe_runner(connect, monkeypatch, copies, when):
 @pytest.mark.slow
 @pytest.mark.parametrize("partitions", [1, 2])
 def test_a_checkpoint_of_many_parts_is_restored_whole_or_not_at_all(runner, monkeypatch, tmp_path, partitions):
-    from pregel_dataflow.backends import files
-
     with pytest.warns(pregel.ConvergenceWarning):
         run(checkpoint_dir=tmp_path, max_supersteps=3, partitions=5)
     options = {"runner": runner, "checkpoint_dir": tmp_path, "resume": True, "partitions": partitions}

@@ -1,6 +1,7 @@
 """Losses and manners on the shared local session. Real executors die in test_real_processes.py."""
 
 import os
+import re
 import shutil
 import signal
 import threading
@@ -16,9 +17,10 @@ from reference import answer_of
 from survivor import EDGES, Survivor, undisturbed
 
 import pregel_dataflow as pregel
-from pregel_dataflow.backends import wire
-from pregel_dataflow.backends.spark import blocks, lineage
-from pregel_dataflow.backends.spark.jvm import Jvm
+from pregel_dataflow.runtime import course
+from pregel_dataflow.spark.jvm import Jvm
+from pregel_dataflow.transports import wire
+from pregel_dataflow.transports.rdd import cached
 
 
 def after(superstep, action):
@@ -43,12 +45,12 @@ def block_files(spark):
 @pytest.fixture
 def mapped_blocks(monkeypatch):
     """Even tiny blocks get a local copy."""
-    monkeypatch.setattr(blocks, "INLINE_BYTES", 0)
+    monkeypatch.setattr(cached, "INLINE_BYTES", 0)
 
 
 @pytest.mark.parametrize("checkpoints", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_all_cached_data_dropped_during_the_run_and_after_it(spark, monkeypatch, tmp_path, checkpoints):
-    monkeypatch.setattr(lineage, "STAGES_BETWEEN_CUTS", 7)
+    monkeypatch.setattr(course, "STAGES_BETWEEN_KEEPS", 7)
     options = {"checkpoint_dir": tmp_path, "checkpoint_every": 5} if checkpoints else {}
 
     def lose_all():
@@ -84,7 +86,7 @@ def test_deleted_local_copies_come_from_the_rdd(spark, mapped_blocks):
         assert answer_of(result) == undisturbed(4)
     assert result.stats.recoveries == [
         "superstep 2: a block's local copy was out of reach, so it came from the RDD",
-        "superstep 2: recomputed the stages whose state was out of reach: 3 of block 0, 3 of block 1",
+        "superstep 2: state was out of reach, so 3 stages ran again",
     ]
     assert not block_files(spark)
 
@@ -93,8 +95,10 @@ def state_files(spark, block="*"):
     return [file for folder in block_files(spark) for file in folder.glob(f"*/{block}-*")]
 
 
-def test_state_on_disk_is_bounded_and_only_a_lost_blocks_is_recomputed(spark, mapped_blocks, monkeypatch):
-    monkeypatch.setattr(lineage, "STAGES_BETWEEN_CUTS", 4)
+def test_state_on_disk_is_bounded_and_its_loss_costs_only_the_stages_since_it_was_kept(
+    spark, mapped_blocks, monkeypatch
+):
+    monkeypatch.setattr(course, "STAGES_BETWEEN_KEEPS", 4)
     counts = []
 
     def watch(step):
@@ -105,8 +109,9 @@ def test_state_on_disk_is_bounded_and_only_a_lost_blocks_is_recomputed(spark, ma
     with pregel.Graph(EDGES, partitions=2) as graph:
         result = pregel.run(Survivor(8), graph, runner="spark", compile=False, progress=watch)
         assert answer_of(result) == undisturbed(8)
-    assert 0 < max(counts) <= 2 * 4
-    assert result.stats.recoveries == ["superstep 7: recomputed the stages whose state was out of reach: 2 of block 1"]
+    assert 0 < max(counts) <= 2 * (4 + 1)  # one stage runs twice
+    (recovery,) = result.stats.recoveries
+    assert re.fullmatch("superstep 7: state was out of reach, so [1-4] stages ran again", recovery)
 
 
 @dataclass
@@ -160,7 +165,7 @@ def test_a_closed_graph_leaves_nothing_behind(spark, mapped_blocks, monkeypatch,
     monkeypatch.setattr(context, "broadcast", lambda value: broadcasts.append(broadcast(value)) or broadcasts[-1])
     edges = spark.range(2).selectExpr("id src", "id + 1 dst").cache()
     edges.count()
-    cached, settings = set(context._jsc.getPersistentRDDs()), spark.sql("set").collect()
+    before, settings = set(context._jsc.getPersistentRDDs()), spark.sql("set").collect()
 
     with pregel.Graph(edges, partitions=2) as graph:
         results = [pregel.run(ShortestPaths(1), graph) for _ in range(runs)]
@@ -173,7 +178,7 @@ def test_a_closed_graph_leaves_nothing_behind(spark, mapped_blocks, monkeypatch,
         assert block_files(spark)
 
     assert not context.statusTracker().getActiveJobsIds()
-    assert (set(context._jsc.getPersistentRDDs()), spark.sql("set").collect()) == (cached, settings)
+    assert (set(context._jsc.getPersistentRDDs()), spark.sql("set").collect()) == (before, settings)
     assert not block_files(spark)
     assert broadcasts
     assert not any(each._jbroadcast.isValid() for each in broadcasts)
@@ -207,17 +212,17 @@ def test_two_threads_run_different_graphs(spark, mapped_blocks, tmp_path, runner
     assert (spark.sql("set").collect(), list(tmp_path.iterdir())) == (settings, [])
 
 
-def test_a_parcel_past_the_frame_limit_is_split(monkeypatch):
-    monkeypatch.setattr(wire, "FRAME_BYTES", 1000)
-    frames = [frame for sender in (1, 0) for _, frame in wire.send([(7, list(range(sender, 3000)))], sender)]
-    assert max(map(len, frames)) <= 1016
-    assert wire.receive(reversed(frames)) == [list(range(3000)), list(range(1, 3000))]
+def test_a_value_past_the_packet_limit_is_split(monkeypatch):
+    monkeypatch.setattr(wire, "PACKET_BYTES", 1000)
+    packets = [packet for sender in (1, 0) for _, packet in wire.send([(7, list(range(sender, 3000)))], sender)]
+    assert max(map(len, packets)) <= 1032
+    assert wire.inboxes(reversed(packets), [7])[7] == [list(range(3000)), list(range(1, 3000))]
 
 
 @pytest.mark.parametrize("extreme", [2**31 - 1, 2**31, -(2**31), -(2**31) - 1, None])
 def test_long_columns_of_ints_travel_exactly(extreme):
     column = pa.array([*range(5000), extreme])
-    assert wire.parcels(wire.frames(column, 0)) == [column]
+    assert wire.values(wire.packets(column, 0)) == [column]
 
 
 @pytest.mark.slow
@@ -228,7 +233,7 @@ def test_the_dataframe_runner_recovers_from_lost_local_checkpoints(spark, connec
         lose = after(2, lambda: drop_cached(spark))
         result = pregel.run(Survivor(5), graph, runner="dataframe", compile=False, progress=lose, **options)
         assert answer_of(result) == undisturbed(5)
-    assert "loaded the graph again" in result.stats.recoveries[0]
+    assert "rolled back" in result.stats.recoveries[0]
 
 
 @pytest.mark.parametrize("place", ["tables", pytest.param("path", marks=pytest.mark.slow)])

@@ -73,7 +73,7 @@ def perform(plan):
     from survivor import EDGES, Survivor
 
     import pregel_dataflow as pregel
-    from pregel_dataflow.backends.files import HadoopFiles
+    from pregel_dataflow.spark.files import HadoopFiles
 
     draws, timers, write = random.Random(json.dumps(plan)), [], HadoopFiles.write
 
@@ -110,9 +110,9 @@ def expected(supersteps):
 if __name__ == "__main__":
     from pyspark.sql import SparkSession
 
-    from pregel_dataflow.backends.spark import blocks
+    from pregel_dataflow.transports.rdd import cached
 
-    blocks.INLINE_BYTES = 0  # so that even these tiny blocks have local copies
+    cached.INLINE_BYTES = 0  # so that even these tiny blocks have local copies
     settings = {
         "spark.deploy.maxExecutorRetries": "-1",
         "spark.driver.host": "127.0.0.1",

@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import pregel_dataflow as pregel
-from pregel_dataflow.backends.spark.parquet import plain_scan
+from pregel_dataflow.spark.parquet import plain_scan
 
 EDGES = pa.table(
     {

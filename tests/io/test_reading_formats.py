@@ -5,6 +5,7 @@ import pytest
 import scipy.io
 
 import pregel_dataflow as pregel
+from pregel_dataflow.api.reading import graph_of
 from pregel_dataflow.io import writing
 from pregel_dataflow.io.options import ReadOptions
 from pregel_dataflow.io.profile import profile
@@ -36,7 +37,7 @@ def neighbors(graph):
 
 def profile_of(path, vertices=None, session=None, **options):
     reading = read(str(path), vertices and str(vertices), ReadOptions(**options), session)
-    return profile(reading, reading.graph().id_type)
+    return profile(reading, graph_of(reading).id_type)
 
 
 @pytest.mark.parametrize("name", PUBLISHED)

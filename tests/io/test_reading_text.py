@@ -8,8 +8,8 @@ import random
 import pytest
 
 import pregel_dataflow as pregel
-from pregel_dataflow.backends import frames
 from pregel_dataflow.io import files
+from pregel_dataflow.spark.tables import to_arrow
 
 ROADS = [("Rome", "New York", 1.5), ("New York", "Zürich", 20.0)]
 NUMBERED = [(1, 2), (2, 30)]
@@ -123,7 +123,7 @@ def both_ways(cases):
 
 
 def edges_of(path, **options):
-    table = frames.to_arrow(pregel.read_graph(path, **options)._tables[0].data)
+    table = to_arrow(pregel.read_graph(path, **options)._tables[0].data)
     return [tuple(row.values()) for row in table.to_pylist()]
 
 

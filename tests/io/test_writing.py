@@ -7,15 +7,15 @@ import pyarrow.parquet as pq
 import pytest
 
 import pregel_dataflow as pregel
-from pregel_dataflow.backends import frames
 from pregel_dataflow.io import generators, writing
+from pregel_dataflow.spark.tables import to_arrow
 
 IDS = ["=1+1", "'=1+1", "@ann", "-5", "007", 'a,"b"', "#tag", "NA"]
 TABLE = pa.table({"src": IDS, "dst": ["x"] * len(IDS)})
 
 
 def sources(path, **options):
-    return sorted(frames.to_arrow(pregel.read_graph(path, null_ids=[], **options)._tables[0].data)["src"].to_pylist())
+    return sorted(to_arrow(pregel.read_graph(path, null_ids=[], **options)._tables[0].data)["src"].to_pylist())
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.TSV", "a.csv.GZ", "a.parquet", "new/a"])

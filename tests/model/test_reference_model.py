@@ -3,8 +3,8 @@ from programs import scramble_case
 from reference import World, answer_of
 
 import pregel_dataflow as pregel
-from pregel_dataflow.engine import burst, master
-from pregel_dataflow.engine import run as engine
+from pregel_dataflow.runtime import master
+from pregel_dataflow.runtime.execution import Execution
 
 
 @pytest.mark.parametrize("compile", [False, True])
@@ -18,9 +18,9 @@ def test_random_mutating_programs_match_the_reference(compile, combined, text_id
 
 @pytest.mark.parametrize("compile", [False, True])
 @pytest.mark.parametrize(("combined", "text_ids"), [(False, True), (True, False)])
-def test_bursts_of_any_length_match_the_reference(compile, combined, text_ids, monkeypatch, tmp_path):
-    """The local runner gains nothing from bursts, so it has to be given them. Checkpoints cut some short."""
-    monkeypatch.setattr(engine, "loop_for", lambda job, execution, at: burst._BurstingLoop(job.spec, execution, at))
+def test_stretches_of_any_length_match_the_reference(compile, combined, text_ids, monkeypatch, tmp_path):
+    """The local runner gains nothing from stretches, so it has to be given them. Checkpoints cut some short."""
+    monkeypatch.setattr(Execution, "tasks_lead", True)
     for seed in range(12):
         program, edges, ids = scramble_case(100 + seed, combined, text_ids, mutates=seed % 5 > 0)
         assert master.runs_anywhere(program)
@@ -31,7 +31,7 @@ def test_bursts_of_any_length_match_the_reference(compile, combined, text_ids, m
 
 @pytest.mark.slow
 @pytest.mark.parametrize("runner", ["spark", "dataframe", "beam"])
-def test_bursts_and_the_order_of_messages_on_other_runners(spark, runner):
+def test_stretches_and_the_order_of_messages_on_other_runners(spark, runner):
     for seed in range(6):
         program, edges, ids = scramble_case(200 + seed, text_ids=seed % 2)
         with pregel.Graph(edges, ids, partitions=1 if seed < 4 else 3) as graph:

@@ -10,9 +10,9 @@ import pytest
 from click.testing import CliRunner
 
 import pregel_dataflow as pregel
+from pregel_dataflow.api import comparison
+from pregel_dataflow.api.agreement import Answer, Judge
 from pregel_dataflow.cli.main import main
-from pregel_dataflow.report import comparison
-from pregel_dataflow.report.agreement import Answer, Judge
 
 pytest.importorskip("apache_beam")
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pregel_dataflow.graph.ids import Array
+from pregel_dataflow.blocks.ids import Array
 from pregel_dataflow.kernel.native import frame as f
 from pregel_dataflow.kernel.native.host import ANY_INT, Caught, Held, Request, word_at
 from pregel_dataflow.kernel.native.machine_code import load

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from pregel_dataflow.blocks.ids import hashes
 from pregel_dataflow.errors import CompileError
-from pregel_dataflow.graph.ids import hashes
 from pregel_dataflow.kernel.columns import replace_at, rows_at
 from pregel_dataflow.kernel.executor import Cells, Effects, Notes, Work
 from pregel_dataflow.kernel.interpreter import Interpreter

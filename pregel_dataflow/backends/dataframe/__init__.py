@@ -1,1 +1,0 @@
-"""The runner for Spark Connect, which has only DataFrames."""

@@ -1,1 +1,0 @@
-"""The `spark` runner: blocks in a cached RDD, one shuffle a superstep."""

@@ -1,0 +1,233 @@
+"""One stage as one MapReduce job.
+
+Map: read a file of vertices with their mail, run the kernel on it, and emit vertices, messages and requests by id.
+Shuffle and reduce: gather all that has one id, combining messages on the way.
+Write: the gathered rows, which the next stage reads.
+"""
+
+import dataclasses
+import functools
+import pickle
+import time
+import uuid
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+from unittest import mock
+
+import apache_beam as beam
+import cloudpickle
+import pyarrow as pa
+from apache_beam.transforms.window import GlobalWindows
+
+from pregel_dataflow.baseline import rows, storage
+from pregel_dataflow.baseline.storage import Part
+from pregel_dataflow.blocks.block import Block
+from pregel_dataflow.blocks.build import only
+from pregel_dataflow.errors import PregelError
+from pregel_dataflow.kernel.records import Report, Stage, State
+from pregel_dataflow.kernel.superstep import Job
+from pregel_dataflow.spark.shipping import with_users_code
+
+_CODER = beam.coders.FastPrimitivesCoder()
+_UNFOLDED_MESSAGES = 32
+"""How many messages to one vertex may pile up before they are combined."""
+
+
+class Shipped:
+    """A job on its way to the workers.
+
+    A worker in the driver's own process gets the original: unpickling a class where it was defined would
+    rebind its methods to stale copies of the user's globals.
+    """
+
+    _originals: weakref.WeakValueDictionary[str, Job] = weakref.WeakValueDictionary()
+
+    def __init__(self, job: Job) -> None:
+        self._key = uuid.uuid4().hex
+        try:
+            self._pickled = with_users_code(job)
+        except PregelError:  # a module that cannot be copied will do for workers that can import it
+            self._pickled = cloudpickle.dumps(job)
+        self._originals[self._key] = job
+
+    def open(self) -> Job:
+        job: Job = self._originals.get(self._key) or pickle.loads(self._pickled)
+        return job
+
+
+@dataclass(frozen=True)
+class Source:
+    """The graph and its state, as stored."""
+
+    parts: list[Part]
+    started: bool
+    mirrored: bool
+
+    @property
+    def tasks(self) -> range:
+        """A graph without vertices still has a block that reports."""
+        return range(len(self.parts) or 1)
+
+    def run(self, job: Job, stage: Stage, task: int) -> tuple[Block, list[Any]]:
+        stored = storage.read(self.parts[task].path) if self.parts else []
+        block, records = rows.to_block(job.spec, stored, task, self.started, self.mirrored)
+        *output, report = (record for _, record in job.run(stage, block, records))
+        messages = report.found["messages"] + (self.parts[task].combined if self.parts else 0)
+        return block, [*output, dataclasses.replace(report, found={**report.found, "messages": messages})]
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """The receipt of a map task."""
+
+    report: Report
+    emitted: list[pa.Array]
+    began_at: float
+
+
+@dataclass(frozen=True)
+class Reduced:
+    """The receipt for one file, with what crossed the shuffle to make it."""
+
+    part: Part
+    bytes_shuffled: int
+    messages_shuffled: int
+    records: int
+    """The vertices, messages and requests that went into it, before any combining."""
+
+
+@contextmanager
+def _as_in_a_script() -> Iterator[None]:
+    """In a notebook, Beam would import its interactive mode, which fails with pandas 3, and leave files behind."""
+    with mock.patch.multiple(beam.pipeline, alter_label_if_ipython=lambda *_: None, is_in_ipython=lambda: False):
+        yield
+
+
+@_as_in_a_script()
+def run_stage(options: Any, job: Shipped, stage: Stage, source: Source, folder: str) -> list[Mapped | Reduced]:
+    """The receipts come back through a shuffle of their own, so a task that was retried counts once."""
+    receipts = storage.new_path(folder)
+    pipeline = beam.Pipeline(options=options)
+    tasks = pipeline | "Tasks" >> beam.Create([(task, None) for task in source.tasks], reshuffle=False)
+    if len(source.tasks) > 1:
+        tasks |= "Spread" >> beam.GroupByKey()  # unlike Reshuffle, in the same order every time
+    mapped = tasks | "Map" >> beam.ParDo(_Map(job, stage, source)).with_outputs("receipts", main="rows")
+    reduced = mapped.rows | "Reduce" >> beam.CombinePerKey(_Gather(job)) | "Write" >> beam.ParDo(_Write(folder))
+    _ = (
+        (mapped.receipts, reduced)
+        | "Receipts" >> beam.Flatten()
+        | "Collect" >> beam.GroupByKey()
+        | "Commit" >> beam.Map(_commit, receipts)
+    )
+    pipeline.run().wait_until_finish()
+    return list(storage.read(receipts))
+
+
+class _Map(beam.DoFn):  # type: ignore[misc]
+    def __init__(self, job: Shipped, stage: Stage, source: Source) -> None:
+        self._shipped, self._stage, self._source = job, stage, source
+
+    def setup(self) -> None:
+        self._job = self._shipped.open()
+
+    def process(self, task: Any) -> Iterable[Any]:
+        began_at = time.time()
+        block, records = self._source.run(self._job, self._stage, task[0])
+        yield from rows.to_rows(self._job.spec, block, records)
+        emitted = [column for state in only(State, records) for column in state.emitted]
+        yield beam.pvalue.TaggedOutput("receipts", (0, Mapped(only(Report, records)[0], emitted, began_at)))
+
+
+class _Gather(beam.CombineFn):  # type: ignore[misc]
+    """Merges the entries of one id. Beam runs `add_input` and `compact` before the shuffle, and the rest after it.
+
+    An accumulator is an entry and the count of records that went into it. Merging adds how many entries, bytes and
+    messages arrived to make it.
+    """
+
+    def __init__(self, job: Shipped) -> None:
+        self._shipped = job
+
+    def setup(self) -> None:
+        self._spec = self._shipped.open().spec
+        self._at_sender, self._at_receiver = self._spec.combines_at_sender, self._spec.combines_at_receiver
+
+    def create_accumulator(self) -> Any:
+        return None, [], [], 0
+
+    def add_input(self, gathered: Any, entry: Any) -> Any:
+        vertex, messages, requests, records = gathered[:4]
+        records += bool(entry[0]) + len(entry[1]) + len(entry[2])
+        messages += entry[1]
+        requests += entry[2]
+        if self._at_sender and len(messages) > _UNFOLDED_MESSAGES:
+            messages = self._folded(messages)
+        return vertex or entry[0], messages, requests, records, *gathered[4:]
+
+    def compact(self, gathered: Any) -> Any:
+        return (gathered[0], self._folded(gathered[1]), *gathered[2:]) if self._at_sender else gathered
+
+    def merge_accumulators(self, arrivals: Iterable[Any]) -> Any:
+        vertex, messages, requests, records = self.create_accumulator()
+        entries = size = mailed = 0
+        for arrival in arrivals:
+            tally = arrival[4] if len(arrival) > 4 else (1, _CODER.estimate_size(arrival[:3]), len(arrival[1]))
+            entries, size, mailed = entries + tally[0], size + tally[1], mailed + tally[2]
+            vertex = vertex or arrival[0]
+            messages += arrival[1]
+            requests += arrival[2]
+            records += arrival[3]
+        return vertex, messages, requests, records, (entries, size, mailed)
+
+    def extract_output(self, gathered: Any) -> Any:
+        vertex, messages, requests, *counts = gathered if len(gathered) > 4 else self.merge_accumulators([gathered])
+        return (vertex, self._folded(messages) if self._at_receiver else messages, requests), *counts
+
+    def _folded(self, cells: list[Any]) -> list[Any]:
+        kind, combine = self._spec.message, self._spec.combine
+        if len(cells) < 2 or combine is None:
+            return cells
+        # A combiner that raises here raises again when the kernel delivers these messages, and is blamed there.
+        with suppress(Exception):
+            direct = kind.plain and not kind.mutable
+            messages = cells if direct else kind.to_python(pa.array(cells, kind.stored))
+            total = functools.reduce(lambda a, b: kind.check(combine(a, b)), messages)
+            return [total] if direct else list(kind.to_arrow([total]).to_pylist())
+        return cells
+
+
+class _Write(beam.DoFn):  # type: ignore[misc]
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+
+    def start_bundle(self) -> None:
+        self._rows: list[rows.Row] = []
+        self._cells = self._bytes = self._messages = self._records = 0
+
+    def process(self, gathered: Any) -> Iterable[Any]:
+        id, (entry, records, (entries, size, messages)) = gathered
+        self._rows.append((id, entry))
+        self._cells += rows.weight(self._rows[-1])
+        self._bytes += size + entries * _CODER.estimate_size(id)
+        self._messages += messages
+        self._records += records
+        if self._cells >= storage.CELLS_PER_FILE:
+            yield self._flush()
+
+    def finish_bundle(self) -> Iterable[Any]:
+        if self._rows:
+            yield GlobalWindows.windowed_value(self._flush())
+
+    def _flush(self) -> tuple[int, Reduced]:
+        combined = self._messages - sum(len(messages) for _, (_, messages, _) in self._rows)
+        part = dataclasses.replace(storage.write_part(self._folder, self._rows), combined=combined)
+        receipt = Reduced(part, self._bytes, self._messages, self._records)
+        self.start_bundle()
+        return 0, receipt
+
+
+def _commit(grouped: Any, path: str) -> None:
+    storage.write(path, list(grouped[1]))

@@ -1,0 +1,167 @@
+"""Turns blocks into single vertices, which MapReduce stores and shuffles, and batches of those into blocks.
+
+Cells are the plain Python form of their types' stored columns, so that Beam's coder needs none of the user's classes.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import chain, pairwise, repeat
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from pregel_dataflow.blocks.block import Block, Topology
+from pregel_dataflow.blocks.build import only
+from pregel_dataflow.blocks.ids import Array, Placement, offsets_of, ranked
+from pregel_dataflow.kernel.live_block import LiveBlock
+from pregel_dataflow.kernel.records import Messages, Requests, State
+from pregel_dataflow.model.spec import REQUESTS, Spec
+from pregel_dataflow.model.types import FLOAT, ValueType
+
+Entry: TypeAlias = tuple[tuple[Any, ...] | None, list[Any], list[Any]]
+"""What is known of one id: its vertex, if any; its messages; and its requests, as (kind, sender, row).
+
+The vertex has the fields of `_Vertices`. Messages that are never combined are pairs (sender, message).
+"""
+
+Row: TypeAlias = tuple[Any, Entry]
+
+
+class _Vertices(NamedTuple):
+    """A column for each field of a stored vertex."""
+
+    values: Sequence[Any]
+    active: Sequence[bool]
+    fresh: Sequence[bool]
+    targets: Sequence[list[Any]]
+    edge_values: Sequence[list[Any] | None]
+    incoming: Sequence[list[bool] | None]
+    out_degrees: Sequence[int | None]
+
+
+def weight(row: Row) -> int:
+    """About how many cells the row has."""
+    vertex, messages, requests = row[1]
+    return 1 + len(messages) + len(requests) + (len(vertex[_TARGETS]) if vertex else 0)
+
+
+_TARGETS = _Vertices._fields.index("targets")
+
+
+def loaded_rows(block: Block) -> Iterator[Row]:
+    """The vertices as no run has touched them: with their input values."""
+    everyone = np.ones(len(block.topology.ids), bool)
+    for id, vertex in _vertices(block.topology, block.input_values, everyone, everyone):
+        yield id, (vertex, [], [])
+
+
+def to_rows(spec: Spec, block: Block, records: Sequence[Any]) -> list[Row]:
+    """One row for each id that the records of `Job.run` concern.
+
+    All that one vertex sends to another is thus in one row, and keeps its order in any shuffle.
+    """
+    vertices: dict[Any, tuple[Any, ...]] = {}
+    messages, requests = defaultdict(list), defaultdict(list)
+    for state in only(State, records):
+        topology = LiveBlock(spec, Placement(1), block, state).topology
+        vertices.update(_vertices(topology, state.values, state.active, state.fresh))
+    for mail in only(Messages, records):
+        cells = mail.messages.to_pylist()
+        if mail.senders is not None and mail.runs is not None:
+            cells = zip(chain.from_iterable(map(repeat, mail.senders.to_pylist(), mail.runs)), cells, strict=True)
+        for id, cell in zip(_addressees(block, mail).to_pylist(), cells, strict=True):
+            messages[id].append(cell)
+    for part in only(Requests, records):
+        for sender, row in zip(part.senders.to_pylist(), part.rows.to_pylist(), strict=True):
+            requests[row["id"]].append((part.kind, sender, tuple(row.values())))
+    ids = dict.fromkeys(chain(vertices, messages, requests))
+    return [(id, (vertices.get(id), messages.get(id, []), requests.get(id, []))) for id in ids]
+
+
+def to_block(spec: Spec, rows: Sequence[Row], index: int, started: bool, mirrored: bool) -> tuple[Block, list[Any]]:
+    """The block and the records for `Job.run`, from rows in order of their ids.
+
+    started: the rows come from `to_rows`, not from `loaded_rows`.
+    mirrored: vertices hold in-edges.
+    """
+    present = [(id, vertex) for id, (vertex, _, _) in rows if vertex]
+    vertices = _Vertices(*([vertex[field] for _, vertex in present] for field in range(len(_Vertices._fields))))
+    targets, slots = ranked(pa.array(list(chain.from_iterable(vertices.targets)), spec.id.stored))
+    topology = Topology(
+        pa.array([id for id, _ in present], spec.id.stored),
+        offsets_of(np.fromiter(map(len, vertices.targets), np.int64)),
+        slots,
+        targets,
+        np.array([0, len(targets)]),
+        _edge_values(vertices, spec.edge if started else spec.graph.edge),
+        np.fromiter(chain.from_iterable(flags or () for flags in vertices.incoming), bool) if mirrored else None,
+        np.array(vertices.out_degrees, np.int64) if mirrored else None,
+    )
+    inputs = None if started or spec.graph.vertex is None else pa.array(vertices.values, spec.graph.vertex.stored)
+    # No routes, since all mail comes by id, and no checksum, since nothing outlives the stage.
+    block = Block(index, topology, inputs, np.zeros(0, np.int32), np.zeros(2, np.int64), checksum=0)
+    if not started:
+        return block, []
+    fresh = np.array(vertices.fresh, bool) if any(vertices.fresh) else None
+    state = State(pa.array(vertices.values, spec.value.stored), np.array(vertices.active, bool), fresh, topology)
+    return block, [state, *_mail(spec, rows), *_requests(spec, rows)]
+
+
+def _vertices(
+    topology: Topology, values: pa.Array | None, active: Array, fresh: Array | None
+) -> Iterator[tuple[Any, tuple[Any, ...]]]:
+    nothing = [None] * len(topology.ids)
+    bounds = list(pairwise(topology.offsets.tolist()))
+
+    def by_vertex(cells: list[Any]) -> list[list[Any]]:
+        return [cells[low:high] for low, high in bounds]
+
+    columns = _Vertices(
+        nothing if values is None else values.to_pylist(),
+        active.tolist(),
+        [False] * len(bounds) if fresh is None else fresh.tolist(),
+        by_vertex(topology.targets.take(topology.slots).to_numpy(zero_copy_only=False).tolist()),
+        nothing if topology.edge_values is None else by_vertex(topology.edge_values.to_pylist()),
+        nothing if topology.incoming is None else by_vertex(topology.incoming.tolist()),
+        nothing if topology.out_degrees is None else topology.out_degrees.tolist(),
+    )
+    return zip(topology.ids.to_pylist(), zip(*columns, strict=True), strict=True)
+
+
+def _edge_values(vertices: _Vertices, kind: ValueType) -> pa.Array | None:
+    """As in a topology, None stands for 1.0 on every edge."""
+    if kind == FLOAT and all(values is None for values in vertices.edge_values):
+        return None
+    pairs = zip(vertices.targets, vertices.edge_values, strict=True)
+    return pa.array([cell for targets, values in pairs for cell in values or [1.0] * len(targets)], kind.stored)
+
+
+def _addressees(block: Block, mail: Messages) -> pa.Array:
+    """With one block, the route of its mail is its own list of targets."""
+    if mail.ids is not None:
+        return mail.ids
+    return block.topology.targets if mail.slots is None else block.topology.targets.take(mail.slots)
+
+
+def _mail(spec: Spec, rows: Sequence[Row]) -> Iterator[Messages]:
+    cells = [cell for _, (_, messages, _) in rows for cell in messages]
+    if not cells:
+        return
+    ids = pa.array([id for id, (_, messages, _) in rows for _ in messages], spec.id.stored)
+    if spec.combines_at_sender or spec.combines_at_receiver:
+        yield Messages(0, pa.array(cells, spec.message.stored), ids=ids)
+        return
+    senders = pa.array([sender for sender, _ in cells], spec.id.stored)
+    messages = pa.array([message for _, message in cells], spec.message.stored)
+    yield Messages(0, messages, ids=ids, senders=senders, runs=np.ones(len(cells), np.int32))
+
+
+def _requests(spec: Spec, rows: Sequence[Row]) -> Iterator[Requests]:
+    requests = [request for _, (_, _, some) in rows for request in some]
+    for kind in REQUESTS:
+        if found := [request[1:] for request in requests if request[0] == kind]:
+            senders, cells = zip(*found, strict=True)
+            yield Requests(kind, pa.array(senders, spec.id.stored), pa.array(cells, spec.logs[kind].stored))

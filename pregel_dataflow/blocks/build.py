@@ -1,0 +1,216 @@
+"""Builds blocks in three stages, each of which runs in parallel and addresses its output to blocks.
+
+1. `Builder.split` sends each edge to the block of its source, and each listed vertex to its own.
+2. `Builder.index` makes a block's CSR, and tells the other blocks which of their vertices it has edges to.
+3. `Builder.assemble` adds those vertices, and keeps each such list as a route.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pregel_dataflow.blocks.block import Block, EdgeList, Topology, index_edges, spread_offsets
+from pregel_dataflow.blocks.conservation import require_conserved
+from pregel_dataflow.blocks.facts import BlockFacts, describe
+from pregel_dataflow.blocks.ids import Array, Placement, concat, groups, offsets_of, ranked, stable_order
+from pregel_dataflow.errors import GraphError
+from pregel_dataflow.model.spec import GraphTypes
+from pregel_dataflow.model.types import ValueType
+
+DRIVER = -1
+"""The address of records that go back to the driver."""
+
+Addressed: TypeAlias = Iterator[tuple[int, Any]]
+Inboxes: TypeAlias = dict[int, list[Any]]
+T = TypeVar("T")
+
+
+def by_address(addressed: Iterable[tuple[int, Any]]) -> Inboxes:
+    inboxes: Inboxes = {}
+    for address, record in addressed:
+        inboxes.setdefault(address, []).append(record)
+    return inboxes
+
+
+def only(kind: type[T], records: Iterable[Any]) -> list[T]:
+    return [record for record in records if isinstance(record, kind)]
+
+
+@dataclass(frozen=True)
+class VertexList:
+    ids: pa.Array
+    values: pa.Array | None = None
+    out_degrees: Array | None = None
+
+
+@dataclass(frozen=True)
+class Route:
+    source: int
+    ids: pa.Array
+
+
+@dataclass(frozen=True)
+class Rejects:
+    """Rows that cannot be placed: how many nulls each id column has."""
+
+    nulls: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Built(BlockFacts):
+    """With the counts that show whether all that was sent to the block has arrived."""
+
+    listed: int
+    targets: int
+    routed: int
+
+
+def require_mirrored(direction: str, original: Sequence[Built], built: Sequence[Built]) -> None:
+    edges = sum(x.edges for x in original) * (2 if direction == "both" else 1)
+    _require_whole(
+        built, "building the in-edges", {"edges": edges, "listed vertices": sum(x.vertices for x in original)}
+    )
+
+
+def _require_whole(built: Sequence[Built], where: str, expected: dict[str, int]) -> None:
+    """Each target of a block must be on a route of another, or its vertex may not exist."""
+    found = [{"listed vertices": x.listed, "edges": x.edges, "routes": x.routed} for x in built]
+    require_conserved(where, {**expected, "routes": sum(x.targets for x in built)}, found)
+
+
+@dataclass(frozen=True)
+class Builder:
+    types: GraphTypes
+    placement: Placement
+    directed: bool
+    lists_vertices: bool
+    column_names: dict[str, str]
+    """The user's names for "src", "dst" and "id"."""
+
+    def split(self, batch: pa.RecordBatch) -> Addressed:
+        """Takes the columns src, dst and maybe value, or id and maybe value."""
+        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+        values = columns.pop("value", None)
+        if nulls := {self.column_names[name]: ids.null_count for name, ids in columns.items() if ids.null_count}:
+            yield 0, Rejects(nulls)
+            return
+        ids = [self._stored(self.types.id, column) for column in columns.values()]
+        kind = self.types.vertex if "id" in columns else self.types.edge
+        values = None if values is None or kind is None else self._stored(kind, values)
+        if "id" in columns:
+            yield from self._by_id(VertexList(ids[0], values))
+            return
+        edges = EdgeList(ids[0], ids[1], values)
+        yield from self._by_source(edges)
+        if not self.directed:
+            proper = np.flatnonzero(pc.not_equal(edges.src, edges.dst).to_numpy(zero_copy_only=False))
+            yield from self._by_source(EdgeList(edges.dst, edges.src, values).take(proper))
+
+    def split_again(self, block: int, records: Sequence[Any]) -> Addressed:
+        """Takes what `split` made for another number of blocks."""
+        for record in records:
+            if isinstance(record, Rejects):
+                yield 0, record
+            else:
+                yield from self._by_source(record) if isinstance(record, EdgeList) else self._by_id(record)
+
+    def mirror(self, block: Block, direction: str) -> Addressed:
+        """The first stage for a view of a built graph in which vertices hold their in-edges."""
+        topology = block.topology
+        edges = topology.edge_list()
+        yield block.index, VertexList(topology.ids, block.input_values, np.diff(topology.offsets))
+        if direction == "both":
+            yield block.index, dataclasses.replace(edges, incoming=np.zeros(len(edges), bool))
+        yield from self._by_source(EdgeList(edges.dst, edges.src, edges.values, np.ones(len(edges), bool)))
+
+    def index(self, block: int, records: Sequence[Any]) -> Addressed:
+        if rejects := only(Rejects, records):
+            nulls = sum((Counter(reject.nulls) for reject in rejects), Counter[str]())
+            found = ", ".join(f"{count} in {name}" for name, count in nulls.items())
+            raise GraphError(f"ids cannot be null, but there are nulls: {found}. Drop or fill those rows")
+        no_ids = pa.array([], self.types.id.stored)
+        edges = EdgeList.concat(only(EdgeList, records) or [EdgeList(no_ids, no_ids)])
+        if edges.incoming is not None:  # out-edges first, wherever the reversed ones came from
+            edges = edges.take(stable_order(edges.incoming))
+        topology = index_edges(edges, self.placement)
+        yield block, topology
+        for vertices in only(VertexList, records):
+            yield block, vertices
+        starts = topology.target_starts
+        for home in np.flatnonzero(np.diff(starts)).tolist():
+            yield home, Route(block, topology.targets[starts[home] : starts[home + 1]])
+
+    def assemble(self, block: int, records: Sequence[Any]) -> tuple[Block, Built]:
+        (draft,) = only(Topology, records)
+        routes, listed = only(Route, records), only(VertexList, records)
+        ids, ranks = ranked(concat([draft.ids, *(part.ids for part in listed), *(r.ids for r in routes)]))
+        num_listed = sum(len(part.ids) for part in listed)
+        own, rows, routed = np.split(ranks, [len(draft.ids), len(draft.ids) + num_listed])
+        first_row = np.full(len(ids), -1)
+        first_row[rows[::-1]] = np.arange(num_listed)[::-1]
+        degrees = [part.out_degrees for part in listed if part.out_degrees is not None]
+        topology = dataclasses.replace(
+            draft,
+            ids=ids,
+            offsets=spread_offsets(draft, own, len(ids)),
+            out_degrees=np.concatenate(degrees)[first_row] if degrees else None,
+        )
+        route_sizes = np.zeros(self.placement.blocks, np.int64)
+        route_sizes[[route.source for route in routes]] = [len(route.ids) for route in routes]
+        values = self._input_values(ids, listed, rows, first_row)
+        built = Block(block, topology, values, routed.copy(), offsets_of(route_sizes), topology.checksum())
+        distinct = int((first_row >= 0).sum())
+        unlisted = len(ids) - distinct if self.lists_vertices else 0
+        facts = describe(built, unlisted=unlisted, repeated=num_listed - distinct)
+        return built, Built(**vars(facts), listed=num_listed, targets=len(draft.targets), routed=len(routed))
+
+    def require_rows(self, rows: int, built: Sequence[Built]) -> None:
+        """Each row that was read must be an edge or a listed vertex. An undirected edge is two, unless a loop."""
+        copies = 1 if self.directed else 2
+        loops = 0 if self.directed else sum(x.self_loops for x in built)
+        edges = copies * (rows - sum(x.listed for x in built)) - loops
+        _require_whole(built, f"building the graph from {rows:,} rows", {"edges": edges})
+
+    def _by_id(self, vertices: VertexList) -> Addressed:
+        ids, values = vertices.ids, vertices.values
+        for block, rows in groups(self.placement.of(ids), self.placement.blocks):
+            yield block, VertexList(ids.take(rows), None if values is None else values.take(rows))
+
+    def _by_source(self, edges: EdgeList) -> Addressed:
+        if self.placement.blocks == 1:
+            yield 0, edges
+            return
+        for block, rows in groups(self.placement.of(edges.src), self.placement.blocks):
+            yield block, edges.take(rows)
+
+    def _stored(self, kind: ValueType, column: pa.Array) -> pa.Array:
+        if pa.types.is_dictionary(column.type):
+            column = column.dictionary_decode()
+        try:
+            return column.cast(kind.stored)
+        except pa.ArrowInvalid as error:
+            raise GraphError(f"cannot hold a column of {column.type} as {kind}: {error}") from None
+
+    def _input_values(self, ids: pa.Array, listed: list[VertexList], rows: Array, first_row: Array) -> pa.Array | None:
+        kind = self.types.vertex
+        if kind is None:
+            return None
+        values = concat([part.values for part in listed] or [pa.array([], kind.stored)])
+        repeats = np.flatnonzero(first_row[rows] != np.arange(len(rows)))
+        firsts = first_row[rows[repeats]]
+        pairs = zip(kind.to_python(values.take(firsts)), kind.to_python(values.take(repeats)), strict=True)
+        for row, (first, again) in zip(repeats, pairs, strict=True):
+            if repr(first) != repr(again):
+                raise GraphError(
+                    f"vertex {ids[rows[row]].as_py()!r} is listed twice, with the values {first!r} and "
+                    f"{again!r}. Merge or drop such rows first"
+                )
+        return values.take(pa.array(first_row, mask=first_row < 0))

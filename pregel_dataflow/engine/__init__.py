@@ -1,1 +1,0 @@
-"""The superstep loop and all that happens on the driver."""

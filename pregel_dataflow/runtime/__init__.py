@@ -1,0 +1,1 @@
+"""The superstep loop, the master, spans, checkpoints and recovery, for any transport."""

@@ -1,0 +1,159 @@
+"""A checkpoint's rows, from what a block holds and back. They name vertices by id, so any blocks can read them."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pregel_dataflow.blocks.batches import deserialize, serialize, slices
+from pregel_dataflow.blocks.block import Block, EdgeList
+from pregel_dataflow.blocks.build import DRIVER, Addressed, only
+from pregel_dataflow.blocks.ids import Array, concat, groups, locate, ranges
+from pregel_dataflow.kernel import messaging
+from pregel_dataflow.kernel.columns import replace_at
+from pregel_dataflow.kernel.live_block import LiveBlock
+from pregel_dataflow.kernel.records import Messages, State
+from pregel_dataflow.kernel.superstep import Job
+from pregel_dataflow.model.containers import ListOf
+from pregel_dataflow.model.guesses import declared, recast
+from pregel_dataflow.model.types import ValueType
+
+Tables: TypeAlias = Callable[[Job, Block, Sequence[Any]], Iterator[pa.RecordBatch]]
+
+
+@dataclass(frozen=True)
+class SavedRows:
+    table: str
+    rows: pa.RecordBatch
+
+
+def sealed(tables: Tables, writer: str, job: Job, block: Block, records: Sequence[Any]) -> Iterator[bytes]:
+    """The block's chunks, and a last one without rows that counts them.
+
+    A folder read back has a checksum whatever is missing from it. Only its writers know what should be there.
+    """
+    counts = Counter(blocks=1)
+    for batch in tables(job, block, records):
+        yield (chunk := serialize(batch))
+        counts.update({"chunks": 1, "bytes": len(chunk), "rows": len(batch), _table_of(batch): len(batch)})
+    metadata = {"table": "seal", "writer": writer, "counts": json.dumps(counts)}
+    yield serialize(pa.record_batch([pa.array([], job.spec.id.stored)], ["id"], metadata=metadata))
+
+
+def seals(chunks: Sequence[bytes], writer: str) -> list[Counter[str]]:
+    """The counts of that writer's blocks, with the seals themselves."""
+    found = [(deserialize(chunk).schema.metadata, len(chunk)) for chunk in chunks]
+    return [
+        Counter(json.loads(metadata[b"counts"])) + Counter(chunks=1, bytes=size)
+        for metadata, size in found
+        if metadata.get(b"writer") == writer.encode()
+    ]
+
+
+def of_nothing(job: Job, block: Block, records: Sequence[Any]) -> Iterator[pa.RecordBatch]:
+    return iter(())
+
+
+def of_state(job: Job, block: Block, records: Sequence[Any]) -> Iterator[pa.RecordBatch]:
+    live, inbox = _live(job, block, records), only(Messages, records)
+    state = live.state
+    fresh = np.zeros(len(live.ids), bool) if state.fresh is None else state.fresh
+    yield from _chunks("vertices", job, id=live.ids, value=state.values, active=state.active, fresh=fresh)
+    if inbox:
+        order = messaging.sender_order(inbox)
+        ids = concat([messaging.target_ids(live, each) for each in inbox]).take(order)
+        messages = concat([each.messages for each in inbox]).take(order)
+        yield from _chunks("messages", job, id=ids, order=np.arange(len(ids)), message=messages)
+    if state.emitted:
+        rows = concat(state.emitted)
+        yield from _chunks("emitted", job, group=np.full(len(rows), block.index), order=np.arange(len(rows)), row=rows)
+
+
+def of_edges(job: Job, block: Block, records: Sequence[Any]) -> Iterator[pa.RecordBatch]:
+    """Nothing for a block whose edges are as they were loaded."""
+    live = _live(job, block, records)
+    if live.rebuilt or live.state.edge_values is not None:
+        edges, offsets = live.topology.edge_list(), live.topology.offsets
+        targets, values = (pa.LargeListArray.from_arrays(offsets, x) for x in (edges.dst, edges.filled_values()))
+        yield from _chunks("edges", job, id=live.ids, targets=targets, values=values)
+
+
+def scatter(job: Job, chunk: bytes) -> Addressed:
+    rows, placement = deserialize(chunk), job.placement
+    table = _table_of(rows)
+    homes = rows["group"].to_numpy() % placement.blocks if table == "emitted" else placement.of(rows["id"])
+    for home, positions in groups(homes, placement.blocks):
+        yield home, SavedRows(table, rows.take(positions))
+
+
+def gather(job: Job, block: Block, records: Sequence[Any]) -> Addressed:
+    def read(table: str, *keys: str) -> dict[str, pa.Array]:
+        batches = [saved.rows for saved in only(SavedRows, records) if saved.table == table]
+        if not batches:
+            return {}
+        columns = {name: concat([batch[name] for batch in batches]) for name in batches[0].schema.names}
+        columns |= {name: recast(columns[name], declared(x), x) for name, x in _kinds(job).items() if name in columns}
+        order = pc.sort_indices(pa.table({key: columns[key] for key in keys}), [(key, "ascending") for key in keys])
+        return {name: column.take(order) for name, column in columns.items()}
+
+    vertices, messages, edges = read("vertices", "id"), read("messages", "order", "id"), read("edges", "id")
+    ids = vertices.get("id", block.topology.ids[:0])
+    if edges and locate(ids, edges["id"]).min() < 0:
+        edges = {}  # their vertices are lost, as the counts will show
+    live = _with_topology(LiveBlock.unstarted(job.spec, job.placement, block), ids, edges)
+    emitted = read("emitted", "group", "order")
+    live = live.updated(fresh=None, emitted=(emitted["row"],) if emitted else ())
+    if vertices:
+        active, fresh = (vertices[flag].to_numpy(zero_copy_only=False) for flag in ("active", "fresh"))
+        live = live.updated(values=vertices["value"], active=active, fresh=fresh if fresh.any() else None)
+    yield block.index, live.state
+    if messages:
+        yield block.index, Messages(block.index, messages["message"], ids=messages["id"])
+    held = {"vertices": len(live.ids), "edges": live.structure.num_out_edges, "messages": len(messages.get("id", ()))}
+    yield DRIVER, held | {"rows": sum(len(saved.rows) for saved in only(SavedRows, records))}
+
+
+def _with_topology(live: LiveBlock, ids: pa.Array, edges: dict[str, pa.Array]) -> LiveBlock:
+    """Rebuilds the loaded block only if its vertices or the targets of its edges differ."""
+    live = live.with_vertices(ids.filter(pa.array(locate(live.ids, ids) < 0)))
+    removed = locate(ids, live.ids) < 0
+    if not edges:
+        return live.without(removed, None)
+    topology, owners = live.topology, locate(live.ids, edges["id"])
+    degrees = np.diff(topology.offsets)[owners]
+    old = ranges(topology.offsets[owners], degrees)
+    sources = edges["id"].take(pc.list_parent_indices(edges["targets"]))
+    saved = EdgeList(sources, edges["targets"].flatten(), edges["values"].flatten())
+    same_degrees = np.array_equal(degrees, edges["targets"].value_lengths().to_numpy())
+    if same_degrees and saved.dst.equals(topology.targets.take(topology.slots[old])):
+        values = replace_at(topology.filled_values(), old, saved.filled_values())
+        return live.updated(edge_values=values).without(removed, None)
+    dead = np.zeros(len(topology.slots), bool)
+    dead[old] = True
+    return live.without(removed, dead, saved or None)
+
+
+def _live(job: Job, block: Block, records: Sequence[Any]) -> LiveBlock:
+    return LiveBlock(job.spec, job.placement, block, only(State, records)[0])
+
+
+def _kinds(job: Job) -> dict[str, ValueType]:
+    """A checkpoint has the declared types, so that it does not depend on what a compiler guessed."""
+    spec = job.spec
+    return {"value": spec.value, "message": spec.message, "row": spec.row, "values": ListOf(spec.edge)}
+
+
+def _chunks(table: str, job: Job, **columns: pa.Array | Array) -> list[pa.RecordBatch]:
+    columns |= {name: recast(columns[name], x, declared(x)) for name, x in _kinds(job).items() if name in columns}
+    return slices(pa.table(columns, metadata={"table": table}))
+
+
+def _table_of(batch: pa.RecordBatch) -> str:
+    return str(batch.schema.metadata[b"table"].decode())

@@ -1,0 +1,226 @@
+"""One run on a set of blocks, and the one policy of recovery: go back to what is left, and repeat the stages since."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from pregel_dataflow.blocks.block import Block
+from pregel_dataflow.blocks.build import Addressed, Inboxes, only
+from pregel_dataflow.blocks.conservation import BROKEN, require_conserved
+from pregel_dataflow.errors import CheckpointError, PregelError
+from pregel_dataflow.kernel.output import Final, Reader
+from pregel_dataflow.kernel.records import Report, Stage
+from pregel_dataflow.kernel.superstep import Job
+from pregel_dataflow.runtime import chunks, master
+from pregel_dataflow.runtime.block_set import BlockSet
+from pregel_dataflow.runtime.course import Course, Shipped
+from pregel_dataflow.runtime.loop import Led, Stages, Stretch
+from pregel_dataflow.spark.failures import Loss, loss_in
+from pregel_dataflow.spark.files import Contents
+from pregel_dataflow.transports.contract import Held, Shared
+
+T = TypeVar("T")
+OnBlock = Callable[[Job, Block, Sequence[Any]], T]
+
+MAX_RECOVERIES = 5
+"""In a row, for one stage."""
+
+
+@dataclass(frozen=True)
+class Restore:
+    """A checkpoint's folders of chunks, and what must be found in them."""
+
+    folders: Sequence[str]
+    counts: Mapping[str, int]
+
+
+class Execution:
+    def __init__(self, blocks: BlockSet, job: Job, direction: str) -> None:
+        self._blocks, self._transport, self._name = blocks, blocks.transport, type(job.spec.program).__name__
+        self._course = course = Course(blocks, job, direction)
+        self.costs, self.files = course.costs, self._transport.files
+        self._pure_master = master.runs_anywhere(job.spec.program)
+        self._checkpoint: Restore | None = None
+        self._checkpoint_at = 0
+        self._journal: list[Stage] = []
+        """The stages since the checkpoint, or since the start. With them, no master has to run twice."""
+        self._outcome: Callable[[], Outcome | None] = lambda: None
+        self._closed = self._released = self.exported = False
+        blocks.admit(self)
+
+    @property
+    def tasks_lead(self) -> bool:
+        return self._pure_master and self._transport.remote and self._blocks.placement.blocks == 1
+
+    def run(self, stage: Stage) -> list[Report]:
+        self._tried = stage
+        return self._recovering(str(stage), partial(self._course.run, stage))
+
+    def commit(self) -> None:
+        self._journal.append(self._tried)
+        self._course.commit()
+
+    def delegate(self, make: Callable[[], Stretch]) -> Led | None:
+        """Has a task run the loop for a while, if that is the way here."""
+        if not self.tasks_lead:
+            return None
+        stretch = make()
+        led: Led = self._recovering(str(stretch), partial(self._course.lead, stretch))
+        self._journal += led.stages
+        self._course.commit(len(led.stages))
+        return led
+
+    def inspect(self, function: OnBlock[T], label: str) -> list[T]:
+        """Of each block as it was loaded."""
+        read = partial(self._course.shipped.call, function)
+        return self._recovering(label, lambda: self._transport.collect(read, self._course.sources[:1]))
+
+    def save(self, write: OnBlock[Iterator[bytes]], folder: str) -> Contents:
+        """Write the folder, and read it back."""
+
+        def attempt() -> Contents:
+            self._course.keep()  # no lineage may lead to an older checkpoint, which is due to be pruned
+            self._transport.write_chunks(partial(self._course.shipped.call, write), self._course.sources, folder)
+            return self.files.contents(folder)
+
+        return self._recovering("checkpoint", attempt)
+
+    def saved(self, restore: Restore) -> None:
+        """Learn that the held records can be had back this way."""
+        self._checkpoint, self._checkpoint_at, self._journal = restore, self._course.stages, []
+
+    def restore(self, restore: Restore) -> None:
+        self.saved(restore)
+        self._recovering("resume", lambda: None)
+
+    def outcome(self) -> Outcome:
+        """Called once, after the phase "finish". It outlives `close`."""
+        outcome = Outcome(self, [] if self._transport.remote else self._course.sources[:1])
+        self._outcome = weakref.ref(outcome)
+        return outcome
+
+    def close(self) -> None:
+        self._closed = True
+        if self.abandoned:
+            self.release()
+        elif not self._transport.has_lineage:
+            self._course.keep()
+
+    @property
+    def abandoned(self) -> bool:
+        """Whether nobody can ask for this run's result any more."""
+        return self._closed and self._outcome() is None and not self.exported
+
+    def release(self) -> None:
+        """A result in use keeps the output of the last shuffle, which Spark removes with it."""
+        if not self._released:
+            self._released = True
+            self._course.release(with_result=self.abandoned or not self._transport.has_lineage)
+
+    def read(self, how: Callable[..., T], reader: Reader[Any], blocks: list[Held] | None) -> T:
+        """`blocks` are those that the reader needs, or None for those of the graph."""
+
+        def attempt() -> T:
+            assert self._course.held
+            if self._course.held.released or (blocks is None and self._released):
+                raise PregelError("the graph is closed, and what this reads went with it; read the result before that")
+            sources = self._course.sources if blocks is None else [*blocks, self._course.held]
+            return how(partial(_read_final, self._transport.share(reader)), sources)
+
+        return self._recovering("read the result", attempt)
+
+    def _recovering(self, label: str, action: Callable[[], T]) -> T:
+        """Spark itself recovers from most losses, by lineage. This is for the rest."""
+        recoveries = self.costs.recoveries
+        for attempts_left in reversed(range(MAX_RECOVERIES + 1)):
+            noted = len(recoveries)
+            try:
+                with self._transport.jobs(f"pregel {self._name}: {label}"):
+                    self._catch_up()
+                    return action()
+            except PregelError:
+                raise
+            except Exception as error:  # PySpark gives a failed job one of several classes
+                if not attempts_left or self._released or (loss := loss_in(error)) is None:
+                    raise
+                recoveries.append(self._go_back(loss))
+            finally:
+                recoveries[noted:] = [f"{label}: {note}" for note in recoveries[noted:]]
+        raise AssertionError("unreachable")
+
+    def _go_back(self, loss: Loss) -> str:
+        course, end = self._course, self._checkpoint_at + len(self._journal)
+        self._transport.notice(loss)
+        if loss is Loss.COPY:
+            return "a block's local copy was out of reach, so it came from the RDD"
+        if loss is Loss.WORKERS:
+            return "Spark gave up after repeated losses, so the job was submitted again"
+        if loss is Loss.STATE:
+            course.go_back()
+            return f"state was out of reach, so {end - course.stages} stages ran again"
+        course.restart(self._checkpoint_at)
+        self._blocks.lose()
+        origin = "the last checkpoint" if self._checkpoint else "the start"
+        return f"rolled back to {origin} and ran {len(self._journal)} stages again"
+
+    def _catch_up(self) -> None:
+        course = self._course
+        if (saved := self._checkpoint) and course.held is None:
+            shipped, count = course.shipped, self._blocks.placement.blocks
+            rows = course.owns(self._transport.read_chunks(partial(_scatter, shipped), saved.folders, count))
+            found = course.exchange(partial(_gather, shipped), [*course.sources, rows])
+            require_conserved(f"restoring {saved.folders[0]}", saved.counts, found, CheckpointError)
+            course.commit(0)
+        if missing := self._journal[course.stages - self._checkpoint_at :]:
+            if self.tasks_lead:
+                course.lead(partial(_repeat, missing))
+                course.commit(len(missing))
+            else:
+                _repeat(missing, None, course)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The `Final` records of a run."""
+
+    execution: Execution
+    blocks: list[Held]
+    """Those in this process, which outlive their graph."""
+
+    def collect(self, read: Reader[T], needs_block: bool) -> list[T]:
+        return self.execution.read(self.execution._transport.collect, read, self._sources(needs_block))
+
+    def to_spark(self, read: Reader[pa.RecordBatch], needs_block: bool, schema: pa.Schema) -> Any:
+        self.execution.exported = True
+        how = partial(self.execution._transport.to_spark, schema=schema)
+        return self.execution.read(how, read, self._sources(needs_block))
+
+    def _sources(self, needs_block: bool) -> list[Held] | None:
+        return self.blocks or None if needs_block else []
+
+
+def _repeat(journal: Sequence[Stage], job: Job | None, stages: Stages) -> None:
+    for stage in journal:
+        stages.run(stage)
+        stages.commit()
+
+
+def _scatter(shipped: Shipped, chunk: bytes) -> Addressed:
+    return chunks.scatter(shipped.job, chunk)
+
+
+def _gather(shipped: Shipped, inboxes: Inboxes) -> Addressed:
+    for inbox in inboxes.values():
+        yield from shipped.call(chunks.gather, inbox)
+
+
+def _read_final(reader: Shared, records: list[Any]) -> Any:
+    if not (finals := only(Final, records)):
+        raise PregelError(f"{BROKEN}: the result of a block is gone")
+    return reader.value(next(iter(only(Block, records)), None), finals[0])

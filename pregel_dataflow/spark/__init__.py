@@ -1,0 +1,1 @@
+"""All that touches Spark's sessions, private classes and error texts."""

@@ -1,0 +1,49 @@
+"""What the text of a failed job says."""
+
+from __future__ import annotations
+
+import enum
+import re
+
+from pregel_dataflow.blocks.conservation import BROKEN
+from pregel_dataflow.errors import GraphError, PregelError
+
+CHANGED_INPUT = "Spark lost a block and read the input again, but got other rows. Save the input to a table first"
+MISSING_PACKAGE = "pregel-dataflow is not usable on the executors"
+INSTALL_IT = "Install it there, ship an environment with --archives, or set PYSPARK_PYTHON to a Python that has it"
+MISSING_COPY = "pregel: this executor cannot open the local copy of block"
+MISSING_STATE = "pregel: this executor cannot find the state of block"
+
+
+class Loss(enum.Enum):
+    """What a job missed, with the signs of that. The first to match counts."""
+
+    COPY = (MISSING_COPY,)
+    STATE = (MISSING_STATE,)
+    KEPT = ("Checkpoint block", "CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND")
+    WORKERS = (
+        "ExecutorLostFailure",
+        "FetchFailed",
+        "maximum allowable number",
+        "Python worker exited",
+        "Connection reset",
+    )
+
+
+def loss_in(error: BaseException) -> Loss | None:
+    return next((loss for loss in Loss if any(sign in str(error) for sign in loss.value)), None)
+
+
+def plain_error(error: BaseException) -> PregelError | None:
+    """The cause of a failed job, if it is one that we can name in a line."""
+    if isinstance(error, PregelError):
+        return None
+    if CHANGED_INPUT in str(error):
+        return GraphError(CHANGED_INPUT)
+    if said := re.search(f"({MISSING_PACKAGE}|{BROKEN}):.*", str(error)):
+        return PregelError(said[0])
+    # These imports can fail in PySpark's own code, before ours has a say.
+    missing = r"ModuleNotFoundError: (No module named '(pregel_dataflow|numpy|pandas|pyarrow)')"
+    if said := re.search(missing, str(error)):
+        return PregelError(f"{MISSING_PACKAGE}: their Python says: {said[1]}. {INSTALL_IT}")
+    return None

@@ -1,0 +1,167 @@
+"""Durable storage for checkpoints: this machine's files, or whatever Spark can reach."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+from urllib.parse import urlparse
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pregel_dataflow.errors import CheckpointError
+
+COLUMN = "chunk"
+SMALL_CHUNK = 1024
+LARGE_CELLS = {
+    "compression": "none",
+    "parquet.enable.dictionary": "false",
+    "parquet.column.statistics.enabled": "false",
+    "parquet.page.size.row.check.min": "1",
+    "parquet.block.size.row.check.min": "1",
+}
+"""Parquet's defaults would buffer a hundred rows, and copy some of them into the footer."""
+
+
+class Contents(NamedTuple):
+    """Of a folder of chunks, as read."""
+
+    digest: list[int]
+    """The number of chunks, their bytes, and the sum of their CRC-32s."""
+    small_chunks: list[bytes]
+    """Those of up to `SMALL_CHUNK` bytes."""
+
+
+def is_local(path: str) -> bool:
+    scheme = urlparse(path).scheme
+    return scheme == "file" or len(scheme) < 2 or not path.startswith(f"{scheme}:/")
+
+
+def local_path(path: str) -> Path:
+    if not is_local(path):
+        raise CheckpointError(f"{path} is no path of this machine; only the spark runner can keep checkpoints there")
+    return Path("/" + path.removeprefix("file:").lstrip("/") if path.startswith("file:") else path)
+
+
+class LocalFiles:
+    """A folder of chunks is Parquet with one binary column. A file that is written appears whole or not at all."""
+
+    def names(self, folder: str) -> list[str]:
+        return os.listdir(local_path(folder)) if local_path(folder).exists() else []
+
+    def read(self, path: str) -> bytes:
+        return local_path(path).read_bytes()
+
+    def write(self, path: str, data: bytes) -> None:
+        draft = local_path(path + ".partial")
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("wb") as file:
+            file.write(data)
+            os.fsync(file.fileno())
+        draft.replace(local_path(path))
+
+    def delete(self, path: str) -> None:
+        target = local_path(path)
+        shutil.rmtree(target) if target.is_dir() else target.unlink(missing_ok=True)
+        target.with_name(f".{target.name}.crc").unlink(missing_ok=True)  # Hadoop's, if Spark wrote the file
+
+    def contents(self, folder: str) -> Contents:
+        count, size, crc, small = 0, 0, 0, []
+        for chunk in self.read_chunks(folder):
+            count, size, crc = count + 1, size + len(chunk), crc + zlib.crc32(chunk)
+            small += [chunk] if len(chunk) <= SMALL_CHUNK else []
+        return Contents([count, size, crc], small)
+
+    def write_chunks(self, folder: str, part: int, chunks: Iterable[bytes]) -> None:
+        local_path(folder).mkdir(parents=True, exist_ok=True)
+        schema, path = pa.schema([(COLUMN, pa.binary())]), local_path(folder) / f"part-{part:05}.parquet"
+        with pq.ParquetWriter(path, schema, compression="none", use_dictionary=False, write_statistics=False) as writer:
+            for chunk in chunks:
+                writer.write_table(pa.table([[chunk]], schema=schema))
+
+    def read_chunks(self, folder: str) -> Iterator[bytes]:
+        for path in sorted(local_path(folder).glob("part-*.parquet")):
+            for batch in pq.ParquetFile(path).iter_batches(1):
+                yield batch[COLUMN][0].as_py()
+
+
+def write_chunks(frame: Any, folder: str) -> None:
+    frame.toDF(COLUMN).write.options(**LARGE_CELLS).parquet(folder)
+
+
+def read_parquet(session: Any, schema: Any, *folders: str) -> Any:
+    patterns = ["".join(f"\\{c}" if c in "\\*?[]{}" else c for c in folder) for folder in folders]
+    strict = {"ignoreCorruptFiles": "false", "ignoreMissingFiles": "false"}
+    return session.read.schema(schema).options(**strict).parquet(*patterns)
+
+
+def read_chunks(session: Any, *folders: str) -> Any:
+    return read_parquet(session, f"{COLUMN} binary", *folders)
+
+
+def contents(session: Any, folder: str) -> Contents:
+    digest = "count(*)", f"sum(length({COLUMN}))", f"sum(crc32({COLUMN}))"
+    small = f"collect_list(if(length({COLUMN}) <= {SMALL_CHUNK}, {COLUMN}, null))"
+    *totals, chunks = read_chunks(session, folder).selectExpr(*digest, small).collect()[0]
+    return Contents([total or 0 for total in totals], list(map(bytes, chunks)))
+
+
+class MountedFiles(LocalFiles):
+    """Connect cannot list or delete files, so the client must see the path that Spark writes to."""
+
+    def __init__(self, session: Any) -> None:
+        self._session = session
+
+    def contents(self, folder: str) -> Contents:
+        if not self.names(folder):
+            raise FileNotFoundError(f"this client sees no files in {folder}; use a path that it shares with Spark")
+        return contents(self._session, absolute(folder))
+
+
+def absolute(folder: str) -> str:
+    return folder if folder.startswith("file:") else str(local_path(folder).absolute())
+
+
+class HadoopFiles:
+    def __init__(self, session: Any) -> None:
+        self._session, self._jvm = session, session._jvm
+
+    def names(self, folder: str) -> list[str]:
+        system, path = self._find(folder)
+        return [status.getPath().getName() for status in system.listStatus(path)] if system.exists(path) else []
+
+    def read(self, path: str) -> bytes:
+        system, found = self._find(path)
+        stream = system.open(found)
+        try:
+            return bytes(self._jvm.org.apache.commons.io.IOUtils.toByteArray(stream))
+        finally:
+            stream.close()
+
+    def write(self, path: str, data: bytes) -> None:
+        (system, target), (_, draft) = self._find(path), self._find(path + ".partial")
+        stream = system.create(draft, True)
+        try:
+            stream.write(data)
+        finally:
+            stream.close()
+        if not system.rename(draft, target):
+            raise OSError(f"cannot rename {draft} to {target}")
+
+    def delete(self, path: str) -> None:
+        system, found = self._find(path)
+        system.delete(found, True)
+
+    def contents(self, folder: str) -> Contents:
+        return contents(self._session, folder)
+
+    def _find(self, name: str) -> tuple[Any, Any]:
+        path = self._jvm.org.apache.hadoop.fs.Path(name)
+        return path.getFileSystem(self._session._jsparkSession.sessionState().newHadoopConf()), path
+
+
+Files: TypeAlias = LocalFiles | HadoopFiles

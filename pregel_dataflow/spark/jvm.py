@@ -1,0 +1,104 @@
+"""RDDs of plain bytes, joined in the JVM.
+
+PySpark's own `partitionBy`, `union` and `zip` each pass the data through Python once more. These are the
+JVM classes beneath them. A shuffle has a partition for each task, and a last one for the driver.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from pyspark import RDD, StorageLevel
+from pyspark.serializers import NoOpSerializer
+from pyspark.sql import DataFrame
+
+from pregel_dataflow.spark.shipping import shipped
+
+_pickling = threading.Lock()
+"""PySpark collects a function's broadcasts in one registry for each context."""
+
+
+class Jvm:
+    def __init__(self, session: Any) -> None:
+        self.session, self.context = session, session.sparkContext
+        spark = self.context._jvm.org.apache.spark
+        self._spark, self._pairwise = spark, spark.api.python.PairwiseRDD
+        self._values, self._prune = spark.api.python.PythonRDD.valueOfPair, spark.rdd.PartitionPruningRDD.create
+        self._java_rdd, self._binary = spark.api.java.JavaRDD, spark.sql.Encoders.BINARY()
+        self._bytes_tag = self._binary.clsTag()
+        self._layouts: dict[int, tuple[Any, Any, Any]] = {}
+        self.is_local = self.context._jsc.sc().isLocal()
+
+    @property
+    def stopped(self) -> bool:
+        return self.context._jsc is None or bool(self.context._jsc.sc().isStopped())
+
+    def slots(self) -> int:
+        """Of the executors that there are now."""
+        context = self.context._jsc.sc()
+        return max(int(context.maxNumConcurrentTasks(context.resourceProfileManager().defaultResourceProfile())), 1)
+
+    def python(self, rdd: Any, function: Callable[..., Iterator[bytes]], *extra: Any) -> Any:
+        """`function(*extra, partition, packets)`. The result keeps the partitioner."""
+        with _pickling:
+            mapped: Any = self._wrapped(rdd).mapPartitionsWithIndex(shipped(function, *extra), True)
+            mapped._bypass_serializer = True
+            return mapped._jrdd
+
+    def shuffle(self, rdd: Any, tasks: int) -> tuple[Any, int]:
+        """Takes keys and packets in turn. Returns the packets by task, and the shuffle's id."""
+        pairs = self._pairwise(rdd.rdd()).asJavaPairRDD().partitionBy(self._layout(tasks)[0])
+        return self._values(pairs), pairs.rdd().dependencies().head().shuffleId()
+
+    def of_tasks(self, rdd: Any, tasks: int) -> Any:
+        """Without the driver's partition, which would cost a task."""
+        return self._pruned(rdd, self._layout(tasks)[1])
+
+    def for_driver(self, rdd: Any, tasks: int) -> list[bytes]:
+        # Spark reads the class file of each closure in a job, and this call has the fewest.
+        found = self._pruned(rdd, self._layout(tasks)[2]).collectAsync().get()
+        return [bytes(found.get(at)) for at in range(found.size())]
+
+    def collect(self, rdd: Any) -> list[bytes]:
+        return self._wrapped(rdd).collect()
+
+    def parallelize(self, items: list[bytes]) -> Any:
+        count = max(1, min(len(items), self.context.defaultParallelism))
+        return self.context.parallelize(items, count).map(bytes)._reserialize(NoOpSerializer())._jrdd
+
+    def empty(self, partitions: int) -> Any:
+        return self.context._jsc.parallelize(self.context._jvm.java.util.ArrayList(), partitions)
+
+    def from_frame(self, frame: Any) -> Any:
+        return getattr(frame._jdf, "as")(self._binary).javaRDD()
+
+    def to_frame(self, rdd: Any) -> Any:
+        return DataFrame(self.session._jsparkSession.createDataset(rdd.rdd(), self._binary).toDF(), self.session)
+
+    def persist(self, rdd: Any, level: StorageLevel, name: str) -> Any:
+        return rdd.setName(name).persist(self.context._getJavaStorageLevel(level))
+
+    def unpersist(self, rdd: Any) -> None:
+        if not self.stopped:
+            rdd.unpersist(True)
+
+    def drop_shuffle(self, shuffle: int) -> None:
+        """Spark would wait for a garbage collection on the driver, which may never come."""
+        if not self.stopped and (cleaner := self.context._jsc.sc().cleaner()).isDefined():
+            cleaner.get().doCleanupShuffle(shuffle, True)
+
+    def _pruned(self, rdd: Any, partitions: Any) -> Any:
+        return self._java_rdd(self._prune(rdd.rdd(), partitions), self._bytes_tag)
+
+    def _wrapped(self, rdd: Any) -> RDD[bytes]:
+        return RDD(rdd, self.context, NoOpSerializer())
+
+    def _layout(self, tasks: int) -> tuple[Any, Any, Any]:
+        """The partitioner, and Scala functions that are true for the tasks' partitions and for the driver's."""
+        if tasks not in self._layouts:
+            number = self.context._jvm.scala.runtime.RichInt
+            indices, last = number(0).until(tasks).toSet(), number(tasks).to(tasks).toSet()
+            self._layouts[tasks] = self._spark.HashPartitioner(tasks + 1), indices, last
+        return self._layouts[tasks]

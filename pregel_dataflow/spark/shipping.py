@@ -1,0 +1,100 @@
+"""Gets code to Spark's Python workers."""
+
+from __future__ import annotations
+
+import functools
+import gc
+import io
+import linecache
+import pickle
+import sys
+import threading
+import zipimport
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+import cloudpickle
+
+from pregel_dataflow.errors import PregelError
+from pregel_dataflow.model.code import PACKAGE_ROOT, is_users_module
+from pregel_dataflow.spark.failures import INSTALL_IT, MISSING_PACKAGE
+
+_lock = threading.Lock()
+
+
+class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
+    """Cloudpickle drops the name of code's file, and a worker lacks the file. An error should show both."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):
+            _, parts = self.dispatch_table[CodeType](value)
+            return _code, (parts, value.co_filename, linecache.getlines(value.co_filename))
+        return super().reducer_override(value)
+
+
+def _code(parts: tuple[Any, ...], file: str, lines: list[str]) -> CodeType:
+    if lines:
+        linecache.cache[file] = (0, None, lines, file)  # without a time, it never expires
+    return CodeType(*parts).replace(co_filename=file)
+
+
+def with_users_code(value: Any) -> bytes:
+    """Pickle, with the code from all modules that are not installed, since workers cannot import those."""
+    with _lock:
+        registered = cloudpickle.list_registry_pickle_by_value()
+        modules = [m for name, m in list(sys.modules.items()) if name not in registered and _is_loose(name, m)]
+        for module in modules:
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            _Pickler(stream := io.BytesIO()).dump(value)
+            return stream.getvalue()
+        except Exception as error:
+            raise PregelError(f"the program uses something that cannot be pickled for the workers: {error}") from error
+        finally:
+            for module in modules:
+                cloudpickle.unregister_pickle_by_value(module)
+
+
+def _is_loose(name: str, module: Any) -> bool:
+    file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+    if not file or "-packages" in file or ".zip" in file or module.__name__ != name or not is_users_module(module):
+        return False
+    return name.partition(".")[0] not in ("pyspark", "py4j") and not Path(file).is_relative_to(PACKAGE_ROOT)
+
+
+def shipped(function: Callable[..., Iterator[Any]], *extra: Any) -> Callable[..., Iterator[Any]]:
+    """`function(*extra, ...)` for a worker, which says so plainly if it lacks this package."""
+    payload, problem, remedy = pickle.dumps(functools.partial(function, *extra)), MISSING_PACKAGE, INSTALL_IT
+
+    # Nested, so that it is pickled by value and needs no import to get here.
+    def on_worker(*args: Any) -> Iterator[Any]:
+        import pickle
+        import sys
+
+        try:
+            from pregel_dataflow.spark.shipping import settle_worker
+
+            task = pickle.loads(payload)
+        except ImportError as error:
+            raise ImportError(f"{problem}: {sys.executable} says: {error}. {remedy}") from None
+        yield from task(*args)
+        settle_worker()
+
+    return on_worker
+
+
+_settled_modules = 0
+
+
+def settle_worker() -> None:
+    """Between tasks, PySpark collects garbage and rereads zip files, at a cost that grows with each import."""
+    global _settled_modules
+    if len(sys.modules) != _settled_modules:
+        _settled_modules = len(sys.modules)
+        for path, importer in list(sys.path_importer_cache.items()):
+            if isinstance(importer, zipimport.zipimporter):
+                del sys.path_importer_cache[path]
+        gc.collect()
+        gc.freeze()

@@ -1,0 +1,1 @@
+"""Each transport keeps blocks and moves records between them, and nothing else."""

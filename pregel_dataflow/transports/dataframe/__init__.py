@@ -1,0 +1,1 @@
+"""Blocks and records as DataFrames, which are all that Spark Connect has."""

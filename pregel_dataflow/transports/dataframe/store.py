@@ -1,0 +1,95 @@
+"""Where DataFrames are kept between jobs. A kept one has no plan behind it, so planning time stays flat."""
+
+from __future__ import annotations
+
+import os
+import threading
+import uuid
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from pregel_dataflow.errors import PregelError, first_line
+from pregel_dataflow.spark import files
+from pregel_dataflow.transports.contract import Held
+
+_PROBES = 2
+"""Tasks that try the scratch storage. A host that they miss shows in the counts of a later stage."""
+
+
+class Store:
+    """Local checkpoints where they are allowed, else tables of the current schema. `scratch` overrides both."""
+
+    def __init__(self, session: Any, scratch: str | None) -> None:
+        self._session, self._scratch = session, scratch
+        self._removals: set[Callable[[], object]] = set()
+        self.durable = scratch is not None or not self._can_checkpoint()
+        if self.durable:
+            self._require_writable()
+            # An atexit handler would run after the thread pools that Connect needs have shut down.
+            threading._register_atexit(self.close)  # type: ignore[attr-defined]
+
+    def keep(self, frame: Any, blocks: int = 0, tasks: int = 0) -> Held:
+        if not self.durable:  # Spark removes it when nothing refers to it
+            return Held(frame.localCheckpoint(eager=True), blocks, tasks)
+        name, scratch = f"pregel_scratch_{uuid.uuid4().hex}", self._scratch or ""
+        writer = frame.write.options(**files.LARGE_CELLS)
+        if "/" in scratch:
+            path = f"{scratch if ':/' in scratch else os.path.abspath(scratch)}/{name}"
+            write, remove = partial(writer.parquet, path), partial(self._remove_folder, path)
+            read = partial(files.read_parquet, self._session, frame.schema, path)
+        else:
+            table = ".".join(_quoted(part) for part in (*filter(None, scratch.split(".")), name))
+            write, remove = partial(writer.saveAsTable, table), partial(self._remove_table, table)
+            read = partial(self._session.table, table)
+        try:
+            write()
+        except BaseException:
+            remove()
+            raise
+        self._removals.add(remove)
+        return Held(read(), blocks, tasks, [partial(self._remove, remove)])
+
+    def close(self) -> None:
+        for remove in list(self._removals):
+            self._remove(remove)
+
+    def _remove(self, removal: Callable[[], object]) -> None:
+        if removal in self._removals and not getattr(self._session, "is_stopped", False):
+            self._removals.remove(removal)
+            removal()
+
+    def _can_checkpoint(self) -> bool:
+        try:
+            self._session.range(1).localCheckpoint(eager=True)
+        except Exception:  # each platform refuses in its own way
+            return False
+        return True
+
+    def _require_writable(self) -> None:
+        try:
+            probe = self.keep(self._session.range(0, _PROBES, 1, _PROBES))
+            try:
+                if len(probe.data.collect()) != _PROBES:
+                    raise OSError("what the executors write there cannot be read back, as each host has its own disk")
+            finally:
+                probe.release()
+        except Exception as error:
+            place = self._scratch or "the current schema"
+            raise PregelError(
+                f"cannot keep the run's state in {place}: {first_line(error)}. "
+                "Give scratch= (--scratch) a path or a schema that all of Spark's hosts can write to"
+            ) from error
+
+    def _remove_table(self, table: str) -> None:
+        self._session.sql(f"DROP TABLE IF EXISTS {table} PURGE").collect()
+
+    def _remove_folder(self, path: str) -> None:
+        if files.is_local(path) and files.local_path(path).exists():
+            files.LocalFiles().delete(path)
+        else:  # Connect has no call that deletes
+            self._session.range(0).write.mode("overwrite").parquet(path)
+
+
+def _quoted(name: str) -> str:
+    return "`" + name.strip("`").replace("`", "``") + "`"

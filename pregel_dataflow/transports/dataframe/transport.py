@@ -1,0 +1,116 @@
+"""Each exchange shuffles the blocks to their records, since a union of DataFrames cannot pair them in place."""
+
+from __future__ import annotations
+
+import functools
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
+from typing import Any
+
+import pyarrow as pa
+
+from pregel_dataflow.blocks import batches
+from pregel_dataflow.blocks.build import DRIVER, Addressed, Builder
+from pregel_dataflow.spark import files
+from pregel_dataflow.spark.shipping import shipped
+from pregel_dataflow.stats import Costs
+from pregel_dataflow.transports import remote
+from pregel_dataflow.transports.contract import Held, Moved, Read, Task, task_of
+from pregel_dataflow.transports.dataframe import tasks
+from pregel_dataflow.transports.dataframe.store import Store
+
+BLOCK_EDGES = 4_500_000
+"""Building a block of this size stays under the 1 GiB that serverless compute gives a task."""
+
+
+class DataFrames(remote.OnSpark):
+    def __init__(self, session: Any, scratch: str | None) -> None:
+        super().__init__(session)
+        self.files = files.MountedFiles(session)
+        self._store, self._keys = Store(session, scratch), functools.cache(partial(_keys, session))
+
+    def slots(self) -> int:
+        """A range has a partition for each, unless a setting says otherwise."""
+        return int(self.session.range(1 << 16).selectExpr("max(spark_partition_id())").collect()[0][0]) + 1
+
+    def split(self, tables: Sequence[Any], builder: Callable[[int], Builder]) -> tuple[Builder, list[Held], int]:
+        """The input is kept first, so that counting it does not read it twice."""
+        uploads = self._store.keep(_numbered(_united([self._uploads(data) for data in tables])))
+        rows, sample = uploads.data.selectExpr("sum(rows)").collect()[0][0] or 0, builder(1)
+        edges = rows * (1 if sample.directed else 2) * (1 if sample.types.id.python is int else 3)
+        chosen = builder(1 if rows <= remote.ONE_BLOCK_EDGES else 2 * math.ceil(edges / (2 * BLOCK_EDGES)))
+        parts = self._scattered(partial(tasks.split, self.share(chosen)), uploads.data, chosen.placement.blocks)
+        return chosen, [uploads, parts], rows
+
+    def exchange(self, task: Task, sources: Sequence[Held], count: int | None = None) -> Moved:
+        return self._moved(task, sources, count or sources[0].blocks)
+
+    def cache(self, task: Task, source: Held) -> Moved:
+        return self._moved(task, [source], source.blocks, remote.CACHED)
+
+    def write_chunks(self, read: Read[Iterator[bytes]], sources: Sequence[Held], folder: str) -> None:
+        super().write_chunks(read, sources, files.absolute(folder))
+
+    def read_chunks(self, scatter: Callable[[bytes], Addressed], folders: Sequence[str], blocks: int) -> Held:
+        chunks = files.read_chunks(self.session, *map(files.absolute, folders))
+        return self._scattered(scatter, _numbered(chunks), blocks)
+
+    def close(self) -> None:
+        self._store.close()
+
+    def _moved(self, task: Task, sources: Sequence[Held], count: int, sender: int | None = None) -> Moved:
+        started = time.time()
+        output = self._together(sources, count).mapInArrow(shipped(tasks.exchange, task, sender), tasks.PACKETS)
+        held = self._store.keep(output, sources[0].blocks, count)
+        try:
+            rows = held.data.where(f"address = {DRIVER}").collect()
+            replies, costs = remote.replies((bytes(row.packet) for row in rows), started)
+        except BaseException:
+            held.release()
+            raise
+        stored = (costs.bytes_read, costs.bytes_written) if self._store.durable else (0, 0)
+        return Moved(held, replies, Costs(costs.launch_seconds, *stored, costs.bytes_read * (count > 1)))
+
+    def _frame(self, cells: Callable[[int, list[Any]], Iterator[bytes]], sources: Sequence[Held]) -> Any:
+        """It refers to what it reads, which keeps a local checkpoint alive."""
+        together = self._together(sources, sources[-1].tasks)
+        return together.mapInArrow(shipped(tasks.read, cells), tasks.PACKETS).select("packet")
+
+    def _together(self, sources: Sequence[Held], count: int) -> Any:
+        """With a partition for each task, which has a row for each of its blocks at least."""
+        blocks = sources[0].blocks
+        everyone = self.session.range(0, blocks, 1, 1).selectExpr("cast(id as int) address", "X'' packet")
+        rows = _united([*(held.data.where(f"address != {DRIVER}") for held in sources), everyone])
+        if count == 1:
+            return rows.coalesce(1)
+        keys = ", ".join(str(self._keys(count)[task_of(block, count, blocks)]) for block in range(blocks))
+        return rows.selectExpr("*", f"array({keys})[address] key").repartition(count, "key")
+
+    def _scattered(self, function: Callable[[bytes], Addressed], cells: Any, blocks: int) -> Held:
+        return Held(cells.mapInArrow(shipped(tasks.scatter, function), tasks.PACKETS), blocks, blocks)
+
+    def _uploads(self, data: Any) -> Any:
+        if isinstance(data, pa.Table):
+            rows = [(len(batch), batches.serialize(batch)) for batch in batches.slices(data)]
+            return self.session.createDataFrame(rows, tasks.UPLOADS)
+        return data.mapInArrow(shipped(tasks.pack), tasks.UPLOADS)
+
+
+def _keys(session: Any, count: int) -> dict[int, int]:
+    """For each partition, a key that Spark's hash sends there."""
+    candidates = session.range(0, 100 * count, 1, 1).selectExpr("cast(id as int) key")
+    return dict(candidates.selectExpr(f"pmod(hash(key), {count})", "key").collect())
+
+
+def _united(frames: Sequence[Any]) -> Any:
+    return reduce(lambda a, b: a.union(b), frames)
+
+
+def _numbered(frame: Any) -> Any:
+    """Makes each row a sender of its own, in the rows' order.
+
+    A partition's number would not do: the optimizer may compute it before the rows are spread over tasks.
+    """
+    return frame.selectExpr("*", "monotonically_increasing_id() sender")

@@ -1,0 +1,1 @@
+"""Blocks as a cached RDD, and records through its shuffles."""

@@ -1,0 +1,79 @@
+"""A graph's blocks as a cached RDD, and the small handles through which tasks reach them."""
+
+from __future__ import annotations
+
+import threading
+import uuid
+from contextlib import ExitStack
+from typing import Any
+
+from pyspark import StorageLevel
+
+from pregel_dataflow.spark.jvm import Jvm
+from pregel_dataflow.transports.rdd import tasks
+
+INLINE_BYTES = 1 << 20
+"""A block up to this size is its own handle, and so much of its state travels in the shuffle."""
+
+
+class CachedBlocks:
+    """The RDD `whole` is the truth. A handle names a copy in its executor's local directory.
+
+    The copy is what tasks read, through the page cache, so `whole` lies on disk and leaves the heap alone.
+    The first task to need a partition of handles makes it, so it is cached where that task ran.
+    """
+
+    def __init__(self, jvm: Jvm, whole: Any, count: int) -> None:
+        self.has_copies = False
+        self.stale: set[str] = set()
+        """Folders of parked records, for the next stage to remove. That spares a job."""
+        self._jvm, self._count, self._folder = jvm, count, f"pregel-{uuid.uuid4().hex}"
+        self._whole, self._handles = {count: whole}, dict[int, Any]()
+        self._shuffles: list[int] = []
+        self._misses = self._piped_jobs = 0
+        self._lock = threading.RLock()
+
+    def whole(self, count: int) -> Any:
+        """For that many tasks."""
+        with self._lock:
+            if count not in self._whole:
+                layout = tasks.Layout(self._count, count)
+                keyed = self._jvm.python(
+                    self._jvm.of_tasks(self.whole(self._count), self._count), tasks.regroup, layout
+                )
+                self._whole[count], shuffle = self._jvm.shuffle(keyed, count)
+                self._shuffles.append(shuffle)
+            return self._whole[count]
+
+    def handles(self, count: int) -> Any:
+        """Undoes an `unpersist` from outside, after which every job would build the blocks anew."""
+        with self._lock:
+            if count not in self._handles:
+                self._handles[count] = self._jvm.python(
+                    self.whole(count), tasks.make_handles, self._folder, INLINE_BYTES
+                )
+            if self._piped_jobs:
+                self._piped_jobs -= 1
+            elif not self._handles[count].getStorageLevel().isValid():
+                self._jvm.persist(self.whole(self._count), StorageLevel.DISK_ONLY, "pregel blocks")
+                self._jvm.persist(self._handles[count], StorageLevel.MEMORY_AND_DISK, "pregel block handles")
+            return self._handles[count]
+
+    def missed(self) -> None:
+        """Tasks that keep landing away from their copies get their blocks piped, for longer each time."""
+        self._piped_jobs, self._misses = 4**self._misses - 1, self._misses + 1
+        for handles in self._handles.values():
+            handles.unpersist(True)
+
+    def close(self) -> None:
+        jvm = self._jvm
+        if jvm.stopped:
+            return
+        with ExitStack() as stack:
+            for rdd in (self._whole[self._count], *self._handles.values()):
+                stack.callback(rdd.unpersist, True)
+            for shuffle in self._shuffles:
+                stack.callback(jvm.drop_shuffle, shuffle)
+            for count, handles in self._handles.items() if self.has_copies else ():
+                layout = tasks.Layout(self._count, count)
+                jvm.python(jvm.of_tasks(handles, count), tasks.remove_copies, self._folder, layout).count()

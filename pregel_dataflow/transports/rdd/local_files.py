@@ -1,0 +1,92 @@
+"""Records that wait in an executor's local directory, since mapping a file costs far less than passing through Spark.
+
+No such file is the only source of its records. A block comes from its RDD, and the rest can be computed again.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import mmap
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pregel_dataflow.blocks.block import Block
+from pregel_dataflow.blocks.build import only
+from pregel_dataflow.kernel.output import Final
+from pregel_dataflow.spark.failures import MISSING_COPY, MISSING_STATE
+from pregel_dataflow.transports import wire
+
+
+@dataclass(frozen=True)
+class BlockFile:
+    path: Path
+
+
+@dataclass(frozen=True)
+class Parked:
+    """Stands in a shuffle for what a block sent to itself."""
+
+    path: Path
+    size: int
+
+
+@dataclass(frozen=True)
+class Parking:
+    """Where a stage may park records: in a folder beside the block's file."""
+
+    name: str
+    least_bytes: int
+    stale: frozenset[str]
+    """The folders that nothing needs any more."""
+
+    def park(self, copy: BlockFile, file_name: str, records: list[Any]) -> list[Any]:
+        for name in self.stale:
+            shutil.rmtree(copy.path.with_name(name), ignore_errors=True)
+        size = sum(map(len, pieces := wire.pieces(records)))
+        if only(Final, records) or size <= self.least_bytes:  # a result outlives the graph's folder
+            return records
+        with contextlib.suppress(OSError):  # the folder may have gone with its executor
+            return [Parked(_write(copy.path.with_name(self.name) / file_name, pieces), size)]
+        return records
+
+
+def copy(folder: str, index: int, block: Block) -> BlockFile:
+    roots = _roots()
+    path = Path(roots[index % len(roots)], folder, f"block-{index}")
+    return BlockFile(path if path.exists() else _write(path, wire.pieces([block])))
+
+
+def remove(folder: str, copies: Sequence[BlockFile]) -> None:
+    for path in {*(Path(root, folder) for root in _roots()), *(each.path.parent for each in copies)}:
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def opened(index: int, records: Sequence[Any]) -> Iterator[Any]:
+    for record in records:
+        if isinstance(record, (BlockFile, Parked)):
+            yield from _read(record.path, f"{MISSING_STATE if isinstance(record, Parked) else MISSING_COPY} {index}")
+        else:
+            yield record
+
+
+def _roots() -> list[str]:
+    return os.environ["SPARK_LOCAL_DIRS"].split(",")
+
+
+def _write(path: Path, pieces: Sequence[Any]) -> Path:
+    path.parent.mkdir(exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+        file.writelines(pieces)
+    return Path(file.name).replace(path)
+
+
+def _read(path: Path, complaint: str) -> Any:
+    with contextlib.suppress(OSError, ValueError), path.open("rb") as file:
+        return wire.loads(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    # Raised, not reported: Spark may be recomputing an old stage, whose reports nobody reads.
+    raise FileNotFoundError(complaint)

@@ -1,0 +1,172 @@
+"""What runs in Spark's Python workers. Each task takes its partition's number and packets, and yields packets."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import pickle
+import struct
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+from pyspark import TaskContext
+
+from pregel_dataflow.blocks import batches
+from pregel_dataflow.blocks.build import DRIVER, Addressed, Inboxes, only
+from pregel_dataflow.spark.parquet import Scan
+from pregel_dataflow.transports import remote, wire
+from pregel_dataflow.transports.contract import Shared, Task, blocks_of, task_of
+from pregel_dataflow.transports.rdd import local_files
+from pregel_dataflow.transports.rdd.local_files import BlockFile, Parked, Parking
+
+Packets = Iterable[bytes]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A shuffle has a partition for each task, and a last one for the driver."""
+
+    blocks: int
+    tasks: int
+
+    def of(self, partition: int) -> range:
+        return blocks_of(partition, self.tasks, self.blocks) if partition < self.tasks else range(0)
+
+    def keyed(self, packets: Iterable[tuple[int, bytes]]) -> Iterator[bytes]:
+        for address, packet in packets:
+            yield struct.pack(">q", self.tasks if address == DRIVER else task_of(address, self.tasks, self.blocks))
+            yield packet
+
+
+class Broadcast(Shared):
+    @functools.cached_property
+    def value(self) -> Any:
+        return pickle.loads(self.form.value)
+
+    def release(self) -> None:
+        if self.form._sc._jsc:
+            self.form.destroy(True)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """Goes to the driver and to the task's own block, whose next task can so tell if Spark ran this one again."""
+
+    id: int
+    redone: int
+    """How many stages in a row before this one Spark has run again for this block."""
+    bytes_parked: int
+
+
+def _context() -> TaskContext:
+    context = TaskContext.get()
+    assert context
+    return context
+
+
+def _split(builder: Shared, sender: int, some: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
+    blocks = builder.value.placement.blocks
+    for number, batch in enumerate(batches.coalesced(some)):
+        addressed = [*remote.split(builder, batch), (DRIVER, len(batch))]
+        yield from Layout(blocks, blocks).keyed(wire.send(addressed, sender, number))
+
+
+def split_batches(builder: Shared, table: int, some: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """For `mapInArrow`."""
+    for cell in _split(builder, table << 32 | _context().partitionId(), some):
+        yield pa.RecordBatch.from_pydict({"packet": [cell]})
+
+
+def split_uploads(builder: Shared, table: int, partition: int, uploads: Packets) -> Iterator[bytes]:
+    return _split(builder, table << 32 | partition, map(batches.deserialize, uploads))
+
+
+def split_scan(builder: Shared, table: int, scan: Scan, partition: int, nothing: Packets) -> Iterator[bytes]:
+    list(nothing)  # Spark reuses only a worker that has read all its input
+    return _split(builder, table << 32 | partition, scan.batches(partition))
+
+
+def scatter(function: Callable[[bytes], Addressed], layout: Layout, partition: int, chunks: Packets) -> Iterator[bytes]:
+    for number, chunk in enumerate(chunks):
+        yield from layout.keyed(wire.send(function(chunk), partition, number))
+
+
+def _opened(inboxes: Inboxes) -> Inboxes:
+    return {at: [x for x in local_files.opened(at, some) if not isinstance(x, Attempt)] for at, some in inboxes.items()}
+
+
+def _watched(task: Task, known: list[int], parking: Parking | None, partition: int, inboxes: Inboxes) -> Addressed:
+    """`known` are the attempts that the driver last heard from."""
+    block, arrived = next(iter(inboxes.items()))
+    redone = sum(x.redone + 1 for x in only(Attempt, arrived) if known and x.id != known[partition])
+    attempt, output = _context().taskAttemptId(), list(task(_opened(inboxes)))
+    own = [record for address, record in output if address == block]
+    if parking and (copies := only(BlockFile, arrived)):
+        own = parking.park(copies[0], f"{block}-{attempt}", own)
+    mark = Attempt(attempt, redone, sum(x.size for x in only(Parked, own)))
+    yield from ((block, record) for record in (mark, *own))
+    yield from (pair for pair in output if pair[0] != block)
+    yield DRIVER, mark
+
+
+def exchange(
+    task: Task, layout: Layout, known: list[int], parking: Parking | None, partition: int, received: Packets
+) -> Iterator[bytes]:
+    watched = partial(_watched, task, known, parking, partition)
+    return layout.keyed(remote.perform(watched, layout.of(partition), received))
+
+
+def reshape(task: Task, old: Layout, new: Layout, partition: int, received: Packets) -> Iterator[bytes]:
+    """For a task that addresses another number of blocks."""
+    return new.keyed(remote.perform(task, old.of(partition), received))
+
+
+def cache(task: Task, layout: Layout, partition: int, received: Packets) -> Iterator[bytes]:
+    packets = remote.perform(lambda inboxes: task(_opened(inboxes)), layout.of(partition), received, remote.CACHED)
+    return (packet for _, packet in packets) if partition < layout.tasks else iter(())
+
+
+def make_handles(folder: str, inline_bytes: int, partition: int, received: Packets) -> Iterator[bytes]:
+    """Piping a large block to Python costs more than a superstep on it, so tasks map a local copy."""
+    for address, group in itertools.groupby(received, wire.address_of):
+        packets = list(group)
+        if address != DRIVER and sum(map(len, packets)) > inline_bytes:
+            handle = local_files.copy(folder, address, wire.values(packets)[0][0])
+            packets = [packet for _, packet in wire.send([(address, handle)], remote.CACHED)]
+        yield from packets
+
+
+def for_driver(partition: int, received: Packets) -> Iterator[bytes]:
+    return (packet for packet in received if wire.address_of(packet) == DRIVER)
+
+
+def regroup(layout: Layout, partition: int, received: Packets) -> Iterator[bytes]:
+    return layout.keyed((address, x) for x in received if (address := wire.address_of(x)) != DRIVER)
+
+
+def remove_copies(folder: str, layout: Layout, partition: int, received: Packets) -> Iterator[bytes]:
+    handles = itertools.chain(*wire.inboxes(received, layout.of(partition)).values())
+    local_files.remove(folder, only(BlockFile, handles))
+    return iter(())
+
+
+def _records(blocks: Sequence[int], received: Packets) -> Iterable[tuple[int, list[Any]]]:
+    return _opened(remote.checked(wire.inboxes(received, blocks))).items()
+
+
+def repack(old: Layout, new: Layout | None, partition: int, received: Packets) -> Iterator[bytes]:
+    """The same records, with none in files: for a shuffle to the new layout, or else as they lie."""
+    received = (packet for packet in received if wire.sender_of(packet) != remote.CACHED)
+    for block, records in _records(old.of(partition), received):
+        packets = wire.send(((block, record) for record in records), block)
+        yield from new.keyed(packets) if new else (packet for _, packet in packets)
+
+
+def read(
+    cells: Callable[[int, list[Any]], Iterator[bytes]], layout: Layout, partition: int, received: Packets
+) -> Iterator[bytes]:
+    for block, records in _records(layout.of(partition), received):
+        yield from cells(block, records)

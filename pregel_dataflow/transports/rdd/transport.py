@@ -1,0 +1,196 @@
+"""Each exchange is one job: a union of handles and records in the JVM, one Python pass, and one shuffle."""
+
+from __future__ import annotations
+
+import math
+import pickle
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from typing import Any
+
+import pyarrow as pa
+from pyspark import StorageLevel
+
+from pregel_dataflow.blocks import batches
+from pregel_dataflow.blocks.build import Addressed, Builder, Inboxes, only
+from pregel_dataflow.blocks.tables import is_connect_frame
+from pregel_dataflow.errors import PregelError
+from pregel_dataflow.spark import files
+from pregel_dataflow.spark.failures import Loss
+from pregel_dataflow.spark.jvm import Jvm
+from pregel_dataflow.spark.parquet import Scan, plain_scan
+from pregel_dataflow.spark.shipping import shipped
+from pregel_dataflow.stats import Costs
+from pregel_dataflow.transports import remote
+from pregel_dataflow.transports.contract import Held, Moved, Shared, Task
+from pregel_dataflow.transports.rdd import cached, tasks
+from pregel_dataflow.transports.rdd.cached import CachedBlocks
+from pregel_dataflow.transports.rdd.local_files import Parking
+from pregel_dataflow.transports.rdd.tasks import Attempt, Layout
+
+BLOCK_EDGES = 32_000_000
+
+
+@dataclass(frozen=True)
+class _Records:
+    rdd: Any
+    attempts: list[int] = field(default_factory=list)
+    """Of the tasks that made them."""
+    bytes_parked: int = 0
+    near: CachedBlocks | None = None
+    """The blocks beside whose copies some are parked."""
+
+
+class Rdds(remote.OnSpark):
+    has_lineage = True
+
+    def __init__(self, session: Any) -> None:
+        if is_connect_frame(session):
+            raise PregelError("Spark Connect has no RDDs, which the spark runner needs; use runner='dataframe'")
+        super().__init__(session)
+        self.files = files.HadoopFiles(session)
+        self._jvm, self._cached, self._parks = Jvm(session), list[CachedBlocks](), True
+
+    def broadcast(self, value: Any) -> Shared:
+        return tasks.Broadcast(self._jvm.context.broadcast(pickle.dumps(value)))
+
+    def slots(self) -> int:
+        return self._jvm.slots()
+
+    def split(self, tables: Sequence[Any], builder: Callable[[int], Builder]) -> tuple[Builder, list[Held], int]:
+        """Reads the input once. If its size is known only afterwards, the number of blocks may change."""
+
+        def builder_for(rows: int) -> Builder:
+            return builder(1 if rows <= remote.ONE_BLOCK_EDGES else cores * math.ceil(rows / (BLOCK_EDGES * cores)))
+
+        cores = self._jvm.context.defaultParallelism
+        inputs = [data if isinstance(data, pa.Table) else plain_scan(data, cores) or data for data in tables]
+        known = all(isinstance(data, pa.Table | Scan) for data in inputs)
+        first = builder_for(rows := sum(data.num_rows for data in inputs)) if known else builder(cores)
+        parts = [self._source(self.share(first), number, data) for number, data in enumerate(inputs)]
+        held, counts, _ = self._moved(_united(parts), Layout(*2 * [first.placement.blocks]))
+        chosen = builder_for(rows := rows if known else sum(counts))
+        if chosen.placement.blocks == first.placement.blocks:
+            return first, [held], rows
+        layout, again = Layout(*2 * [chosen.placement.blocks]), partial(_split_again, self.share(chosen))
+        keyed = self._pass([held], held.tasks, tasks.reshape, again, layout)
+        return chosen, [held, self._moved(keyed, layout).held], rows
+
+    def exchange(self, task: Task, sources: Sequence[Held], count: int | None = None) -> Moved:
+        layout = Layout(sources[0].blocks, count or sources[0].blocks)
+        started, blocks, regrouped = time.time(), sources[0].data, self._regrouped(sources, layout.tasks)
+        before = next((x.data for x in regrouped if isinstance(x.data, _Records)), _Records(None))
+        parking = None
+        if not count and self._parks and isinstance(blocks, CachedBlocks):
+            parking = Parking(uuid.uuid4().hex, cached.INLINE_BYTES, frozenset(blocks.stale))
+        keyed = self._pass(regrouped, layout.tasks, tasks.exchange, task, before.attempts, parking)
+        held, replies, costs = self._moved(keyed, layout, started, [x.release for x in regrouped if x not in sources])
+        attempts = only(Attempt, replies)
+        held.data = _Records(held.data.rdd, [x.id for x in attempts], sum(x.bytes_parked for x in attempts))
+        if parking:
+            blocks.stale -= parking.stale
+        if parking and held.data.bytes_parked:
+            held.data = replace(held.data, near=blocks)
+            held.cleanups.append(partial(blocks.stale.add, parking.name))
+        costs = Costs(costs.launch_seconds, before.bytes_parked, held.data.bytes_parked, costs.bytes_written)
+        if listing := ", ".join(f"{x.redone} of block {layout.of(at)[0]}" for at, x in enumerate(attempts) if x.redone):
+            costs.recoveries.append(f"Spark recomputed lost stages from lineage: {listing}")
+        return Moved(held, [reply for reply in replies if not isinstance(reply, Attempt)], costs)
+
+    def cache(self, task: Task, source: Held) -> Moved:
+        jvm, count = self._jvm, source.blocks
+        blocks = CachedBlocks(jvm, jvm.python(source.data.rdd, tasks.cache, task, Layout(count, count)), count)
+        held = Held(blocks, count, count, [blocks.close])
+        try:
+            packets = jvm.collect(jvm.python(jvm.of_tasks(blocks.handles(count), count), tasks.for_driver))
+            blocks.has_copies = True
+            self._cached.append(blocks)
+            return Moved(held, *remote.replies(packets, 0))
+        except BaseException:
+            held.release()
+            raise
+
+    def keep(self, held: Held) -> Held:
+        """A copy on two executors. Spark checkpoints an RDD only at the end of its first job, so it is a new one."""
+        jvm, layout = self._jvm, Layout(held.blocks, held.tasks)
+        copy = jvm.python(self._beside_files(held), tasks.repack, layout, None)
+        kept = Held(_Records(copy), held.blocks, held.tasks, [partial(jvm.unpersist, copy)])
+        try:
+            level = StorageLevel.DISK_ONLY if jvm.is_local else StorageLevel.DISK_ONLY_2
+            jvm.persist(copy, level, "pregel state").rdd().localCheckpoint()
+            copy.count()
+        except BaseException:
+            kept.release()
+            raise
+        return kept
+
+    def read_chunks(self, scatter: Callable[[bytes], Addressed], folders: Sequence[str], blocks: int) -> Held:
+        chunks, layout = self._jvm.from_frame(files.read_chunks(self.session, *folders)), Layout(blocks, blocks)
+        return self._shuffled(self._jvm.python(chunks, tasks.scatter, scatter, layout), layout)
+
+    def notice(self, loss: Loss) -> None:
+        # Where tasks stray from their files, state is safer in the shuffle.
+        self._parks &= loss not in (Loss.COPY, Loss.STATE)
+        for blocks in self._cached if loss is Loss.COPY else ():
+            blocks.missed()
+
+    def _frame(self, cells: Callable[[int, list[Any]], Iterator[bytes]], sources: Sequence[Held]) -> Any:
+        """Spark runs it later and on its own, so it must not depend on local copies."""
+        return self._jvm.to_frame(self._pass(sources, sources[-1].tasks, tasks.read, cells, piped=True))
+
+    def _collected(self, cells: Callable[[int, list[Any]], Iterator[bytes]], sources: Sequence[Held]) -> list[bytes]:
+        return self._jvm.collect(self._pass(sources, sources[-1].tasks, tasks.read, cells))
+
+    def _pass(self, sources: Sequence[Held], count: int, function: Any, *extra: Any, piped: bool = False) -> Any:
+        """`function(extra[0], layout, *extra[1:], partition, packets)` on the records of all sources."""
+        parts = [
+            x.data.rdd if isinstance(x.data, _Records) else x.data.whole(count) if piped else x.data.handles(count)
+            for x in sources
+        ]
+        united = self._jvm.of_tasks(_united(parts), count)
+        return self._jvm.python(united, function, extra[0], Layout(sources[0].blocks, count), *extra[1:])
+
+    def _regrouped(self, sources: Sequence[Held], count: int) -> list[Held]:
+        def regrouped(held: Held) -> Held:
+            old, new = Layout(held.blocks, held.tasks), Layout(held.blocks, count)
+            return self._shuffled(self._jvm.python(self._beside_files(held), tasks.repack, old, new), new)
+
+        return [regrouped(x) if isinstance(x.data, _Records) and x.tasks != count else x for x in sources]
+
+    def _beside_files(self, held: Held) -> Any:
+        """The handles draw the tasks to the hosts that have the parked records."""
+        return held.data.near.handles(held.tasks).union(held.data.rdd) if held.data.near else held.data.rdd
+
+    def _shuffled(self, keyed: Any, layout: Layout) -> Held:
+        rdd, shuffle = self._jvm.shuffle(keyed, layout.tasks)
+        return Held(_Records(rdd), layout.blocks, layout.tasks, [partial(self._jvm.drop_shuffle, shuffle)])
+
+    def _moved(self, keyed: Any, layout: Layout, started: float = 0, cleanups: Sequence[Any] = ()) -> Moved:
+        held = self._shuffled(keyed, layout)
+        held.cleanups += cleanups
+        try:
+            return Moved(held, *remote.replies(self._jvm.for_driver(held.data.rdd, layout.tasks), started))
+        except BaseException:
+            held.release()
+            raise
+
+    def _source(self, builder: Shared, number: int, data: Any) -> Any:
+        jvm = self._jvm
+        if isinstance(data, pa.Table):
+            uploads = jvm.parallelize([batches.serialize(batch) for batch in batches.slices(data)])
+            return jvm.python(uploads, tasks.split_uploads, builder, number)
+        if isinstance(data, Scan):
+            return jvm.python(jvm.empty(len(data.shares)), tasks.split_scan, builder, number, data)
+        return jvm.from_frame(data.mapInArrow(shipped(tasks.split_batches, builder, number), "packet binary"))
+
+
+def _united(rdds: Sequence[Any]) -> Any:
+    return reduce(lambda a, b: a.union(b), rdds)
+
+
+def _split_again(builder: Shared, inboxes: Inboxes) -> Addressed:
+    for block, records in inboxes.items():
+        yield from builder.value.split_again(block, records)

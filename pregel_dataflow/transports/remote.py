@@ -1,0 +1,131 @@
+"""What the transports on Spark have in common, on the driver and in tasks."""
+
+from __future__ import annotations
+
+import functools
+import pickle
+import time
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from pregel_dataflow.blocks import batches
+from pregel_dataflow.blocks.build import DRIVER, Addressed, Inboxes, only
+from pregel_dataflow.errors import PregelError
+from pregel_dataflow.spark import files, tables
+from pregel_dataflow.spark.jobs import jobs
+from pregel_dataflow.spark.shipping import with_users_code
+from pregel_dataflow.stats import Costs
+from pregel_dataflow.transports import wire
+from pregel_dataflow.transports.contract import Held, Read, Shared, Task, Transport
+
+T = TypeVar("T")
+Packets = Iterator[tuple[int, bytes]]
+
+ONE_BLOCK_EDGES = 500_000
+"""Up to here, one task computes a superstep faster than Spark can schedule two."""
+CACHED = -1
+"""The sender of a cached block, which puts it before its records."""
+
+_unpickled = functools.lru_cache(maxsize=4)(pickle.loads)
+"""Once for each worker, not once for each task."""
+
+
+class Pickled(Shared):
+    @functools.cached_property
+    def value(self) -> Any:
+        return _unpickled(self.form)
+
+
+@dataclass(frozen=True)
+class Receipt:
+    started: float
+    bytes_in: int
+    bytes_out: int
+
+
+class OnSpark(Transport):
+    remote = True
+
+    def __init__(self, session: Any) -> None:
+        self.session = session
+
+    def share(self, value: Any) -> Shared:
+        return Pickled(with_users_code(value))
+
+    def jobs(self, label: str) -> Any:
+        return jobs(self.session, label)
+
+    def collect(self, read: Read[T], sources: Sequence[Held]) -> list[T]:
+        return wire.values(self._collected(partial(_as_packets, read), sources))
+
+    def to_spark(self, read: Read[pa.RecordBatch], sources: Sequence[Held], schema: pa.Schema) -> Any:
+        return tables.unpacked(self._frame(partial(_as_batches, read), sources), schema)
+
+    def write_chunks(self, read: Read[Iterator[bytes]], sources: Sequence[Held], folder: str) -> None:
+        self.files.delete(folder)  # of an earlier attempt
+        files.write_chunks(self._frame(partial(_as_chunks, read), sources), folder)
+
+    @abstractmethod
+    def _frame(self, cells: Callable[[int, list[Any]], Iterator[bytes]], sources: Sequence[Held]) -> Any:
+        """A DataFrame of one binary column, with the cells of each block."""
+
+    def _collected(self, cells: Callable[[int, list[Any]], Iterator[bytes]], sources: Sequence[Held]) -> list[bytes]:
+        return [bytes(row[0]) for row in self._frame(cells, sources).collect()]
+
+
+def _as_packets(read: Read[Any], block: int, records: list[Any]) -> Iterator[bytes]:
+    return wire.packets(read(records), block)
+
+
+def _as_batches(read: Read[pa.RecordBatch], block: int, records: list[Any]) -> Iterator[bytes]:
+    return map(batches.serialize, batches.slices(pa.Table.from_batches([read(records)])))
+
+
+def _as_chunks(read: Read[Iterator[bytes]], block: int, records: list[Any]) -> Iterator[bytes]:
+    return read(records)
+
+
+def split(builder: Shared, batch: pa.RecordBatch) -> Addressed:
+    """An error goes to a block, whose next task reports it."""
+    try:
+        yield from list(builder.value.split(batch))
+    except PregelError as error:
+        yield 0, error
+
+
+def checked(inboxes: Inboxes) -> Inboxes:
+    """An error in an inbox stands for records that could not be made."""
+    for records in inboxes.values():
+        for error in only(Exception, records):
+            raise error
+    return inboxes
+
+
+def perform(task: Task, blocks: Sequence[int], received: Iterable[Any], sender: int | None = None) -> Packets:
+    """An error of ours travels as data. Spark would retry a task that raises, and bury the message in a trace."""
+    started, received = time.time(), list(received)
+    bytes_in, bytes_out, inboxes = sum(map(len, received)), 0, wire.inboxes(received, blocks)
+    try:
+        output = list(task(checked(inboxes)))
+    except PregelError as error:
+        output = [(DRIVER, error)]
+    for_blocks = [pair for pair in output if pair[0] != DRIVER]
+    for address, packet in wire.send(for_blocks, blocks[0] if sender is None else sender):
+        bytes_out += len(packet)
+        yield address, packet
+    receipt = Receipt(started, bytes_in, bytes_out)
+    yield from wire.send([*(pair for pair in output if pair[0] == DRIVER), (DRIVER, receipt)], blocks[0])
+
+
+def replies(packets: Iterable[Any], started: float) -> tuple[list[Any], Costs]:
+    """The records for the driver, and what the tasks read and wrote."""
+    records = checked(wire.inboxes(packets, [DRIVER]))[DRIVER]
+    receipts = only(Receipt, records)
+    costs = Costs(max(min([time.time(), *(receipt.started for receipt in receipts)]) - started, 0))
+    costs.bytes_read, costs.bytes_written = sum(x.bytes_in for x in receipts), sum(x.bytes_out for x in receipts)
+    return [record for record in records if not isinstance(record, Receipt)], costs

@@ -1,0 +1,87 @@
+"""Keeps blocks in this process, and runs them on threads when that pays."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from pregel_dataflow.blocks.build import DRIVER, Addressed, Builder, Inboxes, by_address
+from pregel_dataflow.kernel.native.call import interrupted
+from pregel_dataflow.spark import tables as spark_tables
+from pregel_dataflow.spark.files import LocalFiles
+from pregel_dataflow.stats import Costs
+from pregel_dataflow.transports.contract import Held, Moved, Read, Task, Transport, blocks_of
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+THREADS_FROM_EDGES = 500_000
+_ROWS_PER_SPLIT = 1 << 20
+
+
+class Threads(Transport):
+    def __init__(self) -> None:
+        self.files: LocalFiles = LocalFiles()
+        self._count, self._pool = 1, ThreadPoolExecutor(os.cpu_count())
+
+    def slots(self) -> int:
+        return self._count
+
+    def split(self, tables: Sequence[Any], builder: Callable[[int], Builder]) -> tuple[Builder, list[Held], int]:
+        tables = list(map(spark_tables.to_arrow, tables))
+        self._count = (os.cpu_count() or 1) if len(tables[0]) >= THREADS_FROM_EDGES else 1
+        chosen = builder(self._count)
+        batches = [batch for table in tables for batch in table.to_batches(_ROWS_PER_SPLIT) if len(batch)]
+        return chosen, [self._moved(chosen.split, batches, chosen.placement.blocks).held], sum(map(len, tables))
+
+    def exchange(self, task: Task, sources: Sequence[Held], count: int | None = None) -> Moved:
+        count, inboxes = count or sources[0].blocks, _inboxes(sources)
+        shares = [{block: inboxes[block] for block in blocks_of(at, count, len(inboxes))} for at in range(count)]
+        return self._moved(task, shares, len(inboxes))
+
+    def collect(self, read: Read[T], sources: Sequence[Held]) -> list[T]:
+        return list(map(read, _inboxes(sources).values()))
+
+    def to_spark(self, read: Read[pa.RecordBatch], sources: Sequence[Held], schema: pa.Schema) -> Any:
+        return spark_tables.from_arrow(pa.Table.from_batches(self.collect(read, sources), schema))
+
+    def write_chunks(self, read: Read[Iterator[bytes]], sources: Sequence[Held], folder: str) -> None:
+        self._each(lambda pair: self.files.write_chunks(folder, pair[0], read(pair[1])), [*_inboxes(sources).items()])
+
+    def read_chunks(self, scatter: Callable[[bytes], Addressed], folders: Sequence[str], blocks: int) -> Held:
+        chunks = (chunk for folder in folders for chunk in self.files.read_chunks(folder))
+        return self._moved(lambda some: (pair for chunk in some for pair in scatter(chunk)), [chunks], blocks).held
+
+    def close(self) -> None:
+        self._pool.shutdown(wait=False)
+        self._count = 1
+
+    def _moved(self, task: Callable[[T], Addressed], items: Sequence[T], blocks: int) -> Moved:
+        outputs = self._each(lambda item: list(task(item)), items)
+        inboxes = by_address(pair for output in outputs for pair in output)
+        return Moved(Held(inboxes, blocks, blocks), inboxes.pop(DRIVER, []), Costs())
+
+    def _each(self, function: Callable[[T], U], items: Sequence[T]) -> Iterable[U]:
+        if self._count == 1 or len(items) == 1:
+            return list(map(function, items))
+
+        def call(item: T) -> U:
+            interrupted.set(stop)
+            return function(item)
+
+        stop = threading.Event()
+        futures = [self._pool.submit(call, item) for item in items]
+        try:
+            return [future.result() for future in futures]
+        finally:
+            stop.set()
+            wait([future for future in futures if not future.cancel()])
+
+
+def _inboxes(sources: Sequence[Held]) -> Inboxes:
+    return {at: [record for held in sources for record in held.data.get(at, ())] for at in range(sources[0].blocks)}

@@ -1,0 +1,116 @@
+"""Records as bytes between the processes of one run. Arrays are read in place, without a copy.
+
+Nothing in this form outlives a run; checkpoints have a format of their own.
+"""
+
+from __future__ import annotations
+
+import io
+import pickle
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pregel_dataflow.blocks.build import Inboxes, by_address
+from pregel_dataflow.blocks.conservation import BROKEN
+from pregel_dataflow.errors import PregelError
+
+PACKET_BYTES = 1 << 27
+"""Larger values are split, since Spark takes no cell of 2 GiB."""
+
+_HEADER = struct.Struct("<qqqii")
+"""Address, sender, the sender's count of values so far, the packet's place in its value, and how many that has."""
+_ALIGNMENT = 16
+_NARROW_FROM = 1 << 12
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        # A slice would take its whole parent along.
+        if isinstance(value, pa.Array) and value.get_total_buffer_size() > value.nbytes + 256:
+            return pa.concat_arrays([value]).__reduce__()
+        return NotImplemented
+
+
+class _NarrowingPickler(_Pickler):
+    """Spark spends more on a byte than narrowing and widening it costs."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, pa.Int64Array) and len(value) >= _NARROW_FROM and not value.null_count:
+            numbers = value.to_numpy()
+            if numbers.min() >= -(2**31) and numbers.max() < 2**31:
+                return _widened, (numbers.astype(np.int32),)
+        return super().reducer_override(value)
+
+
+def _widened(numbers: Any) -> pa.Array:
+    return pa.array(numbers.astype(np.int64))
+
+
+def pieces(value: Any, pickler: type[_Pickler] = _Pickler) -> list[Any]:
+    """The buffers whose concatenation `loads` reads."""
+    buffers: list[pickle.PickleBuffer] = []
+    pickler(stream := io.BytesIO(), 5, buffer_callback=buffers.append).dump(value)
+    views = [stream.getbuffer(), *(buffer.raw() for buffer in buffers)]
+    sizes = np.array([len(views), *(view.nbytes for view in views)], np.int64).tobytes()
+    return [piece for view in (memoryview(sizes), *views) for piece in (view, bytes(-view.nbytes % _ALIGNMENT))]
+
+
+def loads(data: Any) -> Any:
+    view = memoryview(data)
+    count = int(np.frombuffer(view, np.int64, 1)[0])
+    parts, at = [], 0
+    for size in (8 + 8 * count, *np.frombuffer(view, np.int64, count, 8).tolist()):
+        parts.append(view[at : at + size])
+        at += size + -size % _ALIGNMENT
+    return pickle.loads(parts[1], buffers=parts[2:])
+
+
+def packets(value: Any, sender: int, number: int = 0, address: int = 0) -> Iterator[bytes]:
+    parts = pieces(value, _NarrowingPickler)
+    if sum(map(len, parts)) <= PACKET_BYTES:
+        yield b"".join([_HEADER.pack(address, sender, number, 0, 1), *parts])
+        return
+    whole = memoryview(b"".join(parts))
+    for place, start in enumerate(starts := range(0, len(whole), PACKET_BYTES)):
+        header = _HEADER.pack(address, sender, number, place, len(starts))
+        yield b"".join([header, whole[start : start + PACKET_BYTES]])
+
+
+def address_of(packet: Any) -> int:
+    return int(_HEADER.unpack_from(packet)[0])
+
+
+def sender_of(packet: Any) -> int:
+    return int(_HEADER.unpack_from(packet)[1])
+
+
+def values(received: Iterable[Any]) -> list[Any]:
+    """Those in some packets for one address, in order of their senders, however they arrived."""
+    found: dict[tuple[int, int], list[Any]] = {}
+    for packet in received:
+        _, sender, number, place, count = _HEADER.unpack_from(packet)
+        parts = found.setdefault((sender, number), [None] * count)
+        if len(parts) != count or parts[place] is not None:
+            raise PregelError(f"{BROKEN}: a packet from sender {sender} arrived twice")
+        parts[place] = memoryview(packet)[_HEADER.size :]
+    if any(part is None for parts in found.values() for part in parts):
+        raise PregelError(f"{BROKEN}: only some packets of a value arrived")
+    return [loads(parts[0] if len(parts) == 1 else b"".join(parts)) for _, parts in sorted(found.items())]
+
+
+def send(addressed: Iterable[tuple[int, Any]], sender: int, number: int = 0) -> Iterator[tuple[int, bytes]]:
+    grouped = by_address(addressed)
+    while grouped:
+        address, records = grouped.popitem()
+        for packet in packets(records, sender, number, address):
+            yield address, packet
+
+
+def inboxes(received: Iterable[Any], addresses: Sequence[int]) -> Inboxes:
+    """What `send` has sent to these."""
+    grouped = by_address((address_of(packet), packet) for packet in received)
+    return {at: [record for records in values(grouped.pop(at, ())) for record in records] for at in addresses}
