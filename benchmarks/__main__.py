@@ -6,14 +6,15 @@ import tempfile
 
 import click
 
-from benchmarks import everyday, growth, one_process, peers_on_spark, whole_process
+from benchmarks import everyday, growth, one_process, peers_on_spark, sockets, whole_process
 from benchmarks.contenders import compile_peer
 
 RACES = [
     *(peers_on_spark.graphx, peers_on_spark.defaults, peers_on_spark.graphframes),
     *(peers_on_spark.frontiers, peers_on_spark.grid, whole_process.process, one_process.local, everyday.everyday),
 ]
-SUITES = {suite.__name__: suite for suite in (*RACES, growth.sizes, growth.blocks, growth.checkpoints, growth.long_run)}
+TABLES = [growth.sizes, growth.blocks, growth.checkpoints, growth.long_run, sockets.sockets]
+SUITES = {suite.__name__: suite for suite in (*RACES, *TABLES)}
 
 
 @click.command(help=__doc__, epilog="\n\n".join(f"{name}: {suite.__doc__}" for name, suite in SUITES.items()))

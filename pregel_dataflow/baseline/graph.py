@@ -94,7 +94,7 @@ class BeamExecution:
         mapped = sorted(only(Mapped, receipts), key=lambda receipt: receipt.report.block)
         reduced = only(Reduced, receipts)
         if not any(each.report.error for each in mapped):
-            sent = sum(each.report.vertices + each.report.mailed + each.report.requests for each in mapped)
+            sent = sum(each.report.vertices + each.report.posted + each.report.requests for each in mapped)
             require_conserved(stage, {"records": sent}, [{"records": each.records} for each in reduced])
         self._next = _Snapshot(
             Source(sorted(receipt.part for receipt in reduced), started=True, mirrored=source.mirrored),
@@ -106,8 +106,8 @@ class BeamExecution:
         self.costs.bytes_written += sum(receipt.part.size for receipt in reduced)
         self.costs.bytes_shuffled += sum(receipt.bytes_shuffled for receipt in reduced)
         # Beam combines across map tasks too, so only the reducers know how many messages travelled.
-        mailed = sum(receipt.messages_shuffled for receipt in reduced)
-        return [dataclasses.replace(each.report, mailed=0 if each.report.block else mailed) for each in mapped]
+        posted = sum(receipt.messages_shuffled for receipt in reduced)
+        return [dataclasses.replace(each.report, posted=0 if each.report.block else posted) for each in mapped]
 
     def commit(self) -> None:
         if self._next is not self._held:

@@ -1,6 +1,6 @@
 """One stage as one MapReduce job.
 
-Map: read a file of vertices with their mail, run the kernel on it, and emit vertices, messages and requests by id.
+Map: read a file of vertices with their messages, run the kernel on it, and emit vertices, messages and requests by id.
 Shuffle and reduce: gather all that has one id, combining messages on the way.
 Write: the gathered rows, which the next stage reads.
 """
@@ -74,7 +74,7 @@ class Source:
     def run(self, job: Job, stage: Stage, task: int) -> tuple[Block, list[Any]]:
         stored = storage.read(self.parts[task].path) if self.parts else []
         block, records = rows.to_block(job.spec, stored, task, self.started, self.mirrored)
-        *output, report = (record for _, record in job.run(stage, block, records))
+        *output, report = (record for _, record in job.run(stage, [(block, records)]))
         messages = report.found["messages"] + (self.parts[task].combined if self.parts else 0)
         return block, [*output, dataclasses.replace(report, found={**report.found, "messages": messages})]
 
@@ -172,15 +172,15 @@ class _Gather(beam.CombineFn):  # type: ignore[misc]
 
     def merge_accumulators(self, arrivals: Iterable[Any]) -> Any:
         vertex, messages, requests, records = self.create_accumulator()
-        entries = size = mailed = 0
+        entries = size = posted = 0
         for arrival in arrivals:
             tally = arrival[4] if len(arrival) > 4 else (1, _CODER.estimate_size(arrival[:3]), len(arrival[1]))
-            entries, size, mailed = entries + tally[0], size + tally[1], mailed + tally[2]
+            entries, size, posted = entries + tally[0], size + tally[1], posted + tally[2]
             vertex = vertex or arrival[0]
             messages += arrival[1]
             requests += arrival[2]
             records += arrival[3]
-        return vertex, messages, requests, records, (entries, size, mailed)
+        return vertex, messages, requests, records, (entries, size, posted)
 
     def extract_output(self, gathered: Any) -> Any:
         vertex, messages, requests, *counts = gathered if len(gathered) > 4 else self.merge_accumulators([gathered])

@@ -68,11 +68,11 @@ def to_rows(spec: Spec, block: Block, records: Sequence[Any]) -> list[Row]:
     for state in only(State, records):
         topology = LiveBlock(spec, Placement(1), block, state).topology
         vertices.update(_vertices(topology, state.values, state.active, state.fresh))
-    for mail in only(Messages, records):
-        cells = mail.messages.to_pylist()
-        if mail.senders is not None and mail.runs is not None:
-            cells = zip(chain.from_iterable(map(repeat, mail.senders.to_pylist(), mail.runs)), cells, strict=True)
-        for id, cell in zip(_addressees(block, mail).to_pylist(), cells, strict=True):
+    for some in only(Messages, records):
+        cells = some.messages.to_pylist()
+        if some.senders is not None and some.runs is not None:
+            cells = zip(chain.from_iterable(map(repeat, some.senders.to_pylist(), some.runs)), cells, strict=True)
+        for id, cell in zip(_addressees(block, some).to_pylist(), cells, strict=True):
             messages[id].append(cell)
     for part in only(Requests, records):
         for sender, row in zip(part.senders.to_pylist(), part.rows.to_pylist(), strict=True):
@@ -101,13 +101,13 @@ def to_block(spec: Spec, rows: Sequence[Row], index: int, started: bool, mirrore
         np.array(vertices.out_degrees, np.int64) if mirrored else None,
     )
     inputs = None if started or spec.graph.vertex is None else pa.array(vertices.values, spec.graph.vertex.stored)
-    # No routes, since all mail comes by id, and no checksum, since nothing outlives the stage.
+    # No routes, since all messages come by id, and no checksum, since nothing outlives the stage.
     block = Block(index, topology, inputs, np.zeros(0, np.int32), np.zeros(2, np.int64), checksum=0)
     if not started:
         return block, []
     fresh = np.array(vertices.fresh, bool) if any(vertices.fresh) else None
-    state = State(pa.array(vertices.values, spec.value.stored), np.array(vertices.active, bool), fresh, topology)
-    return block, [state, *_mail(spec, rows), *_requests(spec, rows)]
+    state = State.of(pa.array(vertices.values, spec.value.stored), np.array(vertices.active, bool), fresh, topology)
+    return block, [state, *_messages(spec, rows), *_requests(spec, rows)]
 
 
 def _vertices(
@@ -139,24 +139,24 @@ def _edge_values(vertices: _Vertices, kind: ValueType) -> pa.Array | None:
     return pa.array([cell for targets, values in pairs for cell in values or [1.0] * len(targets)], kind.stored)
 
 
-def _addressees(block: Block, mail: Messages) -> pa.Array:
-    """With one block, the route of its mail is its own list of targets."""
-    if mail.ids is not None:
-        return mail.ids
-    return block.topology.targets if mail.slots is None else block.topology.targets.take(mail.slots)
+def _addressees(block: Block, some: Messages) -> pa.Array:
+    """With one block, the route of its messages is its own list of targets."""
+    if some.ids is not None:
+        return some.ids
+    return block.topology.targets if some.slots is None else block.topology.targets.take(some.slots)
 
 
-def _mail(spec: Spec, rows: Sequence[Row]) -> Iterator[Messages]:
+def _messages(spec: Spec, rows: Sequence[Row]) -> Iterator[Messages]:
     cells = [cell for _, (_, messages, _) in rows for cell in messages]
     if not cells:
         return
     ids = pa.array([id for id, (_, messages, _) in rows for _ in messages], spec.id.stored)
     if spec.combines_at_sender or spec.combines_at_receiver:
-        yield Messages(0, pa.array(cells, spec.message.stored), ids=ids)
+        yield Messages(range(1), pa.array(cells, spec.message.stored), ids=ids)
         return
     senders = pa.array([sender for sender, _ in cells], spec.id.stored)
     messages = pa.array([message for _, message in cells], spec.message.stored)
-    yield Messages(0, messages, ids=ids, senders=senders, runs=np.ones(len(cells), np.int32))
+    yield Messages(range(1), messages, ids=ids, senders=senders, runs=np.ones(len(cells), np.int32))
 
 
 def _requests(spec: Spec, rows: Sequence[Row]) -> Iterator[Requests]:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import operator
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
 
 from pregel_dataflow.blocks.ids import Array, Placement, concat, inverse, offsets_of, ranked, stable_order, text_buffers
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -48,8 +52,23 @@ class EdgeList:
         )
 
 
+class Remembering:
+    """Holds what is derived from an immutable object, for as long as that lives in this process."""
+
+    def remember(self, name: Hashable, make: Callable[[], T], variant: tuple[Any, ...] = ()) -> T:
+        """Of each name, only the last variant stays. Its parts count by identity."""
+        memory = vars(self).setdefault("_memory", {})
+        known = memory.get(name)
+        if known is None or not all(map(operator.is_, known[0], variant)):
+            known = memory[name] = variant, make()
+        return cast(T, known[1])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_memory"}
+
+
 @dataclass(frozen=True)
-class Topology:
+class Topology(Remembering):
     """Vertices and their edges, immutable.
 
     `ids` is sorted. The edges of vertex i are offsets[i]:offsets[i + 1], in order of target and then of input.
@@ -143,8 +162,8 @@ def spread_offsets(topology: Topology, positions: Array, size: int) -> Array:
 
 
 @dataclass(frozen=True)
-class Block:
-    """A topology as loaded, with the means to receive mail without looking up ids.
+class Block(Remembering):
+    """A topology as loaded, with the means to receive messages without looking up ids.
 
     The slots that block b has for this block lead to the vertices routes[route_starts[b]:route_starts[b + 1]].
     """
@@ -156,5 +175,9 @@ class Block:
     route_starts: Array
     checksum: int
 
-    def route_from(self, source: int) -> Array:
-        return self.routes[self.route_starts[source] : self.route_starts[source + 1]]
+    def route_from(self, sources: range) -> Array:
+        """Of the slots of one block, or of all targets of several."""
+        routes = self.routes[self.route_starts[sources.start] : self.route_starts[sources.stop]]
+        if len(sources) == 1:
+            return routes
+        return self.remember(sources, lambda: np.flatnonzero(np.bincount(routes)).astype(np.int32))

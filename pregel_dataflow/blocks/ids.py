@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -16,6 +17,7 @@ from pregel_dataflow.errors import GraphError
 Array: TypeAlias = npt.NDArray[Any]
 
 GOLDEN = 0x9E3779B97F4A7C15
+_THIN, _LEAST_THIN = 16, 4096
 
 
 def scramble(x: Any) -> Any:
@@ -62,6 +64,17 @@ def ranges(starts: Array, counts: Array) -> Array:
     """The concatenation of range(start, start + count)."""
     offsets = offsets_of(counts)
     return np.asarray(np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], counts))
+
+
+def is_thin(count: int, size: int) -> bool:
+    """Whether sorting so many positions beats a pass over all there are."""
+    return _THIN * count + _LEAST_THIN < size
+
+
+def distinct(keys: Array) -> Array:
+    """np.unique, which in NumPy 2 hashes before it sorts."""
+    keys = np.sort(keys)
+    return keys[np.concatenate([[True], keys[1:] != keys[:-1]])] if len(keys) else keys
 
 
 def stable_order(keys: Array) -> Array:
@@ -114,6 +127,9 @@ def locate(ids: pa.Array, wanted: pa.Array) -> Array:
     """The position of each wanted id in the sorted `ids`, or -1."""
     if not len(ids):
         return np.full(len(wanted), -1)
+    if not pa.types.is_integer(ids.type) and is_thin(32 * len(wanted), len(ids)):
+        places = [(bisect.bisect_left(ids, id, key=lambda x: x.as_py()), id) for id in wanted.to_pylist()]
+        return np.array([at if at < len(ids) and ids[at].as_py() == id else -1 for at, id in places], np.int64)
     if not pa.types.is_integer(ids.type):
         return np.asarray(pc.index_in(wanted, ids).fill_null(-1).to_numpy(), np.int64)
     have, want = ids.to_numpy(), wanted.to_numpy()

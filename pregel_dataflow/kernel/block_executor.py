@@ -35,7 +35,7 @@ class BlockExecutor:
         block = _Block(self.interpreter.spec, work)
         with blamed(f"initial_value failed in the block of vertex {block.ids[0].as_py()!r}"):
             block.values = self.program.initial_value(block)
-            if block.mail or block.aggregates or block.halted.any():
+            if block.sent or block.aggregates or block.halted.any():
                 raise ProgramError("sending, aggregating and halting are not possible here; do it in superstep 0")
         return block.values
 
@@ -61,10 +61,10 @@ class BlockExecutor:
             self.program.compute(block, BlockMessages(receivers, work.messages))
 
         logs, outbox, sent = {}, None, 0
-        for name, parts in block.mail.items():
+        for name, parts in block.sent.items():
             addresses, messages = map(concat, zip(*parts, strict=True))
             sent += len(messages)
-            if name == "edge_mail" and spec.combines_at_sender:
+            if name == "edge_messages" and spec.combines_at_sender:
                 outbox = self.fold([(addresses.to_numpy(), messages)], len(work.topology.targets), work.notes)
             else:
                 senders = pa.array(np.full(len(messages), work.vertices[0], np.int64))  # orders uncombined messages
@@ -81,7 +81,7 @@ class _Block:
     def __init__(self, spec: Spec, work: Work) -> None:
         self._spec, self._work, self._topology, self._values = spec, work, work.topology, work.values
         self.halted = np.zeros(len(work.vertices), bool)
-        self.mail: dict[str, list[tuple[pa.Array, pa.Array]]] = defaultdict(list)
+        self.sent: dict[str, list[tuple[pa.Array, pa.Array]]] = defaultdict(list)
         self.aggregates: dict[str, Any] = {}
 
     @cached_property
@@ -126,13 +126,13 @@ class _Block:
         return self._work.stage.num_vertices
 
     def send(self, ids: Any, messages: Any) -> None:
-        self._post("id_mail", _column(self._spec.id, ids, "the ids"), messages)
+        self._post("id_messages", _column(self._spec.id, ids, "the ids"), messages)
 
     def send_to_slots(self, slots: Any, messages: Any) -> None:
         column = _column(INT, slots, "the slots")
         if len(column) and not 0 <= column.to_numpy().min() <= column.to_numpy().max() < len(self.targets):
             raise IndexError(f"a slot must be a position among the block's {len(self.targets)} targets")
-        self._post("edge_mail", column, messages)
+        self._post("edge_messages", column, messages)
 
     def vote_to_halt(self, which: Any = True) -> None:
         marks = np.asarray(which)
@@ -161,7 +161,7 @@ class _Block:
     def _post(self, log: str, addresses: pa.Array, messages: Any) -> None:
         column = _column(self._spec.message, messages, "the messages", len(addresses))
         if len(column):
-            self.mail[log].append((addresses, column))
+            self.sent[log].append((addresses, column))
 
 
 def _read_only(array: Array) -> Array:

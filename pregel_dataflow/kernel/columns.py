@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 
-from pregel_dataflow.blocks.ids import Array
+from pregel_dataflow.blocks.ids import Array, is_thin
 from pregel_dataflow.errors import ProgramError
 from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.types import FLOAT, INT, Nullable, Scalar, ValueType, nullable, required
+
+_NONE = np.zeros(0, np.int64)
 
 
 def rows_at(column: pa.Array, positions: Array) -> pa.Array:
@@ -31,6 +34,52 @@ def replace_at(column: pa.Array, positions: Array, replacements: pa.Array) -> pa
     sources = np.arange(len(column))
     sources[positions] = np.arange(len(column), len(column) + len(positions))
     return pa.concat_arrays([column, replacements]).take(sources)
+
+
+@dataclass(frozen=True)
+class Patched:
+    """An immutable column in which replacing a few rows copies only the recent replacements.
+
+    Row positions[i] is patch[rows[i]]. The patch is worked in once all its copies have cost as much as that does.
+    """
+
+    base: pa.Array
+    patch: pa.Array | None = None
+    positions: Array = field(default_factory=lambda: _NONE)
+    rows: Array = field(default_factory=lambda: _NONE)
+    spent: int = 0
+
+    def whole(self) -> pa.Array:
+        return self.base if self.patch is None else replace_at(self.base, self.positions, self.patch.take(self.rows))
+
+    def take(self, wanted: Array) -> pa.Array:
+        """Positions are distinct and rising, here and in `put`."""
+        if self.patch is None or not is_thin(len(wanted), len(self.base)):
+            return rows_at(self.whole(), wanted)
+        at, patched = self._find(wanted)
+        if not patched.any():
+            return self.base.take(wanted)
+        return replace_at(self.base.take(wanted), np.flatnonzero(patched), self.patch.take(self.rows[at[patched]]))
+
+    def put(self, positions: Array, values: pa.Array) -> Patched:
+        if len(positions) == len(self.base):
+            return Patched(values)
+        before = 0 if self.patch is None else len(self.patch)
+        if not is_thin((spent := self.spent + before + len(positions)) // 4, len(self.base)):
+            return Patched(replace_at(self.whole(), positions, values))
+        rows = np.arange(before, before + len(positions))
+        if self.patch is None:
+            return Patched(self.base, values, positions, rows, spent)
+        at, patched = self._find(positions)
+        stays = np.ones(len(self.positions), bool)
+        stays[at[patched]] = False
+        positions, rows = np.concatenate([self.positions[stays], positions]), np.concatenate([self.rows[stays], rows])
+        order = np.argsort(positions, kind="stable")
+        return Patched(self.base, pa.concat_arrays([self.patch, values]), positions[order], rows[order], spent)
+
+    def _find(self, wanted: Array) -> tuple[Array, Array]:
+        at = np.minimum(np.searchsorted(self.positions, wanted), len(self.positions) - 1)
+        return at, self.positions[at] == wanted
 
 
 def convert(column: pa.Array, old: ValueType, new: ValueType, name_row: Callable[[int], str]) -> pa.Array:

@@ -36,6 +36,8 @@ class Work:
     notes: Notes
     round: int = 0
     """Counts a monotone program's extra calls within the superstep."""
+    watched: bool = True
+    """Whether the spot check may look at it."""
 
     def only(self, rows: Array) -> Work:
         counts = self.bounds[rows + 1] - self.bounds[rows]
@@ -66,7 +68,7 @@ class Effects:
     removed: Array
     sent: int
     outbox: Cells | None = None
-    """Messages along edges by slot, if the sender combines. Otherwise they are in the log `edge_mail`."""
+    """Messages along edges by slot, if the sender combines. Otherwise they are in the log `edge_messages`."""
     logs: dict[str, pa.StructArray] = field(default_factory=dict)
     """Those of `Spec.logs` that have rows."""
     aggregates: dict[str, pa.Array] = field(default_factory=dict)

@@ -278,7 +278,7 @@ class _Block:
 
     def flush(self) -> None:
         try:
-            self._flush_mail()
+            self._flush_messages()
             for name, rows in self._logs.items():
                 if rows:
                     record, (senders, *parts) = self.spec.logs[name], zip(*rows, strict=True)
@@ -287,7 +287,7 @@ class _Block:
                         pa.array(self._work.vertices[list(senders)], INT.stored),
                         *map(self.column, record.fields[1:], parts),
                     ]
-                    self._ledger.sent += len(rows) * (name == "id_mail")
+                    self._ledger.sent += len(rows) * (name == "id_messages")
                     self._ledger.log(name, pa.StructArray.from_arrays(columns, record.names))
                     rows.clear()
             for name, values in self._aggregates.items():
@@ -297,7 +297,7 @@ class _Block:
             self._failure = error
             raise
 
-    def _flush_mail(self) -> None:
+    def _flush_messages(self) -> None:
         if not self._firsts:
             return
         messages, positions = self.column(self.spec.message, self._messages), np.array(self._firsts)
@@ -315,9 +315,9 @@ class _Block:
         self._ledger.sent += len(positions)
         self._firsts, self._messages, self._fans = [], [], []
         rows = pa.StructArray.from_arrays(
-            [*(pa.array(x, INT.stored) for x in columns), messages], self.spec.logs["edge_mail"].names
+            [*(pa.array(x, INT.stored) for x in columns), messages], self.spec.logs["edge_messages"].names
         )
-        self._ledger.log("edge_mail", rows)
+        self._ledger.log("edge_messages", rows)
 
     def _senders(self, positions: Any) -> Any:
         return np.repeat(self._work.vertices, self._degrees)[positions]

@@ -73,7 +73,7 @@ class Ledger:
     def log(self, name: str, rows: pa.StructArray) -> None:
         if not len(rows):
             return
-        if name == "edge_mail" and self._spec.combines_at_sender:
+        if name == "edge_messages" and self._spec.combines_at_sender:
             return self.reduce(None, rows.field("slot").to_numpy(), rows.field("message"))
         self.bytes_left -= 0 if name in EDITS else size_of(rows)
         if self.bytes_left < 0:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-import weakref
+import functools
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,13 +12,16 @@ import pyarrow as pa
 
 from pregel_dataflow.blocks.block import Block, EdgeList, Topology, index_edges, spread_offsets
 from pregel_dataflow.blocks.ids import Array, Placement, concat, inverse, locate, ranked
-from pregel_dataflow.kernel.columns import convert
+from pregel_dataflow.kernel.columns import Patched, convert
 from pregel_dataflow.kernel.records import State
 from pregel_dataflow.model.spec import Spec
 from pregel_dataflow.model.types import FLOAT, INT, ValueType, required
 
-_converted: dict[int, tuple[ValueType, pa.Array]] = {}
-"""Each loaded column of edge values in the last program's type, which every stage needs."""
+
+@functools.lru_cache(maxsize=64)
+def _one_of_each(kind: ValueType) -> ValueType:
+    """So that a later run finds the edge values converted."""
+    return kind
 
 
 @dataclass(frozen=True)
@@ -31,33 +33,43 @@ class LiveBlock:
 
     @staticmethod
     def unstarted(spec: Spec, placement: Placement, block: Block) -> LiveBlock:
-        everyone = np.ones(len(block.topology.ids), bool)
-        values = pa.nulls(len(everyone), spec.value.stored)
-        return LiveBlock(spec, placement, block, State(values, active=everyone, fresh=everyone))
+        size = len(block.topology.ids)
+        return LiveBlock(
+            spec, placement, block, State(Patched(pa.nulls(size, spec.value.stored)), None, np.ones(size, bool))
+        )
 
     @property
     def rebuilt(self) -> bool:
         return self.state.topology is not None
 
     @property
-    def structure(self) -> Topology:
-        """The current vertices and edges, whatever its edge values are."""
-        return self.state.topology or self.block.topology
+    def ids(self) -> pa.Array:
+        return (self.state.topology or self.block.topology).ids
 
     @property
-    def ids(self) -> pa.Array:
-        return self.structure.ids
+    def num_edges(self) -> int:
+        return (self.state.topology or self.block.topology).num_out_edges
 
-    @cached_property
+    @property
     def topology(self) -> Topology:
         """With the current edge values, in the program's type."""
-        values = self.state.edge_values
-        if values is None:
-            values = self.structure.edge_values if self.rebuilt else self._input_edge_values()
-        return dataclasses.replace(self.structure, edge_values=values)
+        changed, written = self.state.topology, self.state.edge_values
+        if changed and written is None:
+            return changed
+        own = changed or self.block.topology
+
+        def typed() -> Topology:
+            return dataclasses.replace(own, edge_values=self._input_edge_values() if written is None else written)
+
+        return own.remember("typed", typed, (_one_of_each(self.spec.edge), written))
 
     def updated(self, **changes: Any) -> LiveBlock:
-        return dataclasses.replace(self, state=dataclasses.replace(self.state, **changes))
+        """Takes the fields of a `State`, or all its `values` and `active`."""
+        if "values" in changes:
+            changes["column"] = Patched(changes.pop("values"))
+        if "active" in changes:
+            changes["awake"] = np.flatnonzero(changes.pop("active"))
+        return LiveBlock(self.spec, self.placement, self.block, State(**vars(self.state) | changes))
 
     def without(self, vertices: Array, edges: Array | None, added: EdgeList | None = None) -> LiveBlock:
         """Drop the marked vertices with their edges, and the marked edges; then add edges of the others."""
@@ -109,13 +121,7 @@ class LiveBlock:
     def _input_edge_values(self) -> pa.Array | None:
         topology, kind = self.block.topology, self.spec.edge
         if (given := topology.edge_values) is not None:
-            known, values = _converted.get(id(given), (None, None))
-            if known != kind:
-                if (values := convert(given, self.spec.graph.edge, kind, self._name_edge)) is given:
-                    return given
-                weakref.finalize(given, _converted.pop, id(given), None)
-                _converted[id(given)] = kind, values
-            return values
+            return convert(given, self.spec.graph.edge, kind, self._name_edge)
         if kind == FLOAT:
             return None
         filler = kind.check(1) if required(kind) in (INT, FLOAT) else kind.zero(None)

@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
 import pyarrow as pa
 
 from pregel_dataflow.blocks.block import Topology
 from pregel_dataflow.blocks.ids import Array
 from pregel_dataflow.errors import PregelError
+from pregel_dataflow.kernel.columns import Patched
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Stage:
     num_edges: int
     aggregated: Mapping[str, pa.Array]
     """One row for each aggregator."""
+    work: int = 0
+    """How many vertices are active and messages in transit."""
 
     def __str__(self) -> str:
         return {"compute": "superstep {}", "resolve": "mutations before superstep {}", "finish": "result"}[
@@ -34,8 +38,10 @@ class Stage:
 class State:
     """All that a run has changed in one block. The block sends it to itself from stage to stage."""
 
-    values: pa.Array
-    active: Array
+    column: Patched
+    """The values."""
+    awake: Array | None
+    """The vertices that have not halted, in order, or None for all."""
     fresh: Array | None = None
     """Which vertices still await their initial value."""
     topology: Topology | None = None
@@ -44,22 +50,43 @@ class State:
     """Replaces the topology's edge values, once one has been written."""
     emitted: tuple[pa.Array, ...] = ()
 
+    @staticmethod
+    def of(values: pa.Array, active: Array, fresh: Array | None = None, topology: Topology | None = None) -> State:
+        return State(Patched(values), np.flatnonzero(active), fresh, topology)
+
+    @property
+    def values(self) -> pa.Array:
+        return self.column.whole()
+
+    @property
+    def active(self) -> Array:
+        flags = np.full(len(self.column.base), self.awake is None)
+        flags[slice(0) if self.awake is None else self.awake] = True
+        return flags
+
 
 @dataclass(frozen=True)
 class Messages:
-    """Messages from one block to one block.
+    """Messages to one block, from one block or combined from several.
 
-    They go to `ids`, or to the positions `slots` of the route between the two blocks. With neither,
+    They go to `ids`, or to the positions `slots` of the route from those. With neither,
     there is one for each position of the route.
     """
 
-    source: int
+    sources: range
     messages: pa.Array
     slots: Array | None = None
     ids: pa.Array | None = None
     senders: pa.Array | None = None
     """If the messages are never combined: senders[i] sent the next runs[i] of them."""
     runs: Array | None = None
+
+
+@dataclass(frozen=True)
+class Combined:
+    """How many messages were merged into others after they had left their blocks, and had been counted."""
+
+    count: int
 
 
 @dataclass(frozen=True)
@@ -83,7 +110,7 @@ class Report:
     active: int = 0
     ran: int = 0
     sent: int = 0
-    mailed: int = 0
+    posted: int = 0
     """Messages that leave the block after combining."""
     requests: int = 0
     created: int = 0

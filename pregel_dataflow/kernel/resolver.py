@@ -78,7 +78,7 @@ def admit(live: LiveBlock, missing: pa.Array, role: str, superstep: int) -> Live
 
 
 def _require_out_edges_only(live: LiveBlock) -> None:
-    if live.structure.out_degrees is not None:
+    if live.topology.out_degrees is not None:
         raise ProgramError(
             f"a program with direction {live.spec.program.direction!r} cannot add or remove edges or "
             "vertices, since both ends hold each edge. Use direction 'out', or an undirected graph"
@@ -94,7 +94,7 @@ def _in_sender_order(requests: Sequence[Requests], kind: str) -> pa.StructArray 
 
 
 def _matching_edges(live: LiveBlock, pairs: pa.StructArray) -> Array:
-    topology = live.structure
+    topology = live.topology
     sources = locate(topology.ids, pairs.field("id"))
     slots = pc.index_in(pairs.field("target"), topology.targets).fill_null(-1).to_numpy()
     wanted = (sources << 32 | slots)[(sources >= 0) & (slots >= 0)]

@@ -37,7 +37,8 @@ class SpotChecked:
 
     def initialize(self, work: Work) -> pa.Array:
         values = self.native.initialize(work)
-        if "initial_value" in self.native.units and is_due(work.stage.superstep) and not work.notes.interpreted_because:
+        due = is_due(work.stage.superstep) and work.watched
+        if "initial_value" in self.native.units and due and not work.notes.interpreted_because:
             self._check(work, values, "initial_value")
         return values
 
@@ -46,7 +47,7 @@ class SpotChecked:
 
     def compute(self, work: Work) -> Effects:
         effects = self.native.compute(work)
-        due = is_due(work.stage.superstep) and not work.round
+        due = is_due(work.stage.superstep) and work.watched and not work.round
         if "compute" in self.native.units and due and not work.notes.interpreted_because:
             self._check(work, effects.values, "compute")
         return effects
@@ -105,7 +106,7 @@ class SpotChecked:
         yield "where it sends", INT, *(x.outbox and pa.array(x.outbox.positions, INT.stored) for x in (a, b))  # type: ignore[misc]
         for name in dict.fromkeys([*a.logs, *b.logs]):
             yield (
-                "what it sends" if "mail" in name else "what it asks for",
+                "what it sends" if "messages" in name else "what it asks for",
                 spec.logs[name],
                 a.logs.get(name),
                 b.logs.get(name),

@@ -1,12 +1,14 @@
-"""One stage on one block. Every runner calls `Job.run`, and only moves what it yields."""
+"""One stage on the blocks of a task. Every runner calls `Job.run`, and only moves what it yields."""
 
 from __future__ import annotations
 
 import dataclasses
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict, deque
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,12 +19,13 @@ from pregel_dataflow.blocks.block import Block, Topology
 from pregel_dataflow.blocks.build import DRIVER, Addressed, only
 from pregel_dataflow.blocks.ids import Array, Placement, concat, offsets_of
 from pregel_dataflow.errors import PregelError
-from pregel_dataflow.kernel import messaging, resolver
+from pregel_dataflow.kernel import combining, messaging, resolver
 from pregel_dataflow.kernel.columns import convert, replace_at, rows_at
+from pregel_dataflow.kernel.combining import Combiner, Outbox
 from pregel_dataflow.kernel.executor import Effects, Executor, Notes, Work
 from pregel_dataflow.kernel.live_block import LiveBlock
 from pregel_dataflow.kernel.output import Final
-from pregel_dataflow.kernel.records import Messages, Report, Requests, Stage, State
+from pregel_dataflow.kernel.records import Combined, Messages, Report, Requests, Stage, State
 from pregel_dataflow.model import objects
 from pregel_dataflow.model.guesses import recast
 from pregel_dataflow.model.program import overrides
@@ -30,6 +33,8 @@ from pregel_dataflow.model.spec import Spec
 from pregel_dataflow.model.types import FLOAT, INT, nullable
 
 MAX_TRACED_EDGES = 400
+_WATCHED_BLOCKS = 2
+"""Of each task, by the checks that take time."""
 _MOST_ROUNDS = 10_000
 """A monotone program that never settles must still reach the barrier, where the master and the cap apply."""
 
@@ -43,50 +48,45 @@ class Job:
     executor: Executor
     traced_supersteps: float = 0
 
-    def run(self, stage: Stage, block: Block, records: Sequence[Any]) -> Addressed:
-        """Takes the records that the last stage addressed to this block, in order of their senders.
+    def run(self, stage: Stage, blocks: Sequence[tuple[Block, Sequence[Any]]]) -> Addressed:
+        """Takes neighbouring blocks, each with the records that the last stage addressed to it, in order of senders.
 
-        Yields records for blocks, and a `Report` for the driver. A program's error is part of the report:
-        it would only happen again if the task failed and was retried.
+        Yields records for blocks, and a `Report` of each block for the driver. A program's error is part of the
+        report: it would only happen again if the task failed and was retried.
         """
-        started = time.perf_counter()
         objects.introduce(self.spec.classes)  # a worker may have served another version of them since
-        task = _Task(self, stage, block, records)
-        before = task.live.state
-        try:
-            outgoing = list(getattr(task, stage.phase)())
-        except PregelError as error:
-            outgoing, task.facts["error"] = [], error
-        yield from outgoing
-        live = task.live
-        yield (
-            DRIVER,
-            Report(
-                block.index,
-                task.found,
-                vertices=len(live.ids),
-                edges=live.structure.num_out_edges,
-                active=int(np.count_nonzero(live.state.active)),
-                mailed=sum(len(record.messages) for _, record in outgoing if isinstance(record, Messages)),
-                requests=sum(len(record.rows) for _, record in outgoing if isinstance(record, Requests)),
-                edges_changed=live.state.topology is not before.topology
-                or live.state.edge_values is not before.edge_values,
-                seconds=time.perf_counter() - started,
-                **dataclasses.asdict(task.notes),
-                **dict[str, Any](task.facts, **task.counts),
-            ),
-        )
+        turns = {block.index: _Turn(self, stage, block, records) for block, records in blocks}
+        busy = deque(turn for turn in turns.values() if turn.has_work())
+        busy.rotate(stage.superstep * _WATCHED_BLOCKS)
+        for turn in islice(busy, _WATCHED_BLOCKS, None):
+            turn.watched = False
+        for turn in turns.values():
+            yield from turn.take()
+        held = range(min(turns), max(turns) + 1)
+        for node in combining.subtrees(held, range(self.placement.blocks)) if len(held) > 1 else [held]:
+            outboxes = [outbox for index in node for outbox in turns[index].outboxes]
+            if len(node) > 1 and len(outboxes) > 1 and self.spec.combines_at_receiver:
+                with suppress(PregelError):  # the receiver meets it again, in its own superstep
+                    combiner = Combiner(self.spec, self.executor, turns[node.start].notes)
+                    one = combiner.merge(outboxes, [turns[index].live.block for index in node])
+                    yield node.start, Combined(sum(len(x.cells.messages) for x in outboxes) - len(one.cells.messages))
+                    outboxes = [one]
+            for outbox in outboxes:
+                yield from outbox.posted()
+        for turn in turns.values():
+            yield DRIVER, turn.report()
 
 
-class _Task:
-    """Has a method for each phase."""
+class _Turn:
+    """One block's part in a stage. Has a method for each phase."""
 
     def __init__(self, job: Job, stage: Stage, block: Block, records: Sequence[Any]) -> None:
         self.job, self.spec, self.stage, self.index = job, job.spec, stage, block.index
         self.inbox, self.requests = only(Messages, records), only(Requests, records)
-        self.notes = Notes()
-        self.facts: dict[str, Any] = {}
-        self.counts: Counter[str] = Counter()
+        self.combined = sum(each.count for each in only(Combined, records))
+        self.outboxes: list[Outbox] = []
+        self.notes, self.watched = Notes(), True
+        self.facts: dict[str, Any] = dict.fromkeys(("created", "ran", "sent", "posted", "requests"), 0)
         self.partials: dict[str, list[pa.Array]] = defaultdict(list)
         states = only(State, records)
         self.inputs = None if states else block.input_values
@@ -95,37 +95,64 @@ class _Task:
         self.found = {
             "states of blocks": len(states),
             "vertices": len(self.live.ids),
-            "edges": self.live.structure.num_out_edges,
-            "messages": sum(len(each.messages) for each in self.inbox),
+            "edges": self.live.num_edges,
+            "messages": self.combined + sum(len(each.messages) for each in self.inbox),
             "requests": sum(len(each.rows) for each in self.requests),
         }
 
+    def has_work(self) -> bool:
+        awake = self.live.state.awake
+        return bool(self.inbox or awake is None or len(awake))
+
+    def take(self) -> list[tuple[int, Any]]:
+        started, before, facts = time.perf_counter(), self.live.state, self.facts
+        try:
+            outgoing = list(getattr(self, self.stage.phase)())
+        except PregelError as error:
+            outgoing, self.outboxes, facts["error"] = [], [], error
+        after, records = self.live.state, [record for _, record in outgoing]
+        facts["posted"] += sum(len(x.messages) for x in only(Messages, records))
+        facts["posted"] += sum(len(x.cells.messages) for x in self.outboxes)
+        facts["requests"] = sum(len(x.rows) for x in only(Requests, records))
+        facts["edges_changed"] = after.topology is not before.topology or after.edge_values is not before.edge_values
+        facts["seconds"] = time.perf_counter() - started
+        return outgoing
+
+    def report(self) -> Report:
+        live, awake = self.live, self.live.state.awake
+        active = len(live.ids if awake is None else awake)
+        return Report(self.index, self.found, len(live.ids), live.num_edges, active, **vars(self.notes), **self.facts)
+
     def compute(self) -> Addressed:
-        stage, inbox = self.stage, self.inbox
-        for round in range(self._extra_rounds()):
-            outgoing, inbox = self._round(stage, inbox, round), []
+        stage, inbox, extra = self.stage, self.inbox, self._extra_rounds()
+        for round in range(extra + 1):
+            known, stays = len(self.outboxes), round < extra
+            outgoing, inbox = list(self._round(stage, inbox, round)), []
+            for at in range(known, len(self.outboxes)) if stays else ():
+                own, self.outboxes[at] = self.outboxes[at].apart(self.index)
+                outgoing += own.posted()
             for address, record in outgoing:
-                if address == self.index and isinstance(record, Messages):
+                if stays and address == self.index and isinstance(record, Messages):
                     inbox.append(record)
                 else:
                     yield address, record
             if not inbox:
                 break
             stage = dataclasses.replace(stage, superstep=max(stage.superstep, 1))
-        else:
-            yield from self._round(stage, inbox, self._extra_rounds())
+        self.outboxes = [outbox for outbox in self.outboxes if len(outbox.cells.messages)]
         self.facts["aggregates"] = {name: concat(partials) for name, partials in self.partials.items()}
         yield self.index, self.live.state
 
     def resolve(self) -> Addressed:
         if self.requests:
             self.live = resolver.apply_requests(self.live, self.requests, self.stage.superstep)
-        for record in (self.live.state, *self.inbox):
+        self.facts["posted"] = self.combined
+        for record in (self.live.state, *self.inbox, Combined(self.combined)):
             yield self.index, record
 
     def finish(self) -> Addressed:
         live = self._initialize()
-        yield self.index, Final(live.ids, live.state)
+        yield self.index, Final(live.ids, live.updated(values=live.state.values, awake=None).state)
 
     def _extra_rounds(self) -> int:
         """Under a hash few messages stay in their block, and a single block gains nothing."""
@@ -134,25 +161,44 @@ class _Task:
         return min(len(self.live.ids), _MOST_ROUNDS) if local_work_pays else 0
 
     def _round(self, stage: Stage, inbox: Sequence[Messages], round: int) -> Addressed:
-        """Deliver the mail, and run each vertex that is active or has some."""
-        executor, known = self.job.executor, len(self.live.ids)
+        """Deliver the messages, and run each vertex that is active or has some."""
+        executor, known, traced = (
+            self.job.executor,
+            len(self.live.ids),
+            self.stage.superstep < self.job.traced_supersteps,
+        )
+        if not (traced or inbox or self.has_work()):
+            return
         self.live, receivers = messaging.find_receivers(self.live, inbox, stage.superstep)
-        self.counts["created"] += len(self.live.ids) - known
+        self.facts["created"] += len(self.live.ids) - known
         live = self._initialize()
         vertices, bounds, messages = messaging.deliver(live, inbox, receivers, executor, self.notes)
-        values = rows_at(live.state.values, vertices)
         # Superstep 0's extra rounds go by the next one's number, and must not share its random numbers.
         round = round if stage.superstep == self.stage.superstep else -round
-        work = Work(stage, live.topology, vertices, values, bounds, messages, self.notes, round)
+        work = Work(
+            stage,
+            live.topology,
+            vertices,
+            live.state.column.take(vertices),
+            bounds,
+            messages,
+            self.notes,
+            round,
+            self.watched,
+        )
         if len(vertices):
             effects = executor.compute(work)
-            yield from messaging.post(live, effects, executor, self.notes)
+            if self.spec.combines_at_sender:
+                self.outboxes += messaging.outboxes(live, effects, executor, self.notes)
+            else:
+                yield from messaging.post(live, effects)
             yield from messaging.post_requests(live, effects)
             self.live = resolver.apply_own_edits(self._after(work, effects), vertices, effects)
-            self.counts.update(ran=len(vertices), sent=effects.sent)
+            self.facts["ran"] += len(vertices)
+            self.facts["sent"] += effects.sent
             for name, partial in effects.aggregates.items():
                 self.partials[name].append(partial)
-        if self.stage.superstep < self.job.traced_supersteps:
+        if traced:
             self.facts["trace"] = _trace(self.live, work)
 
     def _initialize(self) -> LiveBlock:
@@ -170,7 +216,7 @@ class _Task:
             if self.inputs is not None and spec.graph.vertex:
                 inputs = recast(self.inputs, nullable(spec.graph.vertex), spec.input)
             bounds, nothing = np.zeros(len(ids) + 1, np.int64), spec.message.to_arrow([])
-            work = Work(self.stage, self.live.topology, vertices, inputs, bounds, nothing, self.notes)
+            work = Work(self.stage, self.live.topology, vertices, inputs, bounds, nothing, self.notes, 0, self.watched)
             return self.job.executor.initialize(work)
         if self.inputs is not None and spec.graph.vertex:
             return convert(self.inputs, spec.graph.vertex, spec.value, lambda row: f"vertex {ids[row].as_py()!r}")
@@ -179,16 +225,17 @@ class _Task:
         return spec.value.to_arrow([spec.value.zero(id) for id in ids.to_pylist()])
 
     def _after(self, work: Work, effects: Effects) -> LiveBlock:
-        state, active = self.live.state, ~effects.halted
-        if len(active) < len(state.active):
-            active = np.zeros_like(state.active)
-            active[work.vertices] = ~effects.halted
-        emitted = effects.logs.get("emitted")
+        state, emitted = self.live.state, list(self.live.state.emitted)
+        if (rows := effects.logs.get("emitted")) is not None:
+            emitted.append(rows.field("row"))
+            while len(emitted) > 1 and len(emitted[-2]) < 2 * len(emitted[-1]):  # so each row is copied seldom
+                emitted[-2:] = [concat(emitted[-2:])]
+        everyone = len(work.vertices) == len(self.live.ids) and not effects.halted.any()
         return self.live.updated(
-            values=replace_at(state.values, work.vertices, effects.values),
-            active=active,
+            column=state.column if effects.values is work.values else state.column.put(work.vertices, effects.values),
+            awake=None if everyone else work.vertices[~effects.halted],
             edge_values=state.edge_values if effects.edge_values is None else effects.edge_values,
-            emitted=state.emitted if emitted is None else (concat([*state.emitted, emitted.field("row")]),),
+            emitted=tuple(emitted),
         )
 
 
@@ -197,7 +244,7 @@ def _trace(live: LiveBlock, work: Work) -> pa.RecordBatch:
     received = pa.LargeListArray.from_arrays(work.bounds, work.messages)
     rows = pc.index_in(live.ids, work.topology.ids.take(work.vertices))
     columns = [live.ids, live.state.values, pa.array(~live.state.active), received.take(rows)]
-    targets = _out_targets(live.structure) if work.stage.num_edges <= MAX_TRACED_EDGES else pa.nulls(len(rows))
+    targets = _out_targets(live.topology) if work.stage.num_edges <= MAX_TRACED_EDGES else pa.nulls(len(rows))
     return pa.RecordBatch.from_arrays([*columns, targets], ["id", "value", "halted", "received", "targets"])
 
 

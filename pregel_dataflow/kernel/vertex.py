@@ -218,7 +218,7 @@ class Vertex(_Reader):
         self._halted = True
 
     def send(self, target: Any, message: Any) -> None:
-        self._block.log("id_mail", self._row, target, message)
+        self._block.log("id_messages", self._row, target, message)
 
     def send_to_neighbors(self, message: Any) -> None:
         if self._left is None:

@@ -20,8 +20,8 @@ from pregel_dataflow.model import code, exact, objects
 from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.inference import Annotations
 from pregel_dataflow.model.program import Program, overrides
-from pregel_dataflow.model.reductions import Aggregator, Combine, Reduction
-from pregel_dataflow.model.types import INT, Scalar, ValueType, nullable, required
+from pregel_dataflow.model.reductions import Aggregator, BuiltIn, Combine, Reduction, Sum
+from pregel_dataflow.model.types import BOOL, FLOAT, INT, STR, Scalar, ValueType, nullable, required
 
 POLICIES = ("create", "drop", "raise")
 COMBINE_AT = ("both", "sender", "receiver", "off")
@@ -93,6 +93,12 @@ class Spec:
         return self.combiner is not None and self.combine_at in ("both", "receiver")
 
     @cached_property
+    def combines_exactly(self) -> bool:
+        """Whether the combiner is known to give the same however messages are grouped."""
+        rounds = self.combiner is Sum and self.message == FLOAT
+        return isinstance(self.combiner, BuiltIn) and self.message in (INT, FLOAT, BOOL, STR) and not rounds
+
+    @cached_property
     def combine(self) -> Combine | None:
         return self.combiner.combine_for(self.message) if self.combiner else None
 
@@ -100,8 +106,8 @@ class Spec:
     def logs(self) -> dict[str, Record]:
         """The row type of each list of effects that `compute` can add to. `sender` is a vertex's index."""
         columns: dict[str, dict[str, ValueType]] = {
-            "edge_mail": {"slot": INT, "message": self.message},
-            "id_mail": {"id": self.id, "message": self.message},
+            "edge_messages": {"slot": INT, "message": self.message},
+            "id_messages": {"id": self.id, "message": self.message},
             "own_edges": {"target": self.id, "value": self.edge},
             "edge_values": {"position": INT, "value": self.edge},
             "dead_edges": {"position": INT},

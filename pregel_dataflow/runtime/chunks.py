@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -15,17 +16,19 @@ import pyarrow.compute as pc
 from pregel_dataflow.blocks.batches import deserialize, serialize, slices
 from pregel_dataflow.blocks.block import Block, EdgeList
 from pregel_dataflow.blocks.build import DRIVER, Addressed, only
-from pregel_dataflow.blocks.ids import Array, concat, groups, locate, ranges
+from pregel_dataflow.blocks.ids import Array, concat, groups, locate, ranges, ranked
+from pregel_dataflow.errors import PregelError
 from pregel_dataflow.kernel import messaging
 from pregel_dataflow.kernel.columns import replace_at
+from pregel_dataflow.kernel.executor import Notes
 from pregel_dataflow.kernel.live_block import LiveBlock
-from pregel_dataflow.kernel.records import Messages, State
+from pregel_dataflow.kernel.records import Combined, Messages, State
 from pregel_dataflow.kernel.superstep import Job
 from pregel_dataflow.model.containers import ListOf
 from pregel_dataflow.model.guesses import declared, recast
 from pregel_dataflow.model.types import ValueType
 
-Tables: TypeAlias = Callable[[Job, Block, Sequence[Any]], Iterator[pa.RecordBatch]]
+Tables: TypeAlias = Callable[[Job, Block, Sequence[Any]], Iterator[pa.RecordBatch | Combined]]
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,10 @@ def sealed(tables: Tables, writer: str, job: Job, block: Block, records: Sequenc
     """
     counts = Counter(blocks=1)
     for batch in tables(job, block, records):
+        if isinstance(batch, Combined):
+            counts["posted"] += batch.count
+            continue
+        counts["posted"] += len(batch) * (_table_of(batch) == "messages")
         yield (chunk := serialize(batch))
         counts.update({"chunks": 1, "bytes": len(chunk), "rows": len(batch), _table_of(batch): len(batch)})
     metadata = {"table": "seal", "writer": writer, "counts": json.dumps(counts)}
@@ -61,19 +68,31 @@ def of_nothing(job: Job, block: Block, records: Sequence[Any]) -> Iterator[pa.Re
     return iter(())
 
 
-def of_state(job: Job, block: Block, records: Sequence[Any]) -> Iterator[pa.RecordBatch]:
+def of_state(job: Job, block: Block, records: Sequence[Any]) -> Iterator[pa.RecordBatch | Combined]:
     live, inbox = _live(job, block, records), only(Messages, records)
     state = live.state
     fresh = np.zeros(len(live.ids), bool) if state.fresh is None else state.fresh
     yield from _chunks("vertices", job, id=live.ids, value=state.values, active=state.active, fresh=fresh)
+    yield from only(Combined, records)
     if inbox:
-        order = messaging.sender_order(inbox)
-        ids = concat([messaging.target_ids(live, each) for each in inbox]).take(order)
-        messages = concat([each.messages for each in inbox]).take(order)
+        ids, messages = _in_order(job, live, inbox)
+        yield Combined(sum(len(each.messages) for each in inbox) - len(ids))
         yield from _chunks("messages", job, id=ids, order=np.arange(len(ids)), message=messages)
     if state.emitted:
         rows = concat(state.emitted)
         yield from _chunks("emitted", job, group=np.full(len(rows), block.index), order=np.arange(len(rows)), row=rows)
+
+
+def _in_order(job: Job, live: LiveBlock, inbox: Sequence[Messages]) -> tuple[pa.Array, pa.Array]:
+    """Combined if they are to be: the rows do not say which block sent what, and that sets the order of combining."""
+    targets = [messaging.target_ids(live, each) for each in inbox]
+    if job.spec.combines_at_receiver:
+        with suppress(PregelError):  # it is raised in its own superstep
+            ids, ranks = ranked(concat(targets))
+            receivers = np.split(ranks, np.cumsum(list(map(len, targets)))[:-1])
+            return ids, messaging.combined(live, inbox, receivers, len(ids), job.executor, Notes()).messages
+    order = messaging.sender_order(inbox)
+    return concat(targets).take(order), concat([each.messages for each in inbox]).take(order)
 
 
 def of_edges(job: Job, block: Block, records: Sequence[Any]) -> Iterator[pa.RecordBatch]:
@@ -115,8 +134,8 @@ def gather(job: Job, block: Block, records: Sequence[Any]) -> Addressed:
         live = live.updated(values=vertices["value"], active=active, fresh=fresh if fresh.any() else None)
     yield block.index, live.state
     if messages:
-        yield block.index, Messages(block.index, messages["message"], ids=messages["id"])
-    held = {"vertices": len(live.ids), "edges": live.structure.num_out_edges, "messages": len(messages.get("id", ()))}
+        yield block.index, Messages(range(1), messages["message"], ids=messages["id"])
+    held = {"vertices": len(live.ids), "edges": live.num_edges, "messages": len(messages.get("id", ()))}
     yield DRIVER, held | {"rows": sum(len(saved.rows) for saved in only(SavedRows, records))}
 
 

@@ -19,6 +19,7 @@ from pregel_dataflow.spark.failures import CHANGED_INPUT
 from pregel_dataflow.stats import Costs
 from pregel_dataflow.transports.contract import Held, Moved, Shared, Task
 
+_WORK_FOR_THREADS = 1000
 STAGES_BETWEEN_KEEPS = 25
 """Under lineage. Fewer cost more copies. More cost scheduling time, disk, and recomputation after a loss."""
 
@@ -44,8 +45,7 @@ class Shipped:
         return function(self.job, *self.opened(inbox))
 
     def run(self, stage: Stage, inboxes: Inboxes) -> Addressed:
-        for inbox in inboxes.values():
-            yield from self.job.run(stage, *self.opened(inbox))
+        return self.job.run(stage, list(map(self.opened, inboxes.values())))
 
     def run_shared(self, stage: Shared, inboxes: Inboxes) -> Addressed:
         return self.run(stage.value, inboxes)
@@ -84,11 +84,7 @@ class Course:
         self._kept_at = 0
         self._trail: list[Held | Shared] = []
         """All that was made since the kept records."""
-        self._tasks = None
-        if not self.transport.remote:
-            self._tasks = (
-                1 if isinstance(job.executor, Interpreter) else min(job.placement.blocks, self.transport.slots())
-            )
+        self._interpreted = isinstance(job.executor, Interpreter)
 
     @property
     def sources(self) -> list[Held]:
@@ -98,7 +94,7 @@ class Course:
         if self.stages - self._kept_at >= (STAGES_BETWEEN_KEEPS if self.transport.has_lineage else 1):
             self.keep()
         self._trail.append(shared := self.transport.broadcast(stage) if stage.aggregated else Shared(stage))
-        return self.exchange(partial(self.shipped.run_shared, shared), self.sources, self._tasks)
+        return self.exchange(partial(self.shipped.run_shared, shared), self.sources, self._tasks_for(stage))
 
     def lead(self, lead: Lead) -> Any:
         """Has a task run many stages. They are to be committed together."""
@@ -135,6 +131,12 @@ class Course:
     def owns(self, held: Held) -> Held:
         self._trail.append(held)
         return held
+
+    def _tasks_for(self, stage: Stage) -> int | None:
+        if self.transport.remote:
+            return None
+        threads_pay = not self._interpreted and stage.work >= _WORK_FOR_THREADS
+        return min(self._blocks.placement.blocks, self.transport.slots()) if threads_pay else 1
 
     def _arrived(self, moved: Moved) -> list[Any]:
         self._tried = self.owns(moved.held)

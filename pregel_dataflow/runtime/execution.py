@@ -15,7 +15,7 @@ from pregel_dataflow.blocks.build import Addressed, Inboxes, only
 from pregel_dataflow.blocks.conservation import BROKEN, require_conserved
 from pregel_dataflow.errors import CheckpointError, PregelError
 from pregel_dataflow.kernel.output import Final, Reader
-from pregel_dataflow.kernel.records import Report, Stage
+from pregel_dataflow.kernel.records import Combined, Report, Stage
 from pregel_dataflow.kernel.superstep import Job
 from pregel_dataflow.runtime import chunks, master
 from pregel_dataflow.runtime.block_set import BlockSet
@@ -38,6 +38,8 @@ class Restore:
 
     folders: Sequence[str]
     counts: Mapping[str, int]
+    combined: int
+    """How many fewer messages it holds than this run has counted."""
 
 
 class Execution:
@@ -174,7 +176,7 @@ class Execution:
         if (saved := self._checkpoint) and course.held is None:
             shipped, count = course.shipped, self._blocks.placement.blocks
             rows = course.owns(self._transport.read_chunks(partial(_scatter, shipped), saved.folders, count))
-            found = course.exchange(partial(_gather, shipped), [*course.sources, rows])
+            found = course.exchange(partial(_gather, shipped, saved.combined), [*course.sources, rows])
             require_conserved(f"restoring {saved.folders[0]}", saved.counts, found, CheckpointError)
             course.commit(0)
         if missing := self._journal[course.stages - self._checkpoint_at :]:
@@ -215,7 +217,9 @@ def _scatter(shipped: Shipped, chunk: bytes) -> Addressed:
     return chunks.scatter(shipped.job, chunk)
 
 
-def _gather(shipped: Shipped, inboxes: Inboxes) -> Addressed:
+def _gather(shipped: Shipped, combined: int, inboxes: Inboxes) -> Addressed:
+    if 0 in inboxes:
+        yield 0, Combined(combined)
     for inbox in inboxes.values():
         yield from shipped.call(chunks.gather, inbox)
 

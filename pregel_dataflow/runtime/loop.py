@@ -133,7 +133,9 @@ class Loop:
 
     def _stage(self, phase: Literal["compute", "resolve", "finish"], requests: int = 0) -> list[Report]:
         at = self.at
-        stage = Stage(phase, at.superstep, at.vertices, at.edges, master.stored(self.spec, at.aggregated))
+        stage = Stage(
+            phase, at.superstep, at.vertices, at.edges, master.stored(self.spec, at.aggregated), at.active + at.messages
+        )
         reports = self.execution.run(stage)
         created = sum(report.created for report in reports)
         if created and any(report.read_counts for report in reports):
@@ -155,7 +157,7 @@ class Loop:
         at.edges = sum(report.edges for report in reports)
         at.active = sum(report.active for report in reports)
         if phase != "finish":
-            at.messages = sum(report.mailed for report in reports)
+            at.messages = sum(report.posted for report in reports)
         return reports
 
     def _stats(self, reports: Sequence[Report], seconds: float) -> SuperstepStats:
@@ -163,7 +165,7 @@ class Loop:
             superstep=self.at.superstep - 1,
             active_vertices=sum(report.ran for report in reports),
             messages_sent=sum(report.sent for report in reports),
-            messages_after_combining=sum(report.mailed for report in reports),
+            messages_after_combining=sum(report.posted for report in reports),
             requests=sum(report.requests for report in reports),
             seconds=seconds,
             slowest_block_seconds=max(report.seconds for report in reports),

@@ -77,15 +77,15 @@ def run_vertex(
     ids, own_id = block.topology.ids, spec.id.to_arrow([id])
     is_own = np.arange(len(ids)) == locate(ids, own_id)[0]
     values = [spec.value.check(value) if own and value is not _INITIAL else None for own in is_own]
-    records: list[Any] = [State(spec.value.to_arrow(values), is_own, is_own if value is _INITIAL else None)]
+    records: list[Any] = [State.of(spec.value.to_arrow(values), is_own, is_own if value is _INITIAL else None)]
     if inbox := [spec.message.check(message) for message in messages]:
-        records.append(Messages(0, spec.message.to_arrow(inbox), ids=pa.concat_arrays([own_id] * len(inbox))))
+        records.append(Messages(range(1), spec.message.to_arrow(inbox), ids=pa.concat_arrays([own_id] * len(inbox))))
     visible = master.MasterStep(spec, superstep, aggregates := master.identities(spec))
     for name, aggregate in (aggregated or {}).items():
         visible.set(name, aggregate)
     stage = Stage("compute", superstep, num_vertices or len(ids), len(out_edges), master.stored(spec, aggregates))
 
-    output = [record for _, record in job.run(stage, block, records)]
+    output = [record for _, record in job.run(stage, [(block, records)])]
     (report,) = only(Report, output)
     if report.error:
         raise report.error

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from pregel_dataflow.blocks.ids import hashes
+from pregel_dataflow.blocks.ids import Array, distinct, hashes, is_thin, ranges
 from pregel_dataflow.errors import CompileError
 from pregel_dataflow.kernel.columns import replace_at, rows_at
 from pregel_dataflow.kernel.executor import Cells, Effects, Notes, Work
@@ -61,7 +61,7 @@ class Native:
         return self._either("initial_value", self.initialize_natively, self.interpreter.initialize, work)
 
     def compute(self, work: Work) -> Effects:
-        interpret = functools.partial(self.interpreter.compute, reduce=functools.partial(self._reduce, work.notes))
+        interpret = partial(self.interpreter.compute, reduce=partial(self._reduce, work.notes))
         return self._either("compute", self.compute_natively, interpret, work)
 
     def fold(self, parts: Parts, size: int, notes: Notes) -> Cells:
@@ -95,7 +95,7 @@ class Native:
             call = Call(unit)
             for at, (kind, given) in enumerate(constants):
                 column = kind.to_arrow([given(self.spec.program)]) if callable(given) else given
-                call.give({("constant", at): functools.partial(kind.to_lanes, column)})
+                call.give({("constant", at): partial(kind.to_lanes, column)})
             if not call.setup():
                 raise GaveUp(call)
             self._built[name] = call
@@ -120,7 +120,7 @@ class Native:
 
         def run(count: int, values: pa.Array, **arrays: Any) -> None:
             call.give({("source", "messages"): lambda: kind.to_lanes(values)})
-            call.give({name: functools.partial(arrays.get, name) for name in arrays})
+            call.give({name: partial(arrays.get, name) for name in arrays})
             call.frame[f.COUNT] = count
             if not call.run():
                 raise GaveUp(call)
@@ -129,6 +129,8 @@ class Native:
             positions, bounds, order, values = grouped(parts)
             run(len(positions), values, bounds=bounds, order=order)
             return Cells(positions, call.take(("combined", name), kind))
+        if is_thin(sum(len(positions) for positions, _ in parts), size):
+            _list_cells(call, name, np.concatenate([positions for positions, _ in parts]))
         for at, (positions, values) in enumerate(parts):
             call.frame[f.LAST] = at == len(parts) - 1
             run(len(positions), values, positions=positions.astype(np.int32, copy=False), size=size)
@@ -146,9 +148,9 @@ class Native:
         spec, count, reducers = self.spec, len(work.vertices), reducers_of(self.spec)
         call, outcomes = self._call_for("compute", work, spec.value), np.empty(count, np.uint8)
         call.give({"outcomes": lambda: outcomes})
-        ledger = Ledger(spec, work, self.interpreter.budget, functools.partial(self._reduce, work.notes))
-        mail = dict(zip(("edge_senders", "edge_slots", "edge_messages"), spec.logs["edge_mail"].fields, strict=True))
-        for name, kind in mail.items():
+        ledger = Ledger(spec, work, self.interpreter.budget, partial(self._reduce, work.notes))
+        parts = dict(zip(("edge_senders", "edge_slots", "sent"), spec.logs["edge_messages"].fields, strict=True))
+        for name, kind in parts.items():
             call.open(name, kind, f.PENDING if spec.combines_at_sender else f.LOGGED)
         for name, kind in spec.logs.items():
             call.open(name, kind, 0 if name in EDITS else f.LOGGED)
@@ -156,6 +158,8 @@ class Native:
             call.open(("pending", str(reducer)), reducer.kind, f.PENDING)
             call.open(("positions", str(reducer)), INT)
             call.open(("combined", str(reducer)), reducer.kind)
+        if spec.combines_at_sender and (slots := _few_slots(work)) is not None:
+            _list_cells(call, str(reducers[None]), slots)
         while call.frame[f.ROW] < count:
             # Flags take words here, and count for nothing in the budget. This only stops what is far beyond it.
             call.frame[[f.LOGGED, f.PENDING, f.BUDGET]] = 0, 0, min(_SLACK * ledger.bytes_left, 2**62)
@@ -165,9 +169,9 @@ class Native:
                 ledger.overflow(work.vertices[call.frame[f.ROW]])
             if not succeeded:
                 raise GaveUp(call, min(int(call.frame[f.ROW]), count - 1))
-            if len(messages := call.take("edge_messages", spec.message)):
+            if len(messages := call.take("sent", spec.message)):
                 columns = [call.take("edge_senders", INT), call.take("edge_slots", INT), messages]
-                ledger.log("edge_mail", pa.StructArray.from_arrays(columns, spec.logs["edge_mail"].names))
+                ledger.log("edge_messages", pa.StructArray.from_arrays(columns, spec.logs["edge_messages"].names))
             for name, kind in spec.logs.items():
                 if ("sink", name) in call.unit.slots:
                     ledger.log(name, call.take(name, kind))
@@ -186,15 +190,19 @@ class Native:
         call.frame[f.COUNT] = len(work.vertices)
         call.open("values", spec.value)
         weights = topology.edge_values
-        columns = {
+        lasting = {
             "ids": (spec.id, topology.ids),
             "targets": (spec.id, topology.targets),
             "edge_values": (spec.edge, _ONE if weights is None else weights),
+        }
+        for column, (kind, x) in lasting.items():
+            call.give({("source", column): partial(topology.remember, column, partial(kind.to_lanes, x), (kind,))})
+        columns = {
             "values": (value_kind, work.values),
             "messages": (spec.message, work.messages),
             **{f"aggregator {name!r}": (x.read_kind, stage.aggregated[name]) for name, x in spec.aggregators.items()},
         }
-        call.give({("source", name): functools.partial(kind.to_lanes, x) for name, (kind, x) in columns.items()})
+        call.give({("source", name): partial(kind.to_lanes, x) for name, (kind, x) in columns.items()})
         call.give(
             {
                 "vertices": lambda: work.vertices.astype(np.int64, copy=False),
@@ -218,6 +226,21 @@ class Native:
 
 _ONE = pa.array([1.0])
 _SLACK = 4
+
+
+def _few_slots(work: Work) -> Array | None:
+    """Those of the work's edges, if they are few."""
+    topology = work.topology
+    if not is_thin(len(work.vertices), len(topology.targets)):
+        return None
+    firsts = topology.offsets[work.vertices]
+    degrees = topology.offsets[work.vertices + 1] - firsts
+    return topology.slots[ranges(firsts, degrees)] if is_thin(int(degrees.sum()), len(topology.targets)) else None
+
+
+def _list_cells(call: Call, name: str, positions: Array) -> None:
+    cells = distinct(positions).astype(np.int32, copy=False)
+    call.give({("listed cells", name): lambda: cells, ("listed count", name): lambda: len(cells)})
 
 
 def _cells(call: Call, name: str, kind: ValueType) -> Cells:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import time
 import uuid
 import warnings
+from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from pregel_dataflow.blocks.conservation import require_conserved
@@ -122,7 +124,7 @@ class Keeper:
             self._prune()  # the disk may be full of what was written
             raise
         self._known.add(name_of(at.superstep, ".json"))
-        self._execution.saved(self._restore(manifest))
+        self._execution.saved(self._restore(manifest, at.messages - manifest.counts["messages"]))
         self._kept = [*self._kept, manifest][-KEPT:]
         at.edges_changed = False
         self._prune()
@@ -138,15 +140,17 @@ class Keeper:
     def _save_folders(self, at: Barrier) -> Manifest:
         state, edges = name_of(at.superstep, "-state"), name_of(at.superstep, "-edges")
         folders, rows = {}, dict(self._kept[-1].rows if self._kept else {})
-        folders[state], rows[state] = self._save(chunks.of_state, state, vertices=at.vertices, messages=at.messages)
+        folders[state], saved = self._save(chunks.of_state, state, vertices=at.vertices, posted=at.messages)
+        rows[state] = saved["rows"]
         if at.edges_changed:
-            folders[edges], rows[edges] = self._save(chunks.of_edges, edges)
+            folders[edges], changed = self._save(chunks.of_edges, edges)
+            rows[edges] = changed["rows"]
         elif self._kept:
             folders |= {name: digest for name, digest in self._kept[-1].folders.items() if name.endswith("-edges")}
-        return Manifest.of(self._spec, at, self._identity, folders, rows)
+        return Manifest.of(self._spec, replace(at, messages=saved["messages"]), self._identity, folders, rows)
 
-    def _save(self, tables: chunks.Tables, name: str, **expected: int) -> tuple[list[int], int]:
-        """Returns the folder's digest and its number of rows."""
+    def _save(self, tables: chunks.Tables, name: str, **expected: int) -> tuple[list[int], Counter[str]]:
+        """Returns the folder's digest and what its writers counted."""
         path = self._directory.path(name)
         digest, small_chunks = self._execution.save(partial(chunks.sealed, tables, self._name), path)
         seals = chunks.seals(small_chunks, self._name)
@@ -159,12 +163,12 @@ class Keeper:
         expected |= {"blocks": self._blocks, "chunks": digest[0], "bytes": digest[1]}
         require_conserved(f"writing {path}", expected, seals, CheckpointError)
         self._execution.costs.bytes_written += digest[1]
-        return digest, sum(seal["rows"] for seal in seals)
+        return digest, sum(seals, Counter[str]())
 
     def _prune(self) -> None:
         manifests = [name_of(manifest.counts["superstep"], ".json") for manifest in self._kept]
         self._directory.keep_only([*manifests, *(name for manifest in self._kept for name in manifest.folders)])
 
-    def _restore(self, manifest: Manifest) -> Restore:
+    def _restore(self, manifest: Manifest, combined: int = 0) -> Restore:
         folders = [self._directory.path(name) for name in manifest.folders]
-        return Restore(folders, manifest.saved)
+        return Restore(folders, manifest.saved, combined)

@@ -8,7 +8,6 @@ from pregel_dataflow.kernel import randomness
 from pregel_dataflow.kernel.compiler.library.columns import View, read, write
 from pregel_dataflow.kernel.compiler.library.machine import (
     bits_as,
-    clear_bytes,
     flag,
     get,
     give_up,
@@ -69,14 +68,22 @@ class Cells(Plain):
     def _marks(self) -> Any:
         return given(("marks", self.reducer.name))
 
+    def _in_use(self, size: int) -> Any:
+        """All cells, unless Python has listed the few that can get a value. The others are never touched."""
+        listed = given(("listed cells", self.reducer.name))
+        for at in indices(given(("listed count", self.reducer.name)) if listed else size):
+            yield peek_small(listed, at, 32) if listed else at
+
     def open(self, size: int) -> None:
         if not self._marks:
-            set_word(slot(("cells", self.reducer.name), 1), lasting(size * item_size(self._slots)))
-            set_word(slot(("marks", self.reducer.name), 1), lasting(size))
-            clear_bytes(self._marks, size)
-            if self.reducer.blank is not None:
-                for at in indices(size):
-                    put(self._slots, at, self.reducer.blank)
+            whole = not given(("listed cells", self.reducer.name))
+            set_word(slot(("cells", self.reducer.name), 1), lasting(size * item_size(self._slots), whole))
+            set_word(slot(("marks", self.reducer.name), 1), lasting(size, whole))
+            slots, marks = self._slots, self._marks
+            for at in self._in_use(size):
+                poke_small(marks, at, 8, 0)
+                if self.reducer.blank is not None:
+                    put(slots, at, self.reducer.blank)
 
     def expect(self, position: int) -> None:
         """Fetch the cell of a later edge. The processor's own guesses end with each vertex's loop."""
@@ -101,7 +108,7 @@ class Cells(Plain):
 
     def close(self, size: int) -> None:
         blank = self.reducer.blank
-        for at in indices(size):
+        for at in self._in_use(size):
             if peek_small(self._marks, at, 8) or (
                 blank is not None and bits_as(int, get(self._slots, at)) != bits_as(int, blank)
             ):
@@ -220,7 +227,7 @@ class Block(Plain):
         self._named(name, add)
 
     def log(self, name: str, row: int, *parts: Any) -> None:
-        if name == "id_mail":
+        if name == "id_messages":
             set_word(f.SENT, plus(word(f.SENT), 1))
         write(name, self.spec.log(name), (number("vertices", row), *parts))
 
@@ -236,7 +243,7 @@ class Block(Plain):
                 Cells(combiner).expect(position)
                 Cells(combiner).add(peek_small(given("slots"), position, 32), message)
         elif first < end:
-            write("edge_messages", kind, message, count)
+            write("sent", kind, message, count)
             for position in (first,) if count is None else indices(end, first):
                 write("edge_senders", INT, number("vertices", row))
                 write("edge_slots", INT, peek_small(given("slots"), position, 32))

@@ -46,12 +46,13 @@ def use_huge_pages(address: int, size: int) -> None:
 
 
 @seldom
-def lasting(size: int) -> Any:
+def lasting(size: int, all_used: bool) -> Any:
     """Memory that Python frees when the call is over."""
     chunk = c_call("malloc", int, size + 16)
     if not chunk:
         give_up()
-    use_huge_pages(chunk, size)
+    if all_used:
+        use_huge_pages(chunk, size)
     poke(chunk, 0, word(f.CHUNKS))
     set_word(f.CHUNKS, chunk)
     return chunk + 16
@@ -64,7 +65,7 @@ def _refill(size: int) -> Any:
     set_word(f.SCRATCH_LEFT, word(f.SCRATCH_LEFT) - size)
     if word(f.SCRATCH_LEFT) < 0:
         give_up()
-    base = lasting(size)
+    base = lasting(size, True)
     set_word(f.BASE, base)
     set_word(f.END, base + size)
     return base

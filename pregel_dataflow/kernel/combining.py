@@ -1,0 +1,175 @@
+"""Combines the messages of several blocks.
+
+The order is that of a tree which halves the range of blocks, so it depends on nothing but their number. A task can
+thus combine any subtree that it holds before sending, and floats get the same digits as if it had not.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from pregel_dataflow.blocks.block import Block
+from pregel_dataflow.blocks.ids import Array, concat, inverse, is_thin, offsets_of, ranked, stable_order
+from pregel_dataflow.kernel.executor import Cells, Executor, Notes
+from pregel_dataflow.kernel.records import Messages
+from pregel_dataflow.model.reductions import Sum
+from pregel_dataflow.model.spec import Spec
+from pregel_dataflow.model.types import FLOAT
+
+T = TypeVar("T")
+
+
+class Slots(NamedTuple):
+    """Distinct ids, of which those in block b are targets[starts[b]:starts[b + 1]], in order."""
+
+    targets: pa.Array
+    starts: Array
+
+    def homes(self, slots: Array) -> Array:
+        return np.searchsorted(self.starts, slots, "right") - 1
+
+
+def slotted(ids: pa.Array, homes: Array, blocks: int) -> tuple[Slots, Array]:
+    """Also gives the slot of each id."""
+    distinct, ranks = ranked(ids)
+    home_of = np.empty(len(distinct), np.int32)
+    home_of[ranks] = homes
+    order = stable_order(home_of)
+    return Slots(distinct.take(order), offsets_of(np.bincount(home_of, minlength=blocks))), inverse(order)[ranks]
+
+
+@dataclass(frozen=True)
+class Outbox:
+    """At most one message for each slot, from one block or from neighbouring ones."""
+
+    sources: range
+    slots: Slots
+    cells: Cells
+    routed: bool
+    """Whether the slots are those of the loaded edges, which the other blocks know."""
+
+    def posted(self) -> Iterator[tuple[int, Messages]]:
+        (targets, starts), positions = self.slots, self.cells.positions
+        cuts, bounds = np.searchsorted(positions, starts.astype(positions.dtype)).tolist(), starts.tolist()
+        for home in np.flatnonzero(np.diff(cuts)).tolist():
+            low, high = cuts[home : home + 2]
+            messages = self.cells.messages[low:high]
+            if not self.routed:
+                yield home, Messages(self.sources, messages, ids=targets.take(positions[low:high]))
+            elif high - low == bounds[home + 1] - bounds[home]:
+                yield home, Messages(self.sources, messages)
+            else:
+                yield home, Messages(self.sources, messages, (positions[low:high] - bounds[home]).astype(np.int32))
+
+    def apart(self, home: int) -> tuple[Outbox, Outbox]:
+        """What is for that block, and the rest."""
+        positions, messages = self.cells.positions, self.cells.messages
+        low, high = np.searchsorted(positions, self.slots.starts[home : home + 2]).tolist()
+        rest = Cells(np.concatenate([positions[:low], positions[high:]]), concat([messages[:low], messages[high:]]))
+        return replace(self, cells=Cells(positions[low:high], messages[low:high])), replace(self, cells=rest)
+
+
+class Part(NamedTuple):
+    source: int
+    positions: Array
+    messages: pa.Array
+
+
+@dataclass(frozen=True)
+class Combiner:
+    spec: Spec
+    executor: Executor
+    notes: Notes
+
+    def fold(self, parts: Sequence[Part], blocks: range, size: int) -> Cells:
+        """Takes parts in order of their sources, with positions below `size`."""
+        spec, first = self.spec, parts[0]
+        if len(parts) == 1 and (first.positions[1:] > first.positions[:-1]).all():
+            return Cells(*first[1:])
+        if len(parts) == 1 or spec.combines_exactly:
+            return self._in_order(parts, size)
+        sums_floats = spec.combiner is Sum and spec.message == FLOAT and spec.combines_at_sender
+        if sums_floats and len(parts) > 2 and not is_thin(sum(len(x.positions) for x in parts), size * len(parts) // 2):
+            return _summed(parts, blocks, size)
+
+        def leaf(some: Sequence[Part]) -> Part:
+            return some[0] if len(some) == 1 else Part(0, **vars(self._in_order(some, size)))
+
+        return Cells(*_by_halves(parts, blocks, leaf, lambda left, right: leaf([left, right]))[1:])
+
+    def merge(self, outboxes: Sequence[Outbox], blocks: Sequence[Block]) -> Outbox:
+        """Those of a subtree, as one. Few messages go by their ids, and many by the slots of all its edges."""
+        node = range(blocks[0].index, blocks[-1].index + 1)
+        count, slots = sum(len(x.cells.positions) for x in outboxes), sum(len(x.topology.targets) for x in blocks)
+        if routed := all(x.routed for x in outboxes) and not is_thin(count, slots):
+            whole, own = blocks[0].remember(("slots", len(node)), lambda: _all_slots(blocks))
+            places = [_at(own[x.sources.start - node.start], x.cells.positions) for x in outboxes]
+        else:
+            whole, places = _joined([(x.slots, x.cells.positions) for x in outboxes])
+        parts = [Part(x.sources.start, at, x.cells.messages) for x, at in zip(outboxes, places, strict=True)]
+        return Outbox(node, whole, self.fold(parts, node, len(whole.targets)), routed)
+
+    def _in_order(self, parts: Sequence[Part], size: int) -> Cells:
+        return self.executor.fold([part[1:] for part in parts], size, self.notes)
+
+
+def _by_halves(
+    parts: Sequence[Part], blocks: range, leaf: Callable[[Sequence[Part]], T], join: Callable[[T, T], T]
+) -> T:
+    if len(parts) <= 2 or len(blocks) == 1:
+        return leaf(parts)
+    sides = [([part for part in parts if part.source in half], half) for half in _halves(blocks)]
+    return reduce(join, [_by_halves(some, half, leaf, join) for some, half in sides if some])
+
+
+def _summed(parts: Sequence[Part], blocks: range, size: int) -> Cells:
+    """The same sums from whole arrays, which spares each node a search for messages. Adding -0.0 changes nothing."""
+
+    def leaf(some: Sequence[Part]) -> Array:
+        totals = np.full(size, -0.0)
+        for part in some:
+            at, numbers = part.positions.astype(np.intp, copy=False), part.messages.to_numpy()
+            totals[at], reached[at] = numbers if part is some[0] else totals[at] + numbers, True
+        return totals
+
+    reached = np.zeros(size, bool)
+    with np.errstate(all="ignore"):
+        totals = _by_halves(parts, blocks, leaf, operator.iadd)
+    return Cells(positions := np.flatnonzero(reached), pa.array(totals[positions]))
+
+
+def subtrees(held: range, node: range) -> Iterator[range]:
+    """The largest that lie within `held`."""
+    if held.start <= node.start and node.stop <= held.stop:
+        yield node
+    elif held.start < node.stop and node.start < held.stop:
+        for half in _halves(node):
+            yield from subtrees(held, half)
+
+
+def _halves(blocks: range) -> tuple[range, range]:
+    return blocks[: len(blocks) // 2], blocks[len(blocks) // 2 :]
+
+
+def _at(slots: Array, positions: Array) -> Array:
+    return slots if len(positions) == len(slots) else slots[positions]
+
+
+def _all_slots(blocks: Sequence[Block]) -> tuple[Slots, list[Array]]:
+    return _joined([(Slots(block.topology.targets, block.topology.target_starts), None) for block in blocks])
+
+
+def _joined(chosen: Sequence[tuple[Slots, Array | None]]) -> tuple[Slots, list[Array]]:
+    """The slots of some or all targets of each, and where those are among them."""
+    ids = [x.targets if at is None else x.targets.take(at) for x, at in chosen]
+    blocks = np.arange(len(chosen[0][0].starts) - 1, dtype=np.int32)
+    homes = [np.repeat(blocks, np.diff(x.starts)) if at is None else x.homes(at) for x, at in chosen]
+    slots, places = slotted(concat(ids), np.concatenate(homes), len(blocks))
+    return slots, np.split(places, np.cumsum(list(map(len, ids)))[:-1])
