@@ -74,8 +74,13 @@ class RunStats:
     """Read from storage between supersteps; the input does not count."""
     bytes_written: int
     bytes_shuffled: int
+    """Sent from task to task, through a shuffle or directly."""
     recoveries: list[str]
     """What was computed again, and why."""
+    exchange: str = "shuffle"
+    """How messages travelled by the end: "direct", "shuffle", or on the local runner "threads"."""
+    fallback: str | None = None
+    """Why they did not travel directly, if "auto" tried that."""
 
     @property
     def messages_sent(self) -> int:

@@ -17,7 +17,7 @@ from typing import Any
 
 from tabulate import tabulate
 
-from pregel_dataflow.api import runners as engine_runners
+from pregel_dataflow.api import runners as all_runners
 from pregel_dataflow.api.agreement import Answer, Judge
 from pregel_dataflow.api.graph import Graph
 from pregel_dataflow.api.result import Result
@@ -30,9 +30,13 @@ from pregel_dataflow.report import measurement
 from pregel_dataflow.report.measurement import Measurement
 from pregel_dataflow.report.text import counted, printable
 
-_INTERPRETED = "-interpreted"
 _ON_SPARK = ("spark", "dataframe")
-_NAMES = (*engine_runners.RUNNERS, *(name + _INTERPRETED for name in engine_runners.RUNNERS if name != "beam"))
+_VARIANTS: dict[str, dict[str, Any]] = {"": {}, "interpreted": {"compile": False}, "shuffle": {"exchange": "shuffle"}}
+_NAMES = (
+    *all_runners.RUNNERS,
+    *(f"{name}-interpreted" for name in ("local", *_ON_SPARK)),
+    *(f"{name}-shuffle" for name in _ON_SPARK),
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -103,8 +107,9 @@ def compare(
 ) -> Comparison:
     """Run a program, or a function such as `algorithms.pagerank`, on each runner in turn.
 
-    runners: two or more names. The suffix "-interpreted" means `compile=False`. The default is local, spark,
-        spark-interpreted and beam, with dataframe in place of spark under Spark Connect.
+    runners: two or more names. The suffix "-interpreted" means `compile=False`, and "-shuffle" `exchange="shuffle"`.
+        The default is local, spark, spark-shuffle, spark-interpreted and beam, with dataframe in place of spark under
+        Spark Connect.
     repeat: run each runner this often, and report its run with the median time.
     rel_tol, abs_tol: how far floats may differ, as in `math.isclose`. All else must be equal.
     options: go to `run`, or to the function.
@@ -165,8 +170,8 @@ def _prepare(names: list[str] | None, graph: Graph, pipeline_options: Sequence[s
         import_module("pregel_dataflow.baseline.options").parse(pipeline_options)
     if names and not any(name.startswith(_ON_SPARK) for name in names):
         return names
-    spark = "dataframe" if is_connect_frame(engine_runners._session_of(graph)) else "spark"
-    return names or ["local", spark, spark + _INTERPRETED, "beam"]
+    spark = "dataframe" if is_connect_frame(all_runners._session_of(graph)) else "spark"
+    return names or ["local", spark, f"{spark}-shuffle", f"{spark}-interpreted", "beam"]
 
 
 def _unloaded(graph: Graph) -> Graph:
@@ -177,9 +182,10 @@ def _unloaded(graph: Graph) -> Graph:
 
 
 def _timed(program: Any, graph: Graph, name: str, options: dict[str, Any]) -> tuple[Result, float]:
-    options = {"trace": False, **options, "runner": name.removesuffix(_INTERPRETED)}
-    if name.endswith(_INTERPRETED):
-        options["compile"] = False
+    runner, _, variant = name.partition("-")
+    options = {"trace": False, **options, "runner": runner, **_VARIANTS[variant]}
+    if runner == "beam":
+        options.pop("exchange", None)
     # A master may change its program, and each run must start from the same one.
     call = partial(run, copy.deepcopy(program)) if isinstance(program, Program) else program
     started = time.perf_counter()
@@ -211,5 +217,6 @@ def _measured(runner: str, repeats: Sequence[tuple[Result, float]]) -> Measureme
         messages_sent=stats.messages_sent,
         messages_after_combining=stats.messages_after_combining,
         seconds_by_superstep=[step.seconds for step in stats.supersteps],
+        exchange=stats.exchange,
         run_seconds_by_repeat=[each.stats.run_seconds for each, _ in repeats],
     )

@@ -37,6 +37,7 @@ from pregel_dataflow.runtime import master
 from pregel_dataflow.runtime.checkpoints.keeper import Keeper
 from pregel_dataflow.runtime.execution import Execution
 from pregel_dataflow.runtime.loop import Barrier, Loop
+from pregel_dataflow.runtime.spans import EXCHANGES, Options
 from pregel_dataflow.stats import RunStats
 
 MAX_TRACED_VERTICES = 1000
@@ -60,6 +61,8 @@ def run(
     pipeline_options: Sequence[str] = (),
     scratch: str | os.PathLike[str] | None = None,
     spot_check: bool = True,
+    exchange: str = "auto",
+    ports: range | None = None,
 ) -> Result:
     """Run supersteps until all vertices have halted and no message is in transit.
 
@@ -82,10 +85,15 @@ def run(
         By default it uses local checkpoints, or tables of the current schema where those are refused.
     spot_check: have the interpreter repeat a few vertices of a compiled run. If it disagrees, the run starts again
         interpreted, with a warning.
+    exchange: how messages travel on Spark. With "direct", one job runs many supersteps and its tasks connect to one
+        another. With "shuffle", each superstep is a job. "auto" is direct where that is possible; "direct" raises
+        where it is not.
+    ports: those on which direct exchange may listen, as in `range(7100, 7200)`. By default, any free ones.
     """
     _check_options(graph, compile, max_supersteps, seed)
     runner, name = runners.choose(runner, graph), type(program).__name__
     _check_checkpoint_options(runner, checkpoint_dir, checkpoint_every, resume)
+    options = _exchange_options(runner, exchange, ports)
     started = time.perf_counter()
     spec = bind(program, graph._types, combine_at)
     if (doubt := graph._doubts.edge_values) and reads_edge_values(spec):
@@ -110,7 +118,7 @@ def run(
         job = Job(choice.spec, loaded.placement, choice.executor, _traced_supersteps(trace, size))
         edges = sum(size.edges_per_block)
         at = Barrier(copy.copy(program), master.identities(spec), size.vertices, edges, size.vertices)
-        with closing(runners.start(loaded, job, direction)) as execution, reporter(progress, name) as report:
+        with closing(runners.start(loaded, job, direction, options)) as execution, reporter(progress, name) as report:
             running_at, watch = time.perf_counter(), _Watch(at, report, max_supersteps)
             delegate = execution.delegate if isinstance(execution, Execution) else None
             if checkpoint_dir is not None:
@@ -130,7 +138,9 @@ def run(
             "run_seconds": time.perf_counter() - running_at,
             "checkpoint_seconds": watch.keeper.seconds if watch.keeper else 0.0,
         }
-        return at, outcome, seconds | vars(execution.costs)
+        spans = execution.spans if isinstance(execution, Execution) else None
+        way = {"exchange": spans.exchange, "fallback": spans.fallback} if spans else {"exchange": "shuffle"}
+        return at, outcome, {**seconds, **way, **vars(execution.costs)}
 
     try:
         at, outcome, costs = attempt(program, choice)
@@ -200,6 +210,16 @@ def _check_checkpoint_options(runner: str, directory: Any, every: Any, resume: b
         raise PregelError("the beam runner is a baseline and keeps no checkpoints; leave out checkpoint_dir")
     if every is not None and (not isinstance(every, int) or every < 1):
         raise PregelError(f"checkpoint_every must be a whole number of at least 1, not {every!r}")
+
+
+def _exchange_options(runner: str, exchange: Any, ports: Any) -> Options:
+    if exchange not in EXCHANGES:
+        raise PregelError(f"exchange must be one of {', '.join(EXCHANGES)}, not {exchange!r}")
+    if exchange == "direct" and runner == "beam":
+        raise PregelError("the beam runner is a baseline and always shuffles; leave out exchange='direct'")
+    if ports is not None and not (isinstance(ports, range) and 0 < ports.start < ports.stop <= 65536):
+        raise PregelError(f"ports must be a range within 1 to 65535, as in range(7100, 7200), not {ports!r}")
+    return Options(exchange, ports)
 
 
 def _check_options(graph: Any, compile: Any, max_supersteps: Any, seed: Any) -> None:

@@ -13,6 +13,7 @@ from pregel_dataflow.errors import PregelError
 from pregel_dataflow.kernel.superstep import Job
 from pregel_dataflow.runtime.block_set import BlockSet
 from pregel_dataflow.runtime.execution import Execution
+from pregel_dataflow.runtime.spans import Options
 from pregel_dataflow.spark.session import active_session, under_spark_submit
 from pregel_dataflow.transports.contract import Transport
 from pregel_dataflow.transports.dataframe.transport import DataFrames
@@ -62,8 +63,8 @@ def load(runner: str, graph: Graph, pipeline_options: Sequence[str] = (), scratc
     return graph._hold((runner, *pipeline_options, *filter(None, [scratch])), build)
 
 
-def start(loaded: Loaded, job: Job, direction: str) -> Execution | BeamExecution:
-    return Execution(loaded, job, direction) if isinstance(loaded, BlockSet) else loaded.start(job, direction)
+def start(loaded: Loaded, job: Job, direction: str, options: Options) -> Execution | BeamExecution:
+    return Execution(loaded, job, direction, options) if isinstance(loaded, BlockSet) else loaded.start(job, direction)
 
 
 def _session_of(graph: Graph) -> Any:

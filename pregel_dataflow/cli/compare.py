@@ -9,7 +9,7 @@ import click
 
 from pregel_dataflow.cli.algorithm import Algorithm, AlgorithmCommand
 from pregel_dataflow.cli.inputs import GraphInput, input_options
-from pregel_dataflow.cli.run import overwrite_option
+from pregel_dataflow.cli.run import overwrite_option, ports_option
 
 if TYPE_CHECKING:
     from pregel_dataflow.api.graph import Graph
@@ -21,7 +21,7 @@ _DISAGREE = 3
 @click.command(cls=AlgorithmCommand, short_help="Run an algorithm on several runners, and compare answers and costs.")
 @input_options
 @click.option(
-    "--runners", multiple=True, metavar="NAME,NAME", help="Default: local,spark,spark-interpreted,beam. Also dataframe."
+    "--runners", multiple=True, metavar="NAME,NAME", help="Default: local,spark,spark-shuffle,spark-interpreted,beam."
 )
 @click.option("--repeat", type=click.IntRange(1), metavar="N", help="Run each N times, and report the median run.")
 @click.option("--rel-tol", type=click.FloatRange(0), metavar="X", help="Between floats that agree. Default: 1e-9.")
@@ -31,6 +31,7 @@ _DISAGREE = 3
 @click.option("--seed", type=int, help="For vertex.random(). Default: 0.")
 @click.option("--combine-at", type=click.Choice(["sender", "receiver", "both", "off"]), help="Default: both.")
 @click.option("--pipeline-option", "pipeline_options", multiple=True, metavar="OPTION", help="For Beam; repeatable.")
+@ports_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the table.")
 @click.option("--report", metavar="FILE.html", help="Write a page with charts.")
 @click.option("--chart", metavar="FILE", help="Write the chart of time and bytes: .png, .svg or .pdf.")
@@ -68,7 +69,7 @@ def compare(
 
     def run(graph: Graph, **run_options: Any) -> Result:
         if shows_progress:
-            mode = ", interpreted" if "compile" in run_options else ""
+            mode = ", interpreted" if "compile" in run_options else ", by shuffle" if "exchange" in run_options else ""
             click.echo(f"On {run_options['runner']}{mode}:", err=True)
         return algorithm.run(graph, progress=shows_progress, **run_options)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import time
 from contextlib import ExitStack
@@ -12,12 +13,26 @@ import click
 from pregel_dataflow.cli.algorithm import Algorithm, AlgorithmCommand
 from pregel_dataflow.cli.inputs import GraphInput, input_options
 
+
+def _ports(context: click.Context, option: click.Parameter, text: str | None) -> range | None:
+    if text is None:
+        return None
+    if not (found := re.fullmatch(r"(\d{1,5})-(\d{1,5})", text)) or not 0 < int(found[1]) <= int(found[2]) < 65536:
+        raise click.BadParameter("give the first and the last port, as in 7100-7199")
+    return range(int(found[1]), int(found[2]) + 1)
+
+
 overwrite_option = click.option("--overwrite", is_flag=True, help="Replace output that exists.")
+ports_option = click.option("--ports", callback=_ports, metavar="FIRST-LAST", help="For direct exchange. Default: any.")
 
 
 @click.command(cls=AlgorithmCommand, short_help="Run an algorithm, or a program of your own, on a graph.")
 @input_options
 @click.option("--runner", type=click.Choice(["auto", "local", "spark", "dataframe", "beam"]), default="auto")
+@click.option(
+    "--exchange", type=click.Choice(["auto", "direct", "shuffle"]), help="Of messages on Spark. Default: auto."
+)
+@ports_option
 @click.option("--partitions", type=click.IntRange(1), metavar="N", help="The number of blocks.")
 @click.option("--compile/--no-compile", default=None, help="Insist on machine code, or interpret.")
 @click.option("--spot-check/--no-spot-check", default=None, help="Check machine code against Python. Default: on.")

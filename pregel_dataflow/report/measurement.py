@@ -30,6 +30,7 @@ class Measurement:
     messages_after_combining: int
     seconds_by_superstep: list[float]
     run_seconds_by_repeat: list[float]
+    exchange: str = "shuffle"
 
 
 def baseline(measurements: Sequence[Measurement]) -> Measurement:
@@ -43,6 +44,7 @@ def table(measurements: Sequence[Measurement]) -> list[list[str]]:
     figures: dict[str, Callable[[Measurement], str]] = {
         "": lambda each: each.runner,
         "Compiled": lambda each: "yes" if each.compiled else "no",
+        "Exchange": lambda each: "MapReduce" if each.runner == "beam" else each.exchange,
         "Supersteps": lambda each: f"{each.supersteps:,}",
         "Load": lambda each: seconds(each.load_seconds),
         "Compile": lambda each: seconds(each.compile_seconds),

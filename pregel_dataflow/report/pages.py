@@ -24,6 +24,7 @@ _TEMPLATES.filters.update(
     cell=lambda value: text.clipped(text.cell(value)),
     count="{:,}".format,
     counted=text.counted,
+    exchange=text.exchange,
     image=figures.data_uri,
     seconds=text.seconds,
     size=text.size,

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from pregel_dataflow.stats import RunStats
+
 _CELL_WIDTH = 100
 
 
@@ -41,3 +43,7 @@ def seconds(amount: float) -> str:
 def size(amount: float) -> str:
     power = sum(amount >= 999.5 * 1000**step for step in range(4))
     return f"{rounded(amount / 1000**power)} {('B', 'kB', 'MB', 'GB', 'TB')[power]}"
+
+
+def exchange(stats: RunStats) -> str:
+    return f"{stats.exchange}, since {stats.fallback}" if stats.fallback else stats.exchange

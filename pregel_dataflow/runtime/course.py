@@ -2,82 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from pregel_dataflow.blocks.block import Block
-from pregel_dataflow.blocks.build import DRIVER, Addressed, Inboxes, by_address
-from pregel_dataflow.errors import GraphError
 from pregel_dataflow.kernel.interpreter import Interpreter
 from pregel_dataflow.kernel.records import Report, Stage
 from pregel_dataflow.kernel.superstep import Job
+from pregel_dataflow.runtime import master
 from pregel_dataflow.runtime.block_set import BlockSet
 from pregel_dataflow.runtime.loop import Lead
-from pregel_dataflow.spark.failures import CHANGED_INPUT
+from pregel_dataflow.runtime.shipped import Shipped
+from pregel_dataflow.runtime.spans import Options, Spans
 from pregel_dataflow.stats import Costs
-from pregel_dataflow.transports.contract import Held, Moved, Shared, Task
+from pregel_dataflow.transports.contract import Held, Moved, Shared, Task, Unmet
+from pregel_dataflow.transports.direct.member import Plan
+from pregel_dataflow.transports.direct.span import Span, led_by_first_task
 
 _WORK_FOR_THREADS = 1000
 STAGES_BETWEEN_KEEPS = 25
 """Under lineage. Fewer cost more copies. More cost scheduling time, disk, and recomputation after a loss."""
 
 
-@dataclass(frozen=True)
-class Shipped:
-    """The job, as tasks get it."""
-
-    shared: Shared
-
-    @property
-    def job(self) -> Job:
-        job: Job = self.shared.value.value[0]
-        return job
-
-    def opened(self, inbox: Sequence[Any]) -> tuple[Block, list[Any]]:
-        block, *records = inbox
-        if block.checksum != self.shared.value.value[1][block.index]:
-            raise GraphError(CHANGED_INPUT)
-        return block, records
-
-    def call(self, function: Callable[[Job, Block, Sequence[Any]], Any], inbox: Sequence[Any]) -> Any:
-        return function(self.job, *self.opened(inbox))
-
-    def run(self, stage: Stage, inboxes: Inboxes) -> Addressed:
-        return self.job.run(stage, list(map(self.opened, inboxes.values())))
-
-    def run_shared(self, stage: Shared, inboxes: Inboxes) -> Addressed:
-        return self.run(stage.value, inboxes)
-
-    def lead_alone(self, lead: Lead, inboxes: Inboxes) -> Addressed:
-        stages = _InMemory(self, inboxes, inboxes)
-        yield DRIVER, lead(self.job, stages)
-        yield from ((index, record) for index, (_, *records) in stages.held.items() for record in records)
-
-
-@dataclass
-class _InMemory:
-    shipped: Shipped
-    held: Inboxes
-    tried: Inboxes
-
-    def run(self, stage: Stage) -> list[Report]:
-        output = by_address(self.shipped.run(stage, self.held))
-        self.tried = {index: [inbox[0], *output.get(index, ())] for index, inbox in self.held.items()}
-        return output[DRIVER]
-
-    def commit(self) -> None:
-        self.held = self.tried
-
-
 class Course:
-    def __init__(self, blocks: BlockSet, job: Job, direction: str) -> None:
+    def __init__(self, blocks: BlockSet, job: Job, direction: str, options: Options) -> None:
         self.costs, self.transport, self._blocks, self._direction = Costs(), blocks.transport, blocks, direction
+        self.name = f"pregel {type(job.spec.program).__name__}"
+        self.spans = Spans(blocks, options, master.runs_anywhere(job.spec.program))
         checksums = [facts.checksum for facts in blocks.view(direction).facts]
         self.shipped = Shipped(self.transport.broadcast(self.transport.share((job, checksums))))
         self.stages = 0
         """How many are committed."""
+        self.span: Span | None = None
+        """While there is one, its tasks have the records."""
         self.held: Held | None = None
         self._tried: Held | None = None
         self._kept: Held | None = None
@@ -90,30 +48,71 @@ class Course:
     def sources(self) -> list[Held]:
         return [self._blocks.view(self._direction).held, *filter(None, [self.held])]
 
+    def prepare(self, label: str) -> None:
+        """Have a span of the driver's running, if that is the way, and renew one that has lasted long enough."""
+        while self.spans.leader == "driver" and (not self.span or self.spans.is_due):
+            self.keep()
+            started = time.monotonic()
+            try:
+                self.span = Span(self.transport, self._plan(), self.sources, f"{self.name}: {label}")
+                return self.spans.began(time.monotonic() - started)
+            except Unmet as why:
+                self.spans.unmet(why)
+
     def run(self, stage: Stage) -> list[Report]:
+        if not self.span and stage.phase != "finish":
+            self.prepare(str(stage))
+        if self.span:
+            return self.span.leader.run(stage)
         if self.stages - self._kept_at >= (STAGES_BETWEEN_KEEPS if self.transport.has_lineage else 1):
             self.keep()
         self._trail.append(shared := self.transport.broadcast(stage) if stage.aggregated else Shared(stage))
         return self.exchange(partial(self.shipped.run_shared, shared), self.sources, self._tasks_for(stage))
 
-    def lead(self, lead: Lead) -> Any:
-        """Has a task run many stages. They are to be committed together."""
-        self.keep()
-        return self.exchange(partial(self.shipped.lead_alone, lead), self.sources, 1)[0]
+    def lead(self, lead: Lead) -> list[Any]:
+        """Has a task order many stages, to be committed together. Gives its result, if that is the way."""
+        while self.spans.leader == "task":
+            self.keep()
+            try:
+                if (plan := self._plan()).members == 1:
+                    return self.exchange(partial(self.shipped.lead_alone, lead), self.sources, 1)
+                task = partial(led_by_first_task, plan, partial(self.shipped.lead, lead))
+                moved = self.transport.exchange_at_barrier(task, self.sources, plan.members, plan.terms.meeting_seconds)
+                ((result, bytes_sent),) = self._arrived(moved)
+                self.costs.bytes_shuffled += bytes_sent
+                self.spans.ended(0)
+                return [result]
+            except Unmet as why:
+                self.spans.unmet(why)
+        return []
 
     def exchange(self, task: Task, sources: Sequence[Held], tasks: int | None = None) -> list[Any]:
         return self._arrived(self.transport.exchange(task, sources, tasks))
 
     def commit(self, stages: int = 1) -> None:
-        self.held, self.stages = self._tried, self.stages + stages
+        self.stages += stages
+        if self.span:
+            self.span.leader.commit()
+        else:
+            self.held = self._tried
+
+    def end_span(self) -> None:
+        if self.span:
+            self._arrived(self.span.end())
+            self.span, self.held = None, self._tried
 
     def keep(self) -> None:
         """Make the held records the ones to go back to, and free all others."""
+        started, in_span = time.monotonic(), self.span
+        self.end_span()
         if self.held and self.held is not self._kept:
+            kept = self.transport.keep(self.held)
             self._trail += filter(None, [self._kept])
-            self._kept = self.held = self.transport.keep(self.held)
-            self._free(but=self.held)
+            self._kept = self.held = kept
+            self._free(but=kept)
         self._kept_at = self.stages
+        if in_span:
+            self.spans.ended(time.monotonic() - started)
 
     def go_back(self) -> None:
         self.held, self.stages = self._kept, self._kept_at
@@ -132,6 +131,9 @@ class Course:
         self._trail.append(held)
         return held
 
+    def _plan(self) -> Plan:
+        return Plan(self.shipped.run, self._blocks.placement.blocks, self.spans.members(), self.spans.terms())
+
     def _tasks_for(self, stage: Stage) -> int | None:
         if self.transport.remote:
             return None
@@ -144,7 +146,9 @@ class Course:
         return moved.replies
 
     def _free(self, but: Held | None = None) -> None:
-        self._tried = None
+        span, self.span, self._tried = self.span, None, None
+        if span:
+            span.abandon()
         while self._trail:
             if (each := self._trail.pop()) is not but:
                 each.release()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -13,17 +14,19 @@ import pyarrow as pa
 from pregel_dataflow.blocks.block import Block
 from pregel_dataflow.blocks.build import Addressed, Inboxes, only
 from pregel_dataflow.blocks.conservation import BROKEN, require_conserved
-from pregel_dataflow.errors import CheckpointError, PregelError
+from pregel_dataflow.errors import CheckpointError, PregelError, first_line
 from pregel_dataflow.kernel.output import Final, Reader
 from pregel_dataflow.kernel.records import Combined, Report, Stage
 from pregel_dataflow.kernel.superstep import Job
-from pregel_dataflow.runtime import chunks, master
+from pregel_dataflow.runtime import chunks
 from pregel_dataflow.runtime.block_set import BlockSet
-from pregel_dataflow.runtime.course import Course, Shipped
+from pregel_dataflow.runtime.course import Course
 from pregel_dataflow.runtime.loop import Led, Stages, Stretch
+from pregel_dataflow.runtime.shipped import Shipped
+from pregel_dataflow.runtime.spans import Options
 from pregel_dataflow.spark.failures import Loss, loss_in
 from pregel_dataflow.spark.files import Contents
-from pregel_dataflow.transports.contract import Held, Shared
+from pregel_dataflow.transports.contract import Broken, Held, Shared
 
 T = TypeVar("T")
 OnBlock = Callable[[Job, Block, Sequence[Any]], T]
@@ -43,11 +46,10 @@ class Restore:
 
 
 class Execution:
-    def __init__(self, blocks: BlockSet, job: Job, direction: str) -> None:
-        self._blocks, self._transport, self._name = blocks, blocks.transport, type(job.spec.program).__name__
-        self._course = course = Course(blocks, job, direction)
-        self.costs, self.files = course.costs, self._transport.files
-        self._pure_master = master.runs_anywhere(job.spec.program)
+    def __init__(self, blocks: BlockSet, job: Job, direction: str, options: Options) -> None:
+        self._blocks, self._transport = blocks, blocks.transport
+        self._course = course = Course(blocks, job, direction, options)
+        self.costs, self.files, self.spans = course.costs, self._transport.files, course.spans
         self._checkpoint: Restore | None = None
         self._checkpoint_at = 0
         self._journal: list[Stage] = []
@@ -56,27 +58,26 @@ class Execution:
         self._closed = self._released = self.exported = False
         blocks.admit(self)
 
-    @property
-    def tasks_lead(self) -> bool:
-        return self._pure_master and self._transport.remote and self._blocks.placement.blocks == 1
-
     def run(self, stage: Stage) -> list[Report]:
         self._tried = stage
-        return self._recovering(str(stage), partial(self._course.run, stage))
+        return self._recovering(str(stage), partial(self._course.run, stage), starts_jobs=not self._course.span)
 
     def commit(self) -> None:
         self._journal.append(self._tried)
         self._course.commit()
 
     def delegate(self, make: Callable[[], Stretch]) -> Led | None:
-        """Has a task run the loop for a while, if that is the way here."""
-        if not self.tasks_lead:
-            return None
-        stretch = make()
-        led: Led = self._recovering(str(stretch), partial(self._course.lead, stretch))
-        self._journal += led.stages
-        self._course.commit(len(led.stages))
-        return led
+        """Called before each turn of the loop. Has a task take some turns, if that is the way here."""
+        course = self._course
+        if self.spans.leader == "driver" and (not course.span or self.spans.is_due):
+            self._recovering(label := str(make()), partial(course.prepare, label))
+        if self.spans.leader == "task":
+            results: list[Led] = self._recovering(str(stretch := make()), partial(course.lead, stretch))
+            for led in results:
+                self._journal += led.stages
+                course.commit(len(led.stages))
+                return led
+        return None
 
     def inspect(self, function: OnBlock[T], label: str) -> list[T]:
         """Of each block as it was loaded."""
@@ -103,6 +104,7 @@ class Execution:
 
     def outcome(self) -> Outcome:
         """Called once, after the phase "finish". It outlives `close`."""
+        self._recovering("result", self._course.end_span)
         outcome = Outcome(self, [] if self._transport.remote else self._course.sources[:1])
         self._outcome = weakref.ref(outcome)
         return outcome
@@ -129,6 +131,7 @@ class Execution:
         """`blocks` are those that the reader needs, or None for those of the graph."""
 
         def attempt() -> T:
+            self._course.end_span()
             assert self._course.held
             if self._course.held.released or (blocks is None and self._released):
                 raise PregelError("the graph is closed, and what this reads went with it; read the result before that")
@@ -137,51 +140,57 @@ class Execution:
 
         return self._recovering("read the result", attempt)
 
-    def _recovering(self, label: str, action: Callable[[], T]) -> T:
+    def _recovering(self, label: str, action: Callable[[], T], starts_jobs: bool = True) -> T:
         """Spark itself recovers from most losses, by lineage. This is for the rest."""
         recoveries = self.costs.recoveries
         for attempts_left in reversed(range(MAX_RECOVERIES + 1)):
             noted = len(recoveries)
             try:
-                with self._transport.jobs(f"pregel {self._name}: {label}"):
+                with self._transport.jobs(f"{self._course.name}: {label}") if starts_jobs else nullcontext():
                     self._catch_up()
                     return action()
             except PregelError:
                 raise
             except Exception as error:  # PySpark gives a failed job one of several classes
-                if not attempts_left or self._released or (loss := loss_in(error)) is None:
+                if not attempts_left or self._released or not (note := self._go_back(error)):
                     raise
-                recoveries.append(self._go_back(loss))
+                recoveries.append(note)
+                starts_jobs = True
             finally:
                 recoveries[noted:] = [f"{label}: {note}" for note in recoveries[noted:]]
         raise AssertionError("unreachable")
 
-    def _go_back(self, loss: Loss) -> str:
-        course, end = self._course, self._checkpoint_at + len(self._journal)
-        self._transport.notice(loss)
+    def _go_back(self, error: Exception) -> str | None:
+        """Says what will be done again, unless another attempt is pointless."""
+        course, loss = self._course, loss_in(error)
+        if loss:
+            self._transport.notice(loss)
+        if loss is Loss.KEPT:
+            course.restart(self._checkpoint_at)
+            self._blocks.lose()
+            origin = "the last checkpoint" if self._checkpoint else "the start"
+            return f"rolled back to {origin} and ran {len(self._journal)} stages again"
+        if loss is Loss.STATE or isinstance(error, Broken) or (loss and course.span):
+            cause = "state was out of reach" if loss is Loss.STATE else f"a span broke ({first_line(error)})"
+            course.go_back()
+            if loss is not Loss.STATE:
+                self.spans.broken(str(error) if isinstance(error, Broken) else first_line(error))
+            return f"{cause}, so {self._checkpoint_at + len(self._journal) - course.stages} stages ran again"
         if loss is Loss.COPY:
             return "a block's local copy was out of reach, so it came from the RDD"
-        if loss is Loss.WORKERS:
-            return "Spark gave up after repeated losses, so the job was submitted again"
-        if loss is Loss.STATE:
-            course.go_back()
-            return f"state was out of reach, so {end - course.stages} stages ran again"
-        course.restart(self._checkpoint_at)
-        self._blocks.lose()
-        origin = "the last checkpoint" if self._checkpoint else "the start"
-        return f"rolled back to {origin} and ran {len(self._journal)} stages again"
+        return loss and "Spark gave up after repeated losses, so the job was submitted again"
 
     def _catch_up(self) -> None:
         course = self._course
-        if (saved := self._checkpoint) and course.held is None:
+        if (saved := self._checkpoint) and not course.held:
             shipped, count = course.shipped, self._blocks.placement.blocks
             rows = course.owns(self._transport.read_chunks(partial(_scatter, shipped), saved.folders, count))
             found = course.exchange(partial(_gather, shipped, saved.combined), [*course.sources, rows])
             require_conserved(f"restoring {saved.folders[0]}", saved.counts, found, CheckpointError)
             course.commit(0)
         if missing := self._journal[course.stages - self._checkpoint_at :]:
-            if self.tasks_lead:
-                course.lead(partial(_repeat, missing))
+            course.prepare("recovery")
+            if course.lead(partial(_repeat, missing)):
                 course.commit(len(missing))
             else:
                 _repeat(missing, None, course)

@@ -23,14 +23,13 @@ from pregel_dataflow.model.program import Program
 from pregel_dataflow.model.spec import Spec
 from pregel_dataflow.model.types import nullable
 from pregel_dataflow.runtime import master
+from pregel_dataflow.runtime.spans import SHORTEST_SECONDS, WORK_PER_SPAN
 from pregel_dataflow.stats import SuperstepStats, VertexTrace
 
 _COUNTS = ("vertices", "edges", "active", "messages", "superstep")
 _NOTES = ("interpreted_because", "changed_field", "edges_changed")
 _FIRST_STRETCH = 32
-_LONGEST_STRETCH = 4096
-_STRETCH_SECONDS = 3.0
-"""Stretches grow to about this, so that progress still shows."""
+_LONGEST_STRETCH = 1 << 16
 
 
 class Stages(Protocol):
@@ -92,13 +91,9 @@ class Loop:
         while at.converged is None:
             most = min(filter(None, [pause(), self.cap and max(self.cap - at.superstep, 0), length]))
             started = time.perf_counter()
-            if (
-                delegate
-                and (self.cap is None or at.superstep < self.cap)
-                and (led := delegate(partial(Stretch, self, most)))
-            ):
-                pace = led.adopt(self.spec, at, time.perf_counter() - started)
-                length = int(min(max(_STRETCH_SECONDS / pace, 1), 16 * length, _LONGEST_STRETCH))
+            goes_on = at.has_work and (self.cap is None or at.superstep < self.cap)
+            if delegate and goes_on and (led := delegate(partial(Stretch, self, most))):
+                length = min(led.adopt(self.spec, at, time.perf_counter() - started), 16 * length, _LONGEST_STRETCH)
             else:
                 self.turn()
         pause()
@@ -208,12 +203,12 @@ class Led(NamedTuple):
     barrier: bytes
     stages: list[Stage]
 
-    def adopt(self, spec: Spec, at: Barrier, seconds: float) -> float:
-        """Returns the seconds of a superstep within the task. The job's own are spread over the statistics."""
+    def adopt(self, spec: Spec, at: Barrier, seconds: float) -> int:
+        """Returns a good length for the next stretch. The job's own seconds are spread over the statistics."""
         objects.introduce(spec.classes)
         news = pickle.loads(self.barrier)
         steps: list[SuperstepStats] = news.pop("history")
         own = sum(step.seconds for step in steps)
         at.history += [dataclasses.replace(x, seconds=x.seconds + max(seconds - own, 0) / len(steps)) for x in steps]
         vars(at).update({name: x for name, x in news.items() if x or name not in _NOTES})
-        return own / len(steps) if steps else seconds
+        return max(int(max(SHORTEST_SECONDS, WORK_PER_SPAN * (seconds - own)) * len(steps) / (own or 1)), 1)

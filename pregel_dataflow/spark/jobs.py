@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import threading
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -33,7 +35,60 @@ def jobs(session: Any, label: str) -> Iterator[Callable[[], object]]:
         try:
             yield cancel
         except BaseException as error:
-            cancel()
+            with suppress(Exception):  # the session may be what failed
+                cancel()
             if plain := plain_error(error):
                 raise plain from None
             raise
+
+
+def slots_of(session: Any) -> int:
+    """On the executors that a classic session has now."""
+    context = session.sparkContext._jsc.sc()
+    return max(int(context.maxNumConcurrentTasks(context.resourceProfileManager().defaultResourceProfile())), 1)
+
+
+def inherited(session: Any, label: str) -> AbstractContextManager[Callable[[], object]]:
+    """As `jobs`, for another thread. That gets this one's tags, job group and scheduler pool."""
+    context = None if is_connect_frame(session) else session.sparkContext._jsc.sc()
+    properties, tags = (context.getLocalProperties().clone(), []) if context else (None, list(session.getTags()))
+
+    @contextmanager
+    def within() -> Iterator[Callable[[], object]]:
+        for tag in tags:
+            session.addTag(tag)
+        if context:
+            context.setLocalProperties(properties)
+        with jobs(session, label) as cancel:
+            yield cancel
+
+    return within()
+
+
+class BackgroundJob:
+    def __init__(self, scope: AbstractContextManager[Callable[[], object]], action: Callable[[], Any]) -> None:
+        self.future: Future[Any] = Future()
+        self._cancel: Callable[[], object] = lambda: None
+
+        def run() -> None:
+            try:
+                with scope as self._cancel:
+                    result = action()
+            except BaseException as error:
+                self.future.set_exception(error)
+            else:
+                self.future.set_result(result)
+
+        self._thread = threading.Thread(target=run, name="pregel job", daemon=True)
+        self._thread.start()
+
+    def cancel(self) -> None:
+        if not self.future.done():
+            with suppress(Exception):
+                self._cancel()
+
+    def join(self) -> None:
+        """Cancels it, and waits a little. The thread may have been between two jobs."""
+        for _ in range(10):
+            self.cancel()
+            self._thread.join(0.5)

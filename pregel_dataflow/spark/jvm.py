@@ -35,11 +35,6 @@ class Jvm:
     def stopped(self) -> bool:
         return self.context._jsc is None or bool(self.context._jsc.sc().isStopped())
 
-    def slots(self) -> int:
-        """Of the executors that there are now."""
-        context = self.context._jsc.sc()
-        return max(int(context.maxNumConcurrentTasks(context.resourceProfileManager().defaultResourceProfile())), 1)
-
     def python(self, rdd: Any, function: Callable[..., Iterator[bytes]], *extra: Any) -> Any:
         """`function(*extra, partition, packets)`. The result keeps the partitioner."""
         with _pickling:

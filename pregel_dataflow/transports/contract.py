@@ -13,6 +13,7 @@ import pyarrow as pa
 from pregel_dataflow.blocks.build import Addressed, Builder, Inboxes
 from pregel_dataflow.spark.failures import Loss
 from pregel_dataflow.spark.files import Files
+from pregel_dataflow.spark.jobs import BackgroundJob
 from pregel_dataflow.stats import Costs
 
 T = TypeVar("T")
@@ -20,6 +21,18 @@ Task: TypeAlias = Callable[[Inboxes], Addressed]
 """Works on a run of neighbouring blocks, and gives the same records each time."""
 Read: TypeAlias = Callable[[list[Any]], T]
 """Takes the records of one block."""
+
+
+class Unmet(Exception):
+    """The tasks of a span could not come together."""
+
+    def __init__(self, why: str, out_of_reach: bool = False, came: int = 0) -> None:
+        super().__init__(why)
+        self.out_of_reach, self.came = out_of_reach, came
+
+
+class Broken(Exception):
+    """A span has lost a task or a connection."""
 
 
 @dataclass(eq=False)
@@ -66,6 +79,8 @@ class Transport(ABC):
     remote = False
     has_lineage = False
     """Whether records are computed again from their sources if lost, so that those must stay."""
+    guesses_slots = False
+    has_barrier = False
 
     @abstractmethod
     def slots(self) -> int:
@@ -91,6 +106,10 @@ class Transport(ABC):
     @abstractmethod
     def read_chunks(self, scatter: Callable[[bytes], Addressed], folders: Sequence[str], blocks: int) -> Held: ...
 
+    def exchange_at_barrier(self, task: Task, sources: Sequence[Held], count: int, seconds: float) -> Moved:
+        """As `exchange`, in a barrier job. Raises `Unmet` unless Spark starts one within that time."""
+        raise Unmet("this runner has no barrier mode")
+
     def cache(self, task: Task, source: Held) -> Moved:
         """As `exchange`, for a task that gives each block the block itself."""
         return self.exchange(task, [source])
@@ -110,6 +129,13 @@ class Transport(ABC):
     def jobs(self, label: str) -> AbstractContextManager[Any]:
         """Names the jobs within, and gives what cancels them."""
         return nullcontext()
+
+    def start(self, label: str, action: Callable[[], Any]) -> BackgroundJob:
+        return BackgroundJob(nullcontext(lambda: None), action)
+
+    def driver_addresses(self) -> tuple[str, str]:
+        """The one to listen on, and the one at which tasks find that."""
+        return "127.0.0.1", "127.0.0.1"
 
     def notice(self, loss: Loss) -> None: ...  # noqa: B027
 

@@ -16,8 +16,8 @@ import pyarrow as pa
 from pregel_dataflow.blocks import batches
 from pregel_dataflow.blocks.build import DRIVER, Addressed, Inboxes, only
 from pregel_dataflow.errors import PregelError
-from pregel_dataflow.spark import files, tables
-from pregel_dataflow.spark.jobs import jobs
+from pregel_dataflow.spark import addresses, files, tables
+from pregel_dataflow.spark.jobs import BackgroundJob, inherited, jobs
 from pregel_dataflow.spark.shipping import with_users_code
 from pregel_dataflow.stats import Costs
 from pregel_dataflow.transports import wire
@@ -59,6 +59,12 @@ class OnSpark(Transport):
 
     def jobs(self, label: str) -> Any:
         return jobs(self.session, label)
+
+    def start(self, label: str, action: Callable[[], Any]) -> BackgroundJob:
+        return BackgroundJob(inherited(self.session, label), action)
+
+    def driver_addresses(self) -> tuple[str, str]:
+        return addresses.of_driver(self.session)
 
     def collect(self, read: Read[T], sources: Sequence[Held]) -> list[T]:
         return wire.values(self._collected(partial(_as_packets, read), sources))

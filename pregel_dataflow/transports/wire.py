@@ -69,15 +69,15 @@ def loads(data: Any) -> Any:
     return pickle.loads(parts[1], buffers=parts[2:])
 
 
-def packets(value: Any, sender: int, number: int = 0, address: int = 0) -> Iterator[bytes]:
-    parts = pieces(value, _NarrowingPickler)
-    if sum(map(len, parts)) <= PACKET_BYTES:
+def packets(value: Any, sender: int, number: int = 0, address: int = 0, limit: int | None = None) -> Iterator[bytes]:
+    parts, limit = pieces(value, _NarrowingPickler), limit or PACKET_BYTES
+    if sum(map(len, parts)) <= limit:
         yield b"".join([_HEADER.pack(address, sender, number, 0, 1), *parts])
         return
     whole = memoryview(b"".join(parts))
-    for place, start in enumerate(starts := range(0, len(whole), PACKET_BYTES)):
+    for place, start in enumerate(starts := range(0, len(whole), limit)):
         header = _HEADER.pack(address, sender, number, place, len(starts))
-        yield b"".join([header, whole[start : start + PACKET_BYTES]])
+        yield b"".join([header, whole[start : start + limit]])
 
 
 def address_of(packet: Any) -> int:
@@ -86,6 +86,11 @@ def address_of(packet: Any) -> int:
 
 def sender_of(packet: Any) -> int:
     return int(_HEADER.unpack_from(packet)[1])
+
+
+def is_last(packet: Any) -> bool:
+    *_, place, count = _HEADER.unpack_from(packet)
+    return bool(place == count - 1)
 
 
 def values(received: Iterable[Any]) -> list[Any]:

@@ -3,8 +3,13 @@ from programs import scramble_case
 from reference import World, answer_of
 
 import pregel_dataflow as pregel
-from pregel_dataflow.runtime import master
-from pregel_dataflow.runtime.execution import Execution
+from pregel_dataflow.runtime import course, master
+
+
+class LedByTask(course.Spans):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.leader = "task"
 
 
 @pytest.mark.parametrize("compile", [False, True])
@@ -20,7 +25,7 @@ def test_random_mutating_programs_match_the_reference(compile, combined, text_id
 @pytest.mark.parametrize(("combined", "text_ids"), [(False, True), (True, False)])
 def test_stretches_of_any_length_match_the_reference(compile, combined, text_ids, monkeypatch, tmp_path):
     """The local runner gains nothing from stretches, so it has to be given them. Checkpoints cut some short."""
-    monkeypatch.setattr(Execution, "tasks_lead", True)
+    monkeypatch.setattr(course, "Spans", LedByTask)
     for seed in range(12):
         program, edges, ids = scramble_case(100 + seed, combined, text_ids, mutates=seed % 5 > 0)
         assert master.runs_anywhere(program)

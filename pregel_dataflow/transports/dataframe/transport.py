@@ -13,11 +13,14 @@ import pyarrow as pa
 
 from pregel_dataflow.blocks import batches
 from pregel_dataflow.blocks.build import DRIVER, Addressed, Builder
+from pregel_dataflow.blocks.tables import is_connect_frame
+from pregel_dataflow.errors import first_line
 from pregel_dataflow.spark import files
+from pregel_dataflow.spark.jobs import slots_of
 from pregel_dataflow.spark.shipping import shipped
 from pregel_dataflow.stats import Costs
 from pregel_dataflow.transports import remote
-from pregel_dataflow.transports.contract import Held, Moved, Read, Task, task_of
+from pregel_dataflow.transports.contract import Held, Moved, Read, Task, Unmet, task_of
 from pregel_dataflow.transports.dataframe import tasks
 from pregel_dataflow.transports.dataframe.store import Store
 
@@ -26,14 +29,20 @@ BLOCK_EDGES = 4_500_000
 
 
 class DataFrames(remote.OnSpark):
+    has_barrier = True
+
     def __init__(self, session: Any, scratch: str | None) -> None:
         super().__init__(session)
+        self.guesses_slots = is_connect_frame(session)
         self.files = files.MountedFiles(session)
         self._store, self._keys = Store(session, scratch), functools.cache(partial(_keys, session))
 
     def slots(self) -> int:
-        """A range has a partition for each, unless a setting says otherwise."""
-        return int(self.session.range(1 << 16).selectExpr("max(spark_partition_id())").collect()[0][0]) + 1
+        if not self.guesses_slots:
+            return slots_of(self.session)
+        # A range has a partition for each, unless a setting says otherwise.
+        partitions = self.session.range(1 << 16).selectExpr("spark_partition_id() number").coalesce(1)
+        return int(partitions.selectExpr("max(number)").collect()[0][0]) + 1
 
     def split(self, tables: Sequence[Any], builder: Callable[[int], Builder]) -> tuple[Builder, list[Held], int]:
         """The input is kept first, so that counting it does not read it twice."""
@@ -46,6 +55,23 @@ class DataFrames(remote.OnSpark):
 
     def exchange(self, task: Task, sources: Sequence[Held], count: int | None = None) -> Moved:
         return self._moved(task, sources, count or sources[0].blocks)
+
+    def exchange_at_barrier(self, task: Task, sources: Sequence[Held], count: int, seconds: float) -> Moved:
+        """An empty job goes first, since Spark takes ten minutes to say that it has too few slots."""
+
+        def probe() -> None:
+            self.session.range(0, count, 1, count).mapInArrow(lambda rows: rows, "id long", barrier=True).collect()
+
+        job = self.start("pregel: try barrier mode", probe)
+        try:
+            job.future.result(seconds)
+        except TimeoutError:
+            raise Unmet(f"Spark found no {count} free slots for a barrier job within {seconds:g} s") from None
+        except Exception as error:
+            raise Unmet(f"barrier mode was refused: {first_line(error)}") from None
+        finally:
+            job.join()
+        return self._moved(task, sources, count, barrier=True)
 
     def cache(self, task: Task, source: Held) -> Moved:
         return self._moved(task, [source], source.blocks, remote.CACHED)
@@ -60,9 +86,15 @@ class DataFrames(remote.OnSpark):
     def close(self) -> None:
         self._store.close()
 
-    def _moved(self, task: Task, sources: Sequence[Held], count: int, sender: int | None = None) -> Moved:
+    def _moved(
+        self, task: Task, sources: Sequence[Held], count: int, sender: int | None = None, barrier: bool = False
+    ) -> Moved:
         started = time.time()
-        output = self._together(sources, count).mapInArrow(shipped(tasks.exchange, task, sender), tasks.PACKETS)
+        output = self._together(sources, count).mapInArrow(
+            shipped(tasks.exchange, task, sender), tasks.PACKETS, barrier
+        )
+        if barrier:  # whatever read its local checkpoint would be a barrier stage too
+            output = output.repartition(count)
         held = self._store.keep(output, sources[0].blocks, count)
         try:
             rows = held.data.where(f"address = {DRIVER}").collect()

@@ -157,6 +157,11 @@ def _records(blocks: Sequence[int], received: Packets) -> Iterable[tuple[int, li
     return _opened(remote.checked(wire.inboxes(received, blocks))).items()
 
 
+def check(layout: Layout, partition: int, received: Packets) -> Iterator[bytes]:
+    _records(layout.of(partition), received)
+    return iter(())
+
+
 def repack(old: Layout, new: Layout | None, partition: int, received: Packets) -> Iterator[bytes]:
     """The same records, with none in files: for a shuffle to the new layout, or else as they lie."""
     received = (packet for packet in received if wire.sender_of(packet) != remote.CACHED)

@@ -20,12 +20,13 @@ from pregel_dataflow.blocks.tables import is_connect_frame
 from pregel_dataflow.errors import PregelError
 from pregel_dataflow.spark import files
 from pregel_dataflow.spark.failures import Loss
+from pregel_dataflow.spark.jobs import slots_of
 from pregel_dataflow.spark.jvm import Jvm
 from pregel_dataflow.spark.parquet import Scan, plain_scan
 from pregel_dataflow.spark.shipping import shipped
 from pregel_dataflow.stats import Costs
 from pregel_dataflow.transports import remote
-from pregel_dataflow.transports.contract import Held, Moved, Shared, Task
+from pregel_dataflow.transports.contract import Held, Moved, Read, Shared, Task
 from pregel_dataflow.transports.rdd import cached, tasks
 from pregel_dataflow.transports.rdd.cached import CachedBlocks
 from pregel_dataflow.transports.rdd.local_files import Parking
@@ -53,12 +54,13 @@ class Rdds(remote.OnSpark):
         super().__init__(session)
         self.files = files.HadoopFiles(session)
         self._jvm, self._cached, self._parks = Jvm(session), list[CachedBlocks](), True
+        self._results: list[Any] = []
 
     def broadcast(self, value: Any) -> Shared:
         return tasks.Broadcast(self._jvm.context.broadcast(pickle.dumps(value)))
 
     def slots(self) -> int:
-        return self._jvm.slots()
+        return slots_of(self.session)
 
     def split(self, tables: Sequence[Any], builder: Callable[[int], Builder]) -> tuple[Builder, list[Held], int]:
         """Reads the input once. If its size is known only afterwards, the number of blocks may change."""
@@ -130,6 +132,21 @@ class Rdds(remote.OnSpark):
     def read_chunks(self, scatter: Callable[[bytes], Addressed], folders: Sequence[str], blocks: int) -> Held:
         chunks, layout = self._jvm.from_frame(files.read_chunks(self.session, *folders)), Layout(blocks, blocks)
         return self._shuffled(self._jvm.python(chunks, tasks.scatter, scatter, layout), layout)
+
+    def to_spark(self, read: Read[pa.RecordBatch], sources: Sequence[Held], schema: pa.Schema) -> Any:
+        """The DataFrame has only Spark's own recovery, which cannot repeat a span. So two executors cache it."""
+        jvm, result = self._jvm, sources[-1]
+        if not jvm.is_local and self._cached:
+            self._results.append(jvm.persist(result.data.rdd, StorageLevel.DISK_ONLY_2, "pregel result"))
+            jvm.of_tasks(
+                jvm.python(result.data.rdd, tasks.check, Layout(result.blocks, result.tasks)), result.tasks
+            ).count()
+        return super().to_spark(read, sources, schema)
+
+    def close(self) -> None:
+        self._cached.clear()
+        while self._results:
+            self._jvm.unpersist(self._results.pop())
 
     def notice(self, loss: Loss) -> None:
         # Where tasks stray from their files, state is safer in the shuffle.

@@ -1,0 +1,114 @@
+"""Gathers the members of a span, and orders their stages."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from pregel_dataflow.transports.contract import Broken, Unmet
+from pregel_dataflow.transports.direct.links import Address, Links, Terms
+from pregel_dataflow.transports.direct.protocol import Done, Hello, Leave, Order, Roster
+
+_MOST_FOR_INPUT = 50.0
+_TICK = 0.1
+
+
+class Leader:
+    def __init__(self, terms: Terms, members: int, host: str) -> None:
+        self.bytes_sent = 0
+        """Between members."""
+        self._terms, self._count, self._links = terms, members, Links(terms)
+        self._members: dict[bytes, Hello] = {}
+        self._senders: list[list[int]] = [[] for _ in range(members)]
+        self._commit = False
+        self.watch: Callable[[], None] = lambda: None
+        """Raises if there is no use in waiting."""
+        try:
+            self.address: Address = self._links.listen(host)
+        except Unmet as refusal:
+            self.close()
+            raise Unmet(str(refusal), out_of_reach=True) from None
+
+    def meet(self) -> None:
+        """A job that holds no slot may wait as any other does. One that holds some must soon have all."""
+        started, deadline, seconds = time.monotonic(), float("inf"), self._terms.meeting_seconds
+        while len(self._members) < self._count:
+            if (now := time.monotonic()) > deadline:
+                came = len(self._members)
+                raise Unmet(f"only {came} of {self._count} tasks got a slot within {seconds:g} s", came=came)
+            if received := self._receive():
+                name, hello = received
+                if all(hello.member != known.member for known in self._members.values()):
+                    self._members[name] = hello
+                # Tasks first read their input, and the longer that takes, the further apart they finish.
+                deadline = min(deadline, now + seconds + min(now - started, _MOST_FOR_INPUT))
+        self._members = dict(sorted(self._members.items(), key=lambda pair: pair[1].member))
+        roster = Roster([hello.address for hello in self._members.values()])
+        self._ask([roster] * self._count)
+
+    def run(self, stage: Any) -> list[Any]:
+        answers = self._ask([Order(senders, self._commit, stage) for senders in self._senders])
+        self._senders, self._commit = [[] for _ in answers], False
+        for sender, answer in enumerate(answers):
+            self.bytes_sent += answer.bytes_sent
+            for receiver in answer.receivers:
+                self._senders[receiver].append(sender)
+        return [reply for answer in answers for reply in answer.replies]
+
+    def commit(self) -> None:
+        self._commit = True
+
+    def dismiss(self, with_records: bool) -> None:
+        if with_records:
+            self.run(None)
+        for name in self._members:
+            with suppress(Broken):
+                self._links.send(name, Leave(with_records))
+
+    def linger(self) -> None:
+        """Until the members have gone, so that they get what was last sent. Then closes."""
+        deadline, staying = time.monotonic() + self._terms.meeting_seconds, set(self._members)
+        while staying and time.monotonic() < deadline:
+            self._links.receive(0.01)
+            for name in list(staying):
+                try:
+                    self._links.probe(name)
+                except Broken:
+                    staying.remove(name)
+        self.close()
+
+    def has_newcomer(self) -> bool:
+        return any(isinstance(value, Hello) for _, value in filter(None, [self._links.receive(0)]))
+
+    def close(self) -> None:
+        self._links.close()
+
+    def _ask(self, questions: list[Any]) -> list[Done]:
+        for name, question in zip(self._members, questions, strict=True):
+            self._tell(name, question)
+        answers: dict[bytes, Done] = {}
+        while len(answers) < self._count:
+            # A speculative copy of a member gets no answer. It waits, and Spark ends it with the job.
+            if (received := self._receive()) and received[0] in self._members:
+                answers[received[0]] = received[1]
+        return [answers[name] for name in self._members]
+
+    def _receive(self) -> tuple[bytes, Any] | None:
+        received = self._links.receive(_TICK)
+        if received is None:
+            self.watch()
+            for name in self._members:
+                self._tell(name)
+        elif isinstance(received[1], Exception):
+            if received[0] in self._members or len(self._members) < self._count:
+                raise received[1]
+            return None
+        return received
+
+    def _tell(self, name: bytes, value: Any = None) -> None:
+        try:
+            self._links.probe(name) if value is None else self._links.send(name, value)
+        except Broken:
+            raise Broken(f"the task at {self._members[name].address} ended or fell silent") from None

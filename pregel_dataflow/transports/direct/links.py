@@ -1,0 +1,141 @@
+"""The connections of one party to a span.
+
+ZeroMQ's own thread does the framing, the heartbeats and CURVE's encryption, so none of that waits for Python.
+CURVE never sends a listener's public key, and drops whoever does not know it. That key is the span's secret.
+"""
+
+from __future__ import annotations
+
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import zmq
+from zmq.utils.monitor import recv_monitor_message
+
+from pregel_dataflow.spark import addresses
+from pregel_dataflow.transports import wire
+from pregel_dataflow.transports.contract import Broken, Unmet
+
+_PACKET_BYTES = 1 << 22
+"""A heartbeat waits behind one packet at most."""
+_FAILURES = zmq.EVENT_CLOSED | zmq.EVENT_DISCONNECTED
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What all parties to a span are given."""
+
+    ports: Sequence[int] | None
+    meeting_seconds: float
+    silence_seconds: float
+    keys: tuple[bytes, bytes] = field(default_factory=zmq.curve_keypair, repr=False)
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+class Links:
+    """Peers go by names: the address of one that we connected to, or what ZeroMQ calls one that connected to us.
+
+    Queues have no limit of their own. No stage begins until all have ended the last, so they hold two at most.
+    """
+
+    def __init__(self, terms: Terms) -> None:
+        self.bytes_sent, self._terms = 0, terms
+        self._context = zmq.Context()
+        self._listener, self._caller = self._socket(), self._socket()
+        self._listener.curve_server, self._listener.curve_secretkey = True, terms.keys[1]
+        self._caller.curve_publickey, self._caller.curve_secretkey = zmq.curve_keypair()
+        self._caller.curve_serverkey = terms.keys[0]
+        self._events = self._caller.get_monitor_socket(_FAILURES | zmq.EVENT_HANDSHAKE_SUCCEEDED)
+        self._called: set[bytes] = set()
+        self._packets: dict[bytes, list[bytes]] = defaultdict(list)
+        self._poller = zmq.Poller()
+        for socket in (self._listener, self._caller, self._events):
+            self._poller.register(socket, zmq.POLLIN)
+
+    def listen(self, host: str) -> Address:
+        ports, problem = self._terms.ports, None
+        for port in random.SystemRandom().sample(ports, len(ports)) if ports else [0]:
+            try:
+                self._listener.ipv6 = ":" in (found := addresses.resolved(host))
+                self._listener.bind(f"tcp://{Address(found, port)}")
+                return Address(found, int(self._listener.last_endpoint.rpartition(b":")[2]))  # type: ignore[union-attr,arg-type]
+            except (zmq.ZMQError, OSError) as error:
+                problem = error.strerror
+        raise Unmet(
+            f"no port{f' from {ports[0]} to {ports[-1]}' if ports else ''} could be opened on {host}: {problem}"
+        )
+
+    def connect(self, peers: Sequence[Address]) -> list[bytes]:
+        """Returns their names, once all have proved the secret."""
+        names = [str(peer).encode() for peer in peers]
+        for peer, name in zip(peers, names, strict=True):
+            self._caller.ipv6, self._caller.connect_routing_id = ":" in peer.host, name
+            self._caller.connect(f"tcp://{peer}")
+        self._called.update(names)
+        for _ in names:
+            event = recv_monitor_message(self._events)
+            if event["event"] & _FAILURES:
+                raise Unmet(f"a task could not connect to {_peer_in(event)}")
+        return names
+
+    def send(self, name: bytes, value: Any) -> None:
+        for packet in wire.packets(value, 0, limit=_PACKET_BYTES):
+            self._send(name, packet)
+            self.bytes_sent += len(packet)
+
+    def probe(self, name: bytes) -> None:
+        self._send(name, b"")
+
+    def receive(self, seconds: float | None = None) -> tuple[bytes, Any] | None:
+        """The next value and its sender. Raises if a connection that we made has ended, or has been silent too long."""
+        while ready := [socket for socket, _ in self._poller.poll(None if seconds is None else int(1000 * seconds))]:
+            if ready == [self._events]:
+                raise Broken(f"lost the connection to {_peer_in(recv_monitor_message(self._events))}")
+            name, packet = ready[0].recv(), ready[0].recv()
+            if packet:
+                self._packets[name].append(packet)
+                if wire.is_last(packet):
+                    return name, wire.values(self._packets.pop(name))[0]
+        return None
+
+    def close(self) -> None:
+        if not self._context.closed:
+            self._caller.disable_monitor()
+            self._context.destroy(linger=0)
+
+    def _send(self, name: bytes, packet: bytes) -> None:
+        socket = self._caller if name in self._called else self._listener
+        try:
+            socket.send(name, zmq.SNDMORE)
+            socket.send(packet, copy=False)
+        except zmq.ZMQError as error:
+            raise Broken(f"lost the connection to {name.decode() if name in self._called else 'a task'}") from error
+
+    def _socket(self) -> zmq.Socket[bytes]:
+        socket, terms = self._context.socket(zmq.ROUTER), self._terms
+        socket.router_mandatory, socket.sndhwm, socket.rcvhwm, socket.backlog = True, 0, 0, 4096
+        socket.reconnect_ivl = -1  # a new connection would hide what the old one lost
+        socket.maxmsgsize = 2 * _PACKET_BYTES
+        socket.connect_timeout, socket.handshake_ivl = (
+            int(500 * terms.meeting_seconds),
+            int(1000 * terms.silence_seconds),
+        )
+        socket.heartbeat_ivl, socket.heartbeat_timeout = (
+            int(100 * terms.silence_seconds),
+            int(1000 * terms.silence_seconds),
+        )
+        return socket
+
+
+def _peer_in(event: Any) -> str:
+    return str(event["endpoint"].decode().removeprefix("tcp://"))

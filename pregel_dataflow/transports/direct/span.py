@@ -1,0 +1,121 @@
+"""The job of a span, led by the driver or by one of its own tasks."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+from pregel_dataflow.blocks.build import DRIVER, Addressed, Inboxes
+from pregel_dataflow.errors import first_line
+from pregel_dataflow.spark import addresses
+from pregel_dataflow.transports.contract import Broken, Held, Moved, Transport, Unmet
+from pregel_dataflow.transports.direct.leader import Leader
+from pregel_dataflow.transports.direct.links import Address
+from pregel_dataflow.transports.direct.member import Plan, take_part
+
+
+class Span:
+    """Led by the driver, which so runs the master and shows progress as in any other run."""
+
+    def __init__(self, transport: Transport, plan: Plan, sources: Sequence[Held], label: str) -> None:
+        try:
+            own, public = map(addresses.resolved, transport.driver_addresses())
+        except OSError as error:
+            raise Unmet(f"the driver has no address for tasks: {first_line(error)}", out_of_reach=True) from None
+        self._plan, self.leader = plan, Leader(plan.terms, plan.members, own)
+        task = partial(take_part, plan, Address(public, self.leader.address.port))
+        self._job = transport.start(label, partial(transport.exchange, task, sources, plan.members))
+        self.leader.watch = self._require_running
+        try:
+            self.leader.meet()
+        except BaseException:
+            self.abandon()
+            raise
+
+    def end(self) -> Moved:
+        self.leader.dismiss(with_records=True)
+        deadline = float("inf")
+        while not wait([self._job.future], 0.1).done:
+            # A member that comes now is a second attempt, and cannot repeat the span alone.
+            if self.leader.has_newcomer():
+                deadline = min(deadline, time.monotonic() + self._plan.terms.meeting_seconds)
+            if time.monotonic() > deadline:
+                raise Broken("a task failed while it handed over its state")
+        self.leader.close()
+        try:
+            moved: Moved = self._job.future.result()
+        except Unmet as error:
+            raise Broken(str(error)) from None
+        moved.costs.bytes_shuffled += self.leader.bytes_sent
+        return moved
+
+    def abandon(self) -> None:
+        """Members that leave by themselves keep their Python workers, and so the machine code in them."""
+        job = self._job
+        job.future.add_done_callback(_release)
+        with closing(self.leader):
+            if not job.future.done():
+                self.leader.dismiss(with_records=False)
+                wait([job.future], 0.5)
+                job.cancel()
+        job.join()
+
+    def _require_running(self) -> None:
+        if self._job.future.done():
+            self._job.future.result()
+            raise Broken("its job ended early")
+
+
+def _release(future: Future[Moved]) -> None:
+    if not future.exception():
+        future.result().held.release()
+
+
+def led_by_first_task(plan: Plan, lead: Callable[[Leader], Any], inboxes: Inboxes) -> Addressed:
+    """For a barrier job, whose tasks can find one another without the driver."""
+    from pyspark import BarrierTaskContext
+
+    context = BarrierTaskContext.get()
+    if context.partitionId():
+        if said := context.allGather("")[0]:
+            host, port = said.split()
+            yield from take_part(plan, Address(host, int(port)), inboxes)
+        return
+    try:
+        host = addresses.of_executor() or re.sub(r":\d+$", "", context.getTaskInfos()[0].address)
+        leader = Leader(plan.terms, plan.members, host)
+    except Unmet as refusal:
+        context.allGather("")
+        yield DRIVER, refusal
+        return
+    with closing(leader), ThreadPoolExecutor(1) as thread:
+        context.allGather(f"{leader.address.host} {leader.address.port}")
+        led = thread.submit(_lead, leader, lead)
+        try:
+            records = list(take_part(plan, leader.address, inboxes))
+        finally:
+            leader.watch = _give_up
+        yield DRIVER, led.exception() or (led.result(), leader.bytes_sent)
+        yield from records
+
+
+def _give_up() -> None:
+    raise Unmet("the first task cannot reach its own listener")
+
+
+def _lead(leader: Leader, lead: Callable[[Leader], Any]) -> Any:
+    try:
+        leader.meet()
+        result = lead(leader)
+        leader.dismiss(with_records=True)
+    except BaseException:
+        leader.dismiss(with_records=False)
+        leader.linger()
+        raise
+    leader.linger()
+    return result
