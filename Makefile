@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 OLD := build/old-stack
 
-.PHONY: demo test fuzz fuzz-short test-slow test-hosts test-hosts-short test-notebooks test-platforms test-old test-old-short lint jars environment benchmark chaos
+.PHONY: demo test fuzz fuzz-short test-slow test-spans test-hosts test-hosts-short test-notebooks test-platforms test-old test-old-short lint jars environment benchmark chaos
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -26,6 +26,9 @@ fuzz-short:
 
 test-slow: $(VENV)/installed
 	$(BIN)/pytest -m slow
+
+test-spans: $(VENV)/installed
+	$(BIN)/pytest -m 'spans and not slow' tests/spans tests/faults
 
 test-hosts: $(VENV)/installed
 	$(BIN)/pytest -m hosts -rs tests/platforms/test_hosts.py

@@ -30,7 +30,7 @@ def compile_peer():
         subprocess.run(["java", "-cp", jars, "scala.tools.nsc.Main", "-usejavacp", "-d", CLASSES, source], check=True)
 
 
-def session(heap="12g", unix_sockets=True, **more):
+def session(heap="12g", **more):
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
     with socket.create_server(("127.0.0.1", 0)) as server:
@@ -41,7 +41,6 @@ def session(heap="12g", unix_sockets=True, **more):
         "spark.driver.extraClassPath": f"{CLASSES}:{GRAPHFRAMES_JARS}/*",
         "spark.driver.memory": heap,
         "spark.log.level": "ERROR",
-        "spark.python.unix.domain.socket.enabled": str(unix_sockets).lower(),
         "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
         "spark.sql.shuffle.partitions": str(CORES),
         "spark.sql.warehouse.dir": str(BUILD / "warehouse"),
@@ -83,6 +82,9 @@ class GraphX:
 
     def shortest_paths(self, source, cap=2**31 - 1):
         return DataFrame(self._peer.shortestPaths(source, cap), self._spark)
+
+    def hops(self, source):
+        return DataFrame(self._peer.hops(source), self._spark)
 
     def close(self):
         uncache(self._spark, keep=self._before)

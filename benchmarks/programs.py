@@ -41,3 +41,15 @@ class ShortestPaths(pregel.Program[float, float]):
             for edge in vertex.edges:
                 edge.send(best + edge.value)
         vertex.vote_to_halt()
+
+
+@dataclass(frozen=True)
+class Hops(pregel.Program[int | None, int]):
+    source: pregel.VertexId
+    combiner = pregel.Min
+
+    def compute(self, vertex, messages):
+        if vertex.value is None and (messages or vertex.id == self.source):
+            vertex.value = vertex.superstep
+            vertex.send_to_neighbors(vertex.value)
+        vertex.vote_to_halt()

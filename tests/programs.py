@@ -124,3 +124,29 @@ def scramble_case(seed, combined=False, text_ids=False, **options):
     edges = [(*draws.choices(pool[:11], k=2), draws.randrange(10)) for _ in range(30)]
     options = {name: draws.choice(["create", "drop"]) for name in ("missing_source", "missing_target")} | options
     return (CombinedScramble if combined else Scramble)(pool, seed, **options), edges, pool[:12]
+
+
+@dataclass(frozen=True)
+class Diffusion(pregel.Program[float, float]):
+    """Its sums show any change in their order. Some vertices send along edges, and some by id."""
+
+    supersteps: int = 5
+    share: float = 1.0
+    by_id: bool = False
+    combiner = pregel.Sum
+    aggregators = {"total": pregel.Aggregator(pregel.Sum, float)}
+
+    def compute(self, vertex, messages):
+        vertex.value = sum(messages) + (vertex.random() - 0.5) * 10 ** (vertex.id % 7)
+        vertex.aggregate("total", vertex.value)
+        if vertex.superstep == self.supersteps:
+            vertex.vote_to_halt()
+        elif vertex.random() < self.share:
+            vertex.send_to_neighbors(vertex.value / 7)
+            if self.by_id:
+                vertex.send(vertex.id % 5, vertex.value / 3)
+
+
+def random_edges(vertices, count, seed=0):
+    draws = random.Random(seed)
+    return [(draws.randrange(vertices), draws.randrange(vertices)) for _ in range(count)]

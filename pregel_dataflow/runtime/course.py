@@ -60,10 +60,15 @@ class Course:
                 self.spans.unmet(why)
 
     def run(self, stage: Stage) -> list[Report]:
-        if not self.span and stage.phase != "finish":
-            self.prepare(str(stage))
-        if self.span:
-            return self.span.leader.run(stage)
+        while True:
+            if stage.phase != "finish":
+                self.prepare(str(stage))
+            if not self.span:
+                break
+            if (reports := self.span.run(stage)) is not None:
+                return reports
+            self.keep()
+            self.spans.idled()
         if self.stages - self._kept_at >= (STAGES_BETWEEN_KEEPS if self.transport.has_lineage else 1):
             self.keep()
         self._trail.append(shared := self.transport.broadcast(stage) if stage.aggregated else Shared(stage))
@@ -92,7 +97,7 @@ class Course:
     def commit(self, stages: int = 1) -> None:
         self.stages += stages
         if self.span:
-            self.span.leader.commit()
+            self.span.commit()
         else:
             self.held = self._tried
 

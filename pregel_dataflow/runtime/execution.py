@@ -60,7 +60,9 @@ class Execution:
 
     def run(self, stage: Stage) -> list[Report]:
         self._tried = stage
-        return self._recovering(str(stage), partial(self._course.run, stage), starts_jobs=not self._course.span)
+        return self._recovering(
+            str(stage), partial(self._course.run, stage), not self._course.span or self.spans.is_due
+        )
 
     def commit(self) -> None:
         self._journal.append(self._tried)
@@ -69,7 +71,7 @@ class Execution:
     def delegate(self, make: Callable[[], Stretch]) -> Led | None:
         """Called before each turn of the loop. Has a task take some turns, if that is the way here."""
         course = self._course
-        if self.spans.leader == "driver" and (not course.span or self.spans.is_due):
+        if self.spans.leader == "driver" and not self.spans.have_met:
             self._recovering(label := str(make()), partial(course.prepare, label))
         if self.spans.leader == "task":
             results: list[Led] = self._recovering(str(stretch := make()), partial(course.lead, stretch))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ EXCHANGES = ("auto", "direct", "shuffle")
 MEETING_SECONDS = 10.0
 """From the first task's arrival. It must outlast Spark's waits for locality."""
 SILENCE_SECONDS = 30.0
+IDLE_SECONDS = 2.0
 SHORTEST_SECONDS = 3.0
 WORK_PER_SPAN = 20
 """A span lasts this many times as long as it takes to end one and begin the next."""
@@ -41,6 +43,7 @@ class Spans:
             self.leader = "task" if master_runs_anywhere and blocks.placement.blocks == 1 else "driver"
         self._most_members, self._broken = blocks.placement.blocks, 0
         self._ending_seconds: float | None = None
+        self.have_met, self._idled_at = False, -math.inf
         self._due, self._first_refusal, self._first_cause = 0.0, "", ""
 
     @property
@@ -52,7 +55,7 @@ class Spans:
         return time.monotonic() > self._due
 
     def terms(self) -> Terms:
-        return Terms(self._options.ports, MEETING_SECONDS, SILENCE_SECONDS)
+        return Terms(self._options.ports, MEETING_SECONDS, SILENCE_SECONDS, IDLE_SECONDS)
 
     def members(self) -> int:
         if self._most_members == 1:
@@ -68,10 +71,17 @@ class Spans:
             length = min(WORK_PER_SPAN * 2 * seconds, _LONGEST_FIRST_SECONDS)
         else:
             length = WORK_PER_SPAN * (self._ending_seconds + min(seconds, _LONGEST_FIRST_SECONDS))
-        self._due = time.monotonic() + max(length, SHORTEST_SECONDS)
+        self.have_met, self._due = True, time.monotonic() + max(length, SHORTEST_SECONDS)
 
     def ended(self, seconds: float) -> None:
         self._ending_seconds, self._broken = seconds, 0
+
+    def idled(self) -> None:
+        """The last one was ended because it got no order."""
+        soon = time.monotonic() - self._idled_at < WORK_PER_SPAN * IDLE_SECONDS
+        self._idled_at = time.monotonic()
+        if soon and self._options.exchange == "auto":
+            self._give_up("the master or the progress function keeps the tasks waiting")
 
     def unmet(self, why: Unmet) -> None:
         """Choose the next way to try."""

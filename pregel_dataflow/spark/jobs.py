@@ -59,6 +59,8 @@ def inherited(session: Any, label: str) -> AbstractContextManager[Callable[[], o
             session.addTag(tag)
         if context:
             context.setLocalProperties(properties)
+        else:
+            type(session)._active_session.session = session  # each thread has its own, and checkpoints look there
         with jobs(session, label) as cancel:
             yield cancel
 

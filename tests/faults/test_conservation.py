@@ -167,7 +167,7 @@ def test_an_inbox_on_spark(spark, monkeypatch, copies):
     whole = Course.sources.fget
     monkeypatch.setattr(Course, "sources", property(lambda course: whole(course)[:1] + whole(course)[1:] * copies))
     with stops():
-        run(runner="spark")
+        run(runner="spark", exchange="shuffle")
 
 
 @pytest.mark.slow
@@ -187,7 +187,7 @@ def test_an_inbox_of_the_dataframe_runner(connect, monkeypatch, copies, when):
     run()
     monkeypatch.setattr(Course, "commit", faulty)
     with stops():
-        run(runner="dataframe")
+        run(runner="dataframe", exchange="shuffle")
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
-"""Losses and manners on the shared local session. Real executors die in test_real_processes.py."""
+"""Losses by shuffle, and manners, on the shared local session. Real executors die in test_real_processes.py."""
 
+import functools
 import os
 import re
 import shutil
@@ -21,6 +22,8 @@ from pregel_dataflow.runtime import course
 from pregel_dataflow.spark.jvm import Jvm
 from pregel_dataflow.transports import wire
 from pregel_dataflow.transports.rdd import cached
+
+by_shuffle = functools.partial(pregel.run, exchange="shuffle")
 
 
 def after(superstep, action):
@@ -58,7 +61,7 @@ def test_all_cached_data_dropped_during_the_run_and_after_it(spark, monkeypatch,
         drop_shuffles(spark)
 
     with pregel.Graph(EDGES, partitions=2) as graph:
-        result = pregel.run(Survivor(9), graph, runner="spark", compile=False, progress=after(7, lose_all), **options)
+        result = by_shuffle(Survivor(9), graph, runner="spark", compile=False, progress=after(7, lose_all), **options)
         assert f"rolled back to the {'last checkpoint' if checkpoints else 'start'}" in str(result.stats.recoveries)
         drop_cached(spark)
         assert answer_of(result) == undisturbed(9)
@@ -71,7 +74,7 @@ def test_a_loss_after_the_checkpoint_that_was_resumed_is_pruned(spark, tmp_path)
         with pytest.warns(pregel.ConvergenceWarning):
             pregel.run(Survivor(7), graph, runner="local", max_supersteps=2, **options)
         lose = after(5, lambda: drop_shuffles(spark))
-        result = pregel.run(Survivor(7), graph, runner="spark", resume=True, progress=lose, **options)
+        result = by_shuffle(Survivor(7), graph, runner="spark", resume=True, progress=lose, **options)
         assert answer_of(result) == undisturbed(7)
     assert "recomputed" in str(result.stats.recoveries)
 
@@ -82,7 +85,7 @@ def test_deleted_local_copies_come_from_the_rdd(spark, mapped_blocks):
         shutil.rmtree(folder)
 
     with pregel.Graph(EDGES, partitions=2) as graph:
-        result = pregel.run(Survivor(4), graph, runner="spark", compile=False, progress=after(1, delete_copies))
+        result = by_shuffle(Survivor(4), graph, runner="spark", compile=False, progress=after(1, delete_copies))
         assert answer_of(result) == undisturbed(4)
     assert result.stats.recoveries == [
         "superstep 2: a block's local copy was out of reach, so it came from the RDD",
@@ -107,7 +110,7 @@ def test_state_on_disk_is_bounded_and_its_loss_costs_only_the_stages_since_it_wa
             file.unlink()
 
     with pregel.Graph(EDGES, partitions=2) as graph:
-        result = pregel.run(Survivor(8), graph, runner="spark", compile=False, progress=watch)
+        result = by_shuffle(Survivor(8), graph, runner="spark", compile=False, progress=watch)
         assert answer_of(result) == undisturbed(8)
     assert 0 < max(counts) <= 2 * (4 + 1)  # one stage runs twice
     (recovery,) = result.stats.recoveries
@@ -133,7 +136,7 @@ class CountAndDieOnce(pregel.Program[list[int], int]):
 def test_a_retried_task_counts_once(spark, tmp_path):
     with pregel.Graph([], range(100), partitions=2) as graph:
         program, evict = CountAndDieOnce(str(tmp_path / "died")), after(1, lambda: drop_cached(spark))
-        result = pregel.run(program, graph, runner="spark", compile=False, progress=evict)
+        result = by_shuffle(program, graph, runner="spark", compile=False, progress=evict)
         assert sorted(result.emitted.to_list()) == sorted(3 * list(range(100)))
     assert (tmp_path / "died").exists()
     assert [tuple(step.aggregated.values()) for step in result.stats.supersteps] == [(100, 100), (100, 200), (100, 300)]
@@ -158,8 +161,10 @@ def interrupt_once_exists(path):
     signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
 
+@pytest.mark.parametrize("exchange", ["direct", pytest.param("shuffle", marks=pytest.mark.spans)])
 @pytest.mark.parametrize("runs", [2, pytest.param(18, marks=pytest.mark.slow)])
-def test_a_closed_graph_leaves_nothing_behind(spark, mapped_blocks, monkeypatch, tmp_path, runs):
+def test_a_closed_graph_leaves_nothing_behind(spark, mapped_blocks, monkeypatch, tmp_path, runs, exchange):
+    monkeypatch.setattr(pregel, "run", functools.partial(pregel.run, exchange=exchange), raising=False)
     context, broadcasts = spark.sparkContext, []
     broadcast = context.broadcast
     monkeypatch.setattr(context, "broadcast", lambda value: broadcasts.append(broadcast(value)) or broadcasts[-1])
@@ -167,7 +172,7 @@ def test_a_closed_graph_leaves_nothing_behind(spark, mapped_blocks, monkeypatch,
     edges.count()
     before, settings = set(context._jsc.getPersistentRDDs()), spark.sql("set").collect()
 
-    with pregel.Graph(edges, partitions=2) as graph:
+    with pregel.Graph(edges, partitions=3) as graph:
         results = [pregel.run(ShortestPaths(1), graph) for _ in range(runs)]
         with pytest.raises(pregel.ProgramError, match="trouble"):
             pregel.run(Trouble(), graph, compile=False)
@@ -194,7 +199,7 @@ def test_late_supersteps_have_no_more_lineage_than_early_ones(spark):
         stages.append(len(tracker.getJobInfo(max(tracker.getJobIdsForGroup())).stageIds))
 
     with pregel.Graph([(n, n + 1) for n in range(299)], partitions=3) as graph:
-        assert pregel.run(ShortestPaths(0), graph, runner="spark", progress=count_stages).to_dict()[299] == 299
+        assert by_shuffle(ShortestPaths(0), graph, runner="spark", progress=count_stages).to_dict()[299] == 299
     assert max(stages[-50:]) <= max(stages[:50]) < 30
     jobs = spark._jsc.sc().statusStore().jobsList(None)
     assert "Some(pregel ShortestPaths: superstep 299)" in [jobs.apply(at).description().toString() for at in range(9)]
@@ -231,7 +236,7 @@ def test_the_dataframe_runner_recovers_from_lost_local_checkpoints(spark, connec
     options = {"checkpoint_dir": tmp_path, "checkpoint_every": 2} if checkpoints else {}
     with pregel.Graph(EDGES, partitions=2) as graph:
         lose = after(2, lambda: drop_cached(spark))
-        result = pregel.run(Survivor(5), graph, runner="dataframe", compile=False, progress=lose, **options)
+        result = by_shuffle(Survivor(5), graph, runner="dataframe", compile=False, progress=lose, **options)
         assert answer_of(result) == undisturbed(5)
     assert "rolled back" in result.stats.recoveries[0]
 

@@ -222,6 +222,6 @@ def test_all_runners_agree_on_public_graphs(spark, data, algorithm, file, option
     result = pregel.compare(getattr(pregel.algorithms, algorithm), graph, **options)
     assert result.differences == [] and result.graph.vertices == vertices
     compiled = {name: each.compiled for name, each in result.measurements.items()}
-    assert compiled == {"local": True, "spark": True, "spark-interpreted": False, "beam": False}
+    assert compiled == {"local": True, "spark": True, "spark-shuffle": True, "spark-interpreted": False, "beam": False}
     assert len({(each.supersteps, each.messages_sent) for each in result.measurements.values()}) == 1
     assert 0 < result.measurements["spark"].bytes_shuffled < result.measurements["beam"].bytes_shuffled

@@ -1,6 +1,7 @@
 """Every runner, compiled and interpreted, against the reference model and NetworkX."""
 
 import datetime
+import functools
 import math
 import random
 from dataclasses import dataclass, field
@@ -14,9 +15,11 @@ from reference import World, answer_of
 import pregel_dataflow as pregel
 
 
-@pytest.fixture(params=["local", "spark", "dataframe", "dataframe-serverless", "beam"])
-def runner(request):
-    if request.param == "spark":
+@pytest.fixture(params=["local", "spark", "spark-shuffle", "dataframe", "dataframe-serverless", "beam"])
+def runner(request, monkeypatch):
+    if request.param.endswith(("shuffle", "serverless")):
+        monkeypatch.setattr(pregel, "run", functools.partial(pregel.run, exchange="shuffle"), raising=False)
+    if request.param.startswith("spark"):
         request.getfixturevalue("spark")
     if request.param.startswith("dataframe"):
         request.getfixturevalue("serverless" if "serverless" in request.param else "connect")

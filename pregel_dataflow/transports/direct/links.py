@@ -31,6 +31,7 @@ class Terms:
     ports: Sequence[int] | None
     meeting_seconds: float
     silence_seconds: float
+    idle_seconds: float
     keys: tuple[bytes, bytes] = field(default_factory=zmq.curve_keypair, repr=False)
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import re
+import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -27,43 +29,82 @@ class Span:
             own, public = map(addresses.resolved, transport.driver_addresses())
         except OSError as error:
             raise Unmet(f"the driver has no address for tasks: {first_line(error)}", out_of_reach=True) from None
-        self._plan, self.leader = plan, Leader(plan.terms, plan.members, own)
-        task = partial(take_part, plan, Address(public, self.leader.address.port))
+        self._plan, self._leader = plan, Leader(plan.terms, plan.members, own)
+        self._lock, self._over, self._stopped = threading.Lock(), threading.Event(), False
+        self._ending: Future[Moved] | None = None
+        task = partial(take_part, plan, Address(public, self._leader.address.port))
         self._job = transport.start(label, partial(transport.exchange, task, sources, plan.members))
-        self.leader.watch = self._require_running
+        self._leader.watch = self._require_running
         try:
-            self.leader.meet()
+            self._leader.meet()
         except BaseException:
             self.abandon()
             raise
+        self._idle_since = time.monotonic()
+        threading.Thread(target=self._end_if_idle, name="pregel span", daemon=True).start()
+
+    def run(self, stage: Any) -> list[Any] | None:
+        """None if the span has ended meanwhile."""
+        with self._lock:
+            self._idle_since = math.inf
+            return None if self._ending else self._leader.run(stage)
+
+    def commit(self) -> None:
+        self._leader.commit()
+        self._idle_since = time.monotonic()
 
     def end(self) -> Moved:
-        self.leader.dismiss(with_records=True)
+        with self._lock:
+            self._idle_since = math.inf
+            moved = self._ending.result() if self._ending else self._end()
+            self._over.set()
+            return moved
+
+    def _end_if_idle(self) -> None:
+        """A master or a progress function may wait for a Spark job, which would wait for this span's slots."""
+        while not self._over.wait(self._plan.terms.idle_seconds / 4):
+            with self._lock:
+                if time.monotonic() - self._idle_since > self._plan.terms.idle_seconds:
+                    self._ending = Future()
+                    try:
+                        return self._ending.set_result(self._end())
+                    except Exception as error:
+                        self._stop()
+                        return self._ending.set_exception(error)
+
+    def _end(self) -> Moved:
+        self._leader.dismiss(with_records=True)
         deadline = float("inf")
         while not wait([self._job.future], 0.1).done:
             # A member that comes now is a second attempt, and cannot repeat the span alone.
-            if self.leader.has_newcomer():
+            if self._leader.has_newcomer():
                 deadline = min(deadline, time.monotonic() + self._plan.terms.meeting_seconds)
             if time.monotonic() > deadline:
                 raise Broken("a task failed while it handed over its state")
-        self.leader.close()
+        self._leader.close()
         try:
             moved: Moved = self._job.future.result()
         except Unmet as error:
             raise Broken(str(error)) from None
-        moved.costs.bytes_shuffled += self.leader.bytes_sent
+        moved.costs.bytes_shuffled += self._leader.bytes_sent
         return moved
 
     def abandon(self) -> None:
+        self._over.set()
+        self._job.future.add_done_callback(_release)
+        with self._lock:
+            self._idle_since = math.inf
+            self._stop()
+
+    def _stop(self) -> None:
         """Members that leave by themselves keep their Python workers, and so the machine code in them."""
-        job = self._job
-        job.future.add_done_callback(_release)
-        with closing(self.leader):
-            if not job.future.done():
-                self.leader.dismiss(with_records=False)
-                wait([job.future], 0.5)
-                job.cancel()
-        job.join()
+        with closing(self._leader):
+            if not self._job.future.done() and not self._stopped:
+                self._leader.dismiss(with_records=False)
+                wait([self._job.future], 0.5)
+                self._job.cancel()
+        self._stopped = True
+        self._job.join()
 
     def _require_running(self) -> None:
         if self._job.future.done():

@@ -20,7 +20,7 @@ class CachedBlocks:
     """The RDD `whole` is the truth. A handle names a copy in its executor's local directory.
 
     The copy is what tasks read, through the page cache, so `whole` lies on disk and leaves the heap alone.
-    The first task to need a partition of handles makes it, so it is cached where that task ran.
+    Once a task has missed its copy, handles are made by the tasks that need them, and so cached where those run.
     """
 
     def __init__(self, jvm: Jvm, whole: Any, count: int) -> None:
@@ -57,6 +57,9 @@ class CachedBlocks:
             elif not self._handles[count].getStorageLevel().isValid():
                 self._jvm.persist(self.whole(self._count), StorageLevel.DISK_ONLY, "pregel blocks")
                 self._jvm.persist(self._handles[count], StorageLevel.MEMORY_AND_DISK, "pregel block handles")
+                # In a job of their own: Spark may fail to kill a task whose worker has served it twice.
+                if self.has_copies and not self._misses:
+                    self._jvm.of_tasks(self._handles[count], count).count()
             return self._handles[count]
 
     def missed(self) -> None:

@@ -1,0 +1,256 @@
+"""Direct exchange, on threads. test_spans_on_spark.py has what takes Spark or real processes."""
+
+import contextlib
+import socket
+import threading
+import time
+from types import SimpleNamespace
+
+import psutil
+import pytest
+import zmq
+from programs import Diffusion, ShortestPaths, random_edges, scramble_case
+from reference import World, answer_of
+from survivor import EDGES, Survivor, undisturbed
+from thread_cluster import Killed, graph_on
+
+import pregel_dataflow as pregel
+from pregel_dataflow.runtime import spans
+from pregel_dataflow.runtime.shipped import Shipped
+from pregel_dataflow.transports import wire
+from pregel_dataflow.transports.direct import links
+
+
+def listening():
+    return {x.laddr for x in psutil.Process().net_connections() if x.status == psutil.CONN_LISTEN}
+
+
+@pytest.fixture(autouse=True)
+def no_listener_stays():
+    before = listening()
+    yield
+    assert listening() <= before
+
+
+@pytest.fixture
+def short_spans(monkeypatch):
+    """Of a few stages."""
+    asked = iter(range(1, 10**6))
+    monkeypatch.setattr(spans.Spans, "is_due", property(lambda _: next(asked) % 7 in (0, 6)))
+
+
+def strike(monkeypatch, fault, supersteps, times=1):
+    """In the task of the last block."""
+    run, left = Shipped.run, dict.fromkeys(supersteps, times)
+
+    def faulty(shipped, stage, inboxes):
+        in_span = threading.current_thread() is not threading.main_thread() and len(inboxes) > 1
+        if in_span and left.get(stage.superstep) and shipped.job.placement.blocks - 1 in inboxes:
+            left[stage.superstep] -= 1
+            raise fault
+        return run(shipped, stage, inboxes)
+
+    monkeypatch.setattr(Shipped, "run", faulty)
+
+
+@pytest.mark.parametrize("combined", [False, True])
+def test_random_mutating_programs_match_the_reference(combined, short_spans, tmp_path):
+    for seed in range(10):
+        program, edges, ids = scramble_case(300 + seed, combined, text_ids=seed % 2, mutates=seed % 5 > 0)
+        options = {"checkpoint_dir": tmp_path / str(seed), "checkpoint_every": 2} if seed % 3 == 0 else {}
+        graph = graph_on(1 + seed % 4, edges, ids, partitions=2 + seed % 6)
+        result = pregel.run(program, graph, compile=False, exchange="direct", **options)
+        assert answer_of(result) == World(program, edges, ids).answer(), seed
+
+
+@pytest.mark.parametrize("blocks", [5, 12])
+@pytest.mark.parametrize("program", [Diffusion(), Diffusion(share=0.02), Diffusion(by_id=True)], ids=repr)
+def test_floats_have_the_same_digits_however_tasks_share_the_blocks(program, blocks, tmp_path):
+    def answer(slots, **options):
+        result = pregel.run(program, graph_on(slots, edges, partitions=blocks), compile=True, **options)
+        return result.to_dict(), result.aggregated, result.stats.supersteps[-2].messages_after_combining
+
+    edges = random_edges(3000, 30_000)
+    expected = answer(1, exchange="shuffle")
+    assert [answer(slots) for slots in (1, 2, 3)] == [expected] * 3
+    with pytest.warns(pregel.ConvergenceWarning):
+        answer(2, checkpoint_dir=tmp_path, max_supersteps=2)
+    assert answer(3, checkpoint_dir=tmp_path, resume=True) == expected
+
+
+@pytest.mark.parametrize("by_id", [False, True])
+def test_traffic_grows_with_the_tasks_and_not_the_blocks(by_id):
+    edges = random_edges(20_000, 400_000)
+    few, many = (
+        pregel.run(Diffusion(2, by_id=by_id), graph_on(2, edges, partitions=blocks)).stats for blocks in (2, 16)
+    )
+    assert many.messages_after_combining > 4 * few.messages_after_combining
+    assert 0 < many.bytes_shuffled < (2.1 if by_id else 1.1) * few.bytes_shuffled  # there, each travels with its id
+
+
+def test_values_past_the_packet_limit(monkeypatch):
+    monkeypatch.setattr(links, "_PACKET_BYTES", 500)
+    assert answer_of(pregel.run(Survivor(), graph_on(2, EDGES, partitions=4), compile=False)) == undisturbed()
+
+
+def test_the_master_and_progress_run_live_on_the_driver():
+    events = []
+
+    class Watched(ShortestPaths):
+        def master(self, step):
+            events.append(("master", step.superstep, threading.current_thread()))
+
+    def progress(step):
+        events.append(("progress", step.superstep, threading.current_thread()))
+
+    result = pregel.run(Watched(0), graph_on(2, [(0, 1), (1, 2)], partitions=2), compile=False, progress=progress)
+    assert events == [(who, at, threading.current_thread()) for at in range(3) for who in ("master", "progress")]
+    assert (result.stats.exchange, result.stats.fallback) == ("direct", None)
+    assert [vertex.value for vertex in result.stats.supersteps[-1].trace] == [0, 1, 2]
+
+
+@pytest.mark.parametrize("fault", [Killed, MemoryError])
+def test_a_lost_task_costs_its_span_at_most(monkeypatch, short_spans, fault):
+    strike(monkeypatch, fault, [1, 6, 10])
+    result = pregel.run(Survivor(), graph_on(2, EDGES, partitions=4), compile=False, exchange="direct")
+    assert answer_of(result) == undisturbed()
+    repeated = [int(note.split()[-4]) for note in result.stats.recoveries]
+    assert len(repeated) == 3
+    assert max(repeated) <= 4
+
+
+def test_spans_that_keep_breaking_give_way_to_the_shuffle_and_the_first_cause_is_shown(monkeypatch):
+    strike(monkeypatch, MemoryError("no room"), [3], times=99)
+    result = pregel.run(Survivor(), graph_on(3, EDGES, partitions=6), compile=False)
+    assert (answer_of(result), result.stats.exchange) == (undisturbed(), "shuffle")
+    assert "MemoryError: no room" in result.stats.fallback
+    with pytest.raises(pregel.PregelError, match="MemoryError: no room"):
+        pregel.run(Survivor(), graph_on(3, EDGES, partitions=6), compile=False, exchange="direct")
+
+
+def test_tasks_that_do_not_meet(monkeypatch):
+    monkeypatch.setattr(spans, "MEETING_SECONDS", 0.3)
+    graph = graph_on(3, EDGES, partitions=3, free=2)
+    result = pregel.run(Survivor(4), graph, compile=False)
+    assert (answer_of(result), result.stats.exchange) == (undisturbed(4), "shuffle")
+    assert "2 of 3 tasks" in result.stats.fallback
+    with pytest.raises(pregel.PregelError, match="2 of 3 tasks"):
+        pregel.run(Survivor(4), graph, compile=False, exchange="direct")
+
+
+@contextlib.contextmanager
+def ports(free, taken=0):
+    """A range with that many of each."""
+    for first in range(23_000, 24_000, free + taken):
+        with contextlib.ExitStack() as stack:
+            try:
+                servers = [
+                    stack.enter_context(socket.create_server(("127.0.0.1", first + n))) for n in range(free + taken)
+                ]
+            except OSError:
+                continue
+            for server in servers[:free]:
+                server.close()
+            yield range(first, first + free + taken)
+            return
+
+
+@pytest.mark.parametrize("free", [0, 2, 3], ids=["none for the driver", "too few for the tasks", "enough"])
+def test_listeners_keep_to_the_given_ports(free):
+    seen, graph = set(), graph_on(2, EDGES, partitions=2)
+    with ports(free, taken=2) as allowed:
+        before = listening()
+        result = pregel.run(
+            Survivor(4), graph, compile=False, ports=allowed, progress=lambda _: seen.update(listening())
+        )
+    assert answer_of(result) == undisturbed(4)
+    if free == 3:
+        assert (result.stats.exchange, seen - before) == ("direct", {("127.0.0.1", port) for port in allowed[:3]})
+    else:
+        assert f"no port from {allowed[0]} to {allowed[-1]}" in result.stats.fallback
+
+
+class Trap:
+    sprung = False
+
+    def __reduce__(self):
+        return setattr, (Trap, "sprung", True)
+
+
+def test_strangers_get_nothing_unpickled_and_disturb_nothing():
+    (packet,) = wire.packets(Trap(), 0)
+    signature, frame = b"\xff" + bytes(7) + b"\x01\x7f", bytes([len(packet)]) + packet
+    greetings = [
+        b"",
+        bytes(range(256)) * 99,
+        b"\x01\x00" + bytes([len(packet) + 1, 0]) + packet,  # ZMTP 1 and 2 have no security
+        signature + b"\x01\x05\x00\x00\x00" + frame,
+        signature + b"\x03\x01" + b"CURVE".ljust(52, b"\0") + b"\x06" + (2**40).to_bytes(8),
+    ]
+
+    def intrude(step):
+        for address in listening() - before if step.superstep == 1 else ():
+            visited.append(address)
+            for greeting in greetings:
+                stack.enter_context(socket.create_connection(address)).sendall(greeting)
+            for guesses_key in (False, True):
+                stranger = context.socket(zmq.DEALER)
+                stack.callback(stranger.close, 0)
+                if guesses_key:
+                    stranger.curve_publickey, stranger.curve_secretkey = zmq.curve_keypair()
+                    stranger.curve_serverkey = zmq.curve_keypair()[0]
+                stranger.connect("tcp://{}:{}".format(*address))
+                stranger.send(packet)
+        time.sleep(0.1)
+
+    before, visited = listening(), []
+    with zmq.Context() as context, contextlib.ExitStack() as stack:
+        result = pregel.run(Survivor(4), graph_on(2, EDGES, partitions=2), compile=False, progress=intrude)
+    assert (len(visited), Trap.sprung) == (3, False)
+    assert (answer_of(result), result.stats.exchange, result.stats.recoveries) == (undisturbed(4), "direct", [])
+
+
+def test_a_slow_receiver_holds_its_senders_back(monkeypatch):
+    """So what they have queued for it stays that of one stage."""
+    run, started = Shipped.run, []
+
+    def slow(shipped, stage, inboxes):
+        time.sleep(0.03 * (0 in inboxes))
+        started.append(stage.superstep)
+        return run(shipped, stage, inboxes)
+
+    monkeypatch.setattr(Shipped, "run", slow)
+    pregel.run(Diffusion(), graph_on(3, random_edges(30, 200), partitions=3), compile=False)
+    assert started == [superstep for superstep in range(7) for _ in range(3)]
+
+
+@pytest.mark.parametrize("interruption", [KeyboardInterrupt, ValueError])
+def test_a_run_that_stops_ends_its_span(interruption):
+    def stop(step):
+        raise interruption
+
+    graph, threads = graph_on(2, EDGES, partitions=2), threading.active_count()
+    with pytest.raises(interruption):
+        pregel.run(Survivor(), graph, compile=False, progress=stop)
+    time.sleep(0.05)
+    assert threading.active_count() <= threads
+    assert answer_of(pregel.run(Survivor(4), graph, compile=False)) == undisturbed(4)
+
+
+def test_ending_spans_takes_a_twentieth_of_the_time(monkeypatch):
+    policy = spans.Spans(graph_on(2, EDGES)._held[("local",)], spans.Options(), True)
+    monkeypatch.setattr(spans, "time", clock := SimpleNamespace(monotonic=lambda: 0))
+    policy.ended(seconds=1.5)
+    policy.began(seconds=0.5)
+    clock.monotonic = lambda: 39
+    assert not policy.is_due
+    clock.monotonic = lambda: 41
+    assert policy.is_due
+
+
+@pytest.mark.parametrize(
+    "options", [{"exchange": "fast"}, {"ports": (1, 2)}, {"ports": range(0)}, {"exchange": "direct", "runner": "beam"}]
+)
+def test_bad_options_are_named(options):
+    with pytest.raises(pregel.PregelError, match=next(iter(options))):
+        pregel.run(Survivor(), pregel.Graph(EDGES), **options)

@@ -1,0 +1,42 @@
+"""Spans without Spark: each task is a thread, and the sockets are real."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pregel_dataflow as pregel
+from pregel_dataflow.runtime.block_set import BlockSet
+from pregel_dataflow.transports.threads import Threads
+
+
+class Killed(BaseException):
+    """Ends a task without a word."""
+
+
+class ThreadCluster(Threads):
+    remote = True
+
+    def __init__(self, slots, free):
+        super().__init__()
+        self._slots, self._free = slots, threading.Semaphore(free or 99)
+
+    def slots(self):
+        return self._slots
+
+    def _each(self, function, items):
+        def task(item):
+            with self._free:
+                try:
+                    return function(item)
+                except Killed:
+                    raise RuntimeError("Python worker exited") from None
+
+        with ThreadPoolExecutor(len(items) or 1) as pool:
+            return list(pool.map(task, items))
+
+
+def graph_on(slots, *tables, free=None, **options):
+    """Its local runner has that many slots, of which maybe fewer are free."""
+    graph = pregel.Graph(*tables, **options)
+    data = [table.data for table in graph._tables]
+    graph._hold(("local",), lambda: BlockSet(ThreadCluster(slots, free), data, graph._builder))
+    return graph
