@@ -17,7 +17,7 @@ from pregel_dataflow.errors import GraphError
 Array: TypeAlias = npt.NDArray[Any]
 
 GOLDEN = 0x9E3779B97F4A7C15
-_THIN, _LEAST_THIN = 16, 4096
+_THIN, _LEAST_THIN = 16, 8192
 
 
 def scramble(x: Any) -> Any:

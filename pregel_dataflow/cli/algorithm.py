@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from pregel_dataflow.api.result import Result
 
 _SHARED_WITH_RUN = ("seed", "max_supersteps")
+_YIELDING = {"--exchange", "--ports"}
+"""A program's parameter of such a name keeps the flag, as scripts rely on. Ours has a second one."""
 
 
 @dataclass(frozen=True)
@@ -150,7 +152,7 @@ class AlgorithmCommand(click.Command):
         if (name := _first_argument(args, takes_value)) is None:
             return super().parse_args(ctx, args)
         algorithm = ctx.meta["algorithm"] = resolve(name)
-        parameters = list(algorithm.parameters(set(takes_value)))
+        parameters = list(algorithm.parameters(set(takes_value) - _YIELDING))
         ctx.meta["options"] = [parameter.option() for parameter in parameters]
         rest = super().parse_args(ctx, args)
         words = [(parameter, ctx.params.pop(parameter.key)) for parameter in parameters]

@@ -23,14 +23,19 @@ def _ports(context: click.Context, option: click.Parameter, text: str | None) ->
 
 
 overwrite_option = click.option("--overwrite", is_flag=True, help="Replace output that exists.")
-ports_option = click.option("--ports", callback=_ports, metavar="FIRST-LAST", help="For direct exchange. Default: any.")
+ports_option = click.option(
+    "--ports", "--run-ports", callback=_ports, metavar="FIRST-LAST", help="For direct exchange. Default: any."
+)
 
 
 @click.command(cls=AlgorithmCommand, short_help="Run an algorithm, or a program of your own, on a graph.")
 @input_options
 @click.option("--runner", type=click.Choice(["auto", "local", "spark", "dataframe", "beam"]), default="auto")
 @click.option(
-    "--exchange", type=click.Choice(["auto", "direct", "shuffle"]), help="Of messages on Spark. Default: auto."
+    "--exchange",
+    "--run-exchange",
+    type=click.Choice(["auto", "direct", "shuffle"]),
+    help="Of messages on Spark. Default: auto.",
 )
 @ports_option
 @click.option("--partitions", type=click.IntRange(1), metavar="N", help="The number of blocks.")

@@ -11,18 +11,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pregel_dataflow.blocks.ids import Array, concat, offsets_of, ranges, stable_order
+from pregel_dataflow.blocks.ids import Array, concat, offsets_of, ranges
 from pregel_dataflow.errors import ProgramError
 from pregel_dataflow.kernel.blame import blamed
 from pregel_dataflow.kernel.columns import rows_at
+from pregel_dataflow.kernel.combining import by_numpy
 from pregel_dataflow.kernel.executor import Cells, Effects, Notes, Work, over_budget
 from pregel_dataflow.kernel.interpreter import Interpreter
 from pregel_dataflow.model.block_program import BlockMessages, BlockProgram
-from pregel_dataflow.model.reductions import Max, Min, Sum
 from pregel_dataflow.model.spec import Spec
-from pregel_dataflow.model.types import FLOAT, INT, Nullable, Scalar, ValueType, required
-
-_UFUNCS: dict[Any, np.ufunc] = {Sum: np.add, Min: np.minimum, Max: np.maximum}
+from pregel_dataflow.model.types import FLOAT, INT, Nullable, ValueType, required
 
 
 @dataclass(frozen=True)
@@ -40,17 +38,7 @@ class BlockExecutor:
         return block.values
 
     def fold(self, parts: Sequence[tuple[Array, pa.Array]], size: int, notes: Notes) -> Cells:
-        spec = self.interpreter.spec
-        ufunc = next((ufunc for combiner, ufunc in _UFUNCS.items() if combiner is spec.combiner), None)
-        positions = np.concatenate([positions for positions, _ in parts])
-        if ufunc and len(positions) and isinstance(spec.message, Scalar) and spec.message.python in (int, float):
-            order = stable_order(positions)
-            positions, numbers = positions[order], concat([messages for _, messages in parts]).to_numpy()[order]
-            may_wrap = ufunc is np.add and spec.message.python is int and np.abs(numbers.astype(float)).sum() >= 2**62
-            if not may_wrap:
-                firsts = np.flatnonzero(np.diff(positions, prepend=-1))
-                return Cells(positions[firsts], pa.array(ufunc.reduceat(numbers, firsts)))
-        return self.interpreter.fold(parts, size, notes)
+        return by_numpy(self.interpreter.spec, parts) or self.interpreter.fold(parts, size, notes)
 
     def compute(self, work: Work) -> Effects:
         spec, count, superstep = self.interpreter.spec, len(work.vertices), work.stage.superstep

@@ -59,7 +59,8 @@ class Patched:
         at, patched = self._find(wanted)
         if not patched.any():
             return self.base.take(wanted)
-        return replace_at(self.base.take(wanted), np.flatnonzero(patched), self.patch.take(self.rows[at[patched]]))
+        rows = np.where(patched, self.rows[at], np.arange(len(self.patch), len(self.patch) + len(wanted)))
+        return pa.concat_arrays([self.patch, self.base.take(wanted)]).take(rows)
 
     def put(self, positions: Array, values: pa.Array) -> Patched:
         if len(positions) == len(self.base):
@@ -78,7 +79,7 @@ class Patched:
         return Patched(self.base, pa.concat_arrays([self.patch, values]), positions[order], rows[order], spent)
 
     def _find(self, wanted: Array) -> tuple[Array, Array]:
-        at = np.minimum(np.searchsorted(self.positions, wanted), len(self.positions) - 1)
+        at = np.minimum(self.positions.searchsorted(wanted), len(self.positions) - 1)
         return at, self.positions[at] == wanted
 
 

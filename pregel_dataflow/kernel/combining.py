@@ -10,7 +10,8 @@ import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import NamedTuple, TypeVar
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -18,12 +19,17 @@ import pyarrow as pa
 from pregel_dataflow.blocks.block import Block
 from pregel_dataflow.blocks.ids import Array, concat, inverse, is_thin, offsets_of, ranked, stable_order
 from pregel_dataflow.kernel.executor import Cells, Executor, Notes
+from pregel_dataflow.kernel.ledger import Parts
 from pregel_dataflow.kernel.records import Messages
-from pregel_dataflow.model.reductions import Sum
+from pregel_dataflow.model.reductions import Max, Min, Sum
 from pregel_dataflow.model.spec import Spec
-from pregel_dataflow.model.types import FLOAT
+from pregel_dataflow.model.types import FLOAT, INT, Scalar
 
 T = TypeVar("T")
+
+_UFUNCS: dict[Any, np.ufunc] = {Sum: np.add, Min: np.minimum, Max: np.maximum}
+_FEW = 2000
+"""Up to so many messages, NumPy is done sooner than machine code is called."""
 
 
 class Slots(NamedTuple):
@@ -57,9 +63,10 @@ class Outbox:
 
     def posted(self) -> Iterator[tuple[int, Messages]]:
         (targets, starts), positions = self.slots, self.cells.positions
-        cuts, bounds = np.searchsorted(positions, starts.astype(positions.dtype)).tolist(), starts.tolist()
-        for home in np.flatnonzero(np.diff(cuts)).tolist():
-            low, high = cuts[home : home + 2]
+        cuts, bounds = positions.searchsorted(starts.astype(positions.dtype)).tolist(), starts.tolist()
+        for home, (low, high) in enumerate(pairwise(cuts)):
+            if low == high:
+                continue
             messages = self.cells.messages[low:high]
             if not self.routed:
                 yield home, Messages(self.sources, messages, ids=targets.take(positions[low:high]))
@@ -117,7 +124,29 @@ class Combiner:
         return Outbox(node, whole, self.fold(parts, node, len(whole.targets)), routed)
 
     def _in_order(self, parts: Sequence[Part], size: int) -> Cells:
-        return self.executor.fold([part[1:] for part in parts], size, self.notes)
+        pairs = [part[1:] for part in parts]
+        kind, few = self.spec.message, sum(len(part.positions) for part in parts) <= _FEW
+        # NumPy has its own choice between 0.0 and -0.0.
+        safe = few and (kind == INT or (kind == FLOAT and all(part.messages.to_numpy().all() for part in parts)))
+        cells = by_numpy(self.spec, pairs) if safe and self.spec.combines_exactly else None
+        return cells or self.executor.fold(pairs, size, self.notes)
+
+
+def by_numpy(spec: Spec, parts: Parts) -> Cells | None:
+    """If it has the combiner."""
+    ufunc = next((ufunc for combiner, ufunc in _UFUNCS.items() if combiner is spec.combiner), None)
+    if not ufunc or not isinstance(spec.message, Scalar) or spec.message.python not in (int, float):
+        return None
+    positions, numbers = (np.concatenate(x) for x in zip(*((at, x.to_numpy()) for at, x in parts), strict=True))
+    if not len(numbers) or (
+        ufunc is np.add and spec.message.python is int and np.abs(numbers.astype(float)).sum() >= 2**62
+    ):
+        return None
+    order = stable_order(positions)
+    positions = positions[order]
+    (firsts,) = np.concatenate([[True], positions[1:] != positions[:-1]]).nonzero()
+    with np.errstate(invalid="ignore"):
+        return Cells(positions[firsts], pa.array(ufunc.reduceat(numbers[order], firsts)))
 
 
 def _by_halves(

@@ -50,7 +50,10 @@ def whole(column: pa.Array, gaps: int) -> pa.Array:
 
 
 def validity(column: pa.Array) -> Lane:
-    return column.is_valid().to_numpy(zero_copy_only=False) if column.null_count else None
+    if not column.null_count:
+        return None
+    bits = np.frombuffer(column.buffers()[0], np.uint8)[column.offset // 8 :]
+    return np.unpackbits(bits, count=column.offset % 8 + len(column), bitorder="little")[column.offset % 8 :].view(bool)
 
 
 def _buffer(column: pa.Array, dtype: Any, extra: int = 0) -> Any:

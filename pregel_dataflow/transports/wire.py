@@ -25,12 +25,17 @@ _HEADER = struct.Struct("<qqqii")
 """Address, sender, the sender's count of values so far, the packet's place in its value, and how many that has."""
 _ALIGNMENT = 16
 _NARROW_FROM = 1 << 12
+_SMALL = 1 << 11
 
 
 class _Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         # A slice would take its whole parent along.
-        if isinstance(value, pa.Array) and value.get_total_buffer_size() > value.nbytes + 256:
+        if (
+            isinstance(value, pa.Array)
+            and (size := value.get_total_buffer_size()) > _SMALL
+            and size > value.nbytes + _SMALL
+        ):
             return pa.concat_arrays([value]).__reduce__()
         return NotImplemented
 
@@ -53,17 +58,23 @@ def _widened(numbers: Any) -> pa.Array:
 def pieces(value: Any, pickler: type[_Pickler] = _Pickler) -> list[Any]:
     """The buffers whose concatenation `loads` reads."""
     buffers: list[pickle.PickleBuffer] = []
-    pickler(stream := io.BytesIO(), 5, buffer_callback=buffers.append).dump(value)
+
+    def stays_in_stream(buffer: pickle.PickleBuffer) -> bool:
+        if not (small := buffer.raw().nbytes <= _SMALL):
+            buffers.append(buffer)
+        return small
+
+    pickler(stream := io.BytesIO(), 5, buffer_callback=stays_in_stream).dump(value)
     views = [stream.getbuffer(), *(buffer.raw() for buffer in buffers)]
-    sizes = np.array([len(views), *(view.nbytes for view in views)], np.int64).tobytes()
+    sizes = struct.pack(f"<{1 + len(views)}q", len(views), *(view.nbytes for view in views))
     return [piece for view in (memoryview(sizes), *views) for piece in (view, bytes(-view.nbytes % _ALIGNMENT))]
 
 
 def loads(data: Any) -> Any:
     view = memoryview(data)
-    count = int(np.frombuffer(view, np.int64, 1)[0])
+    (count,) = struct.unpack_from("<q", view)
     parts, at = [], 0
-    for size in (8 + 8 * count, *np.frombuffer(view, np.int64, count, 8).tolist()):
+    for size in (8 + 8 * count, *struct.unpack_from(f"<{count}q", view, 8)):
         parts.append(view[at : at + size])
         at += size + -size % _ALIGNMENT
     return pickle.loads(parts[1], buffers=parts[2:])

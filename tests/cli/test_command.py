@@ -115,6 +115,13 @@ def test_unused_weights_and_null_ids_are_warned_of():
     assert values("out.csv") == {"a": "11", "b": "6", "c": "0"}
 
 
+def test_a_programs_parameter_keeps_a_flag_that_the_command_has_too():
+    Path("ships.py").write_text(PROGRAM.replace("chosen", "ports"))
+    pregel("run ships.py edges.csv --ports 7 --run-ports 7100-7199 --exchange shuffle --no-compile -o out.csv")
+    assert values("out.csv")["7"] == "1"
+    assert "7100-7199" in pregel("run pagerank edges.csv --ports 7100", status=2)
+
+
 def test_a_run_resumes():
     line = "run pagerank edges.csv --iterations 6 --no-compile --checkpoint-dir saved --checkpoint-every 2"
     pregel(f"{line} -o first.csv")
@@ -192,6 +199,7 @@ def test_spark_adds_no_noise_but_says_why_it_cannot_start():
 def test_a_master_means_spark_and_still_one_file(spark):
     output = pregel("run mark.py edges.csv --chosen 007 --master local[2] --no-compile -o out.csv")
     assert "on spark" in output
+    assert "Exchange direct" in output
     assert list(values("out.csv").items()) == [("007", "1"), ("7", "0"), ("x", "0"), ("y", "0")]
 
 

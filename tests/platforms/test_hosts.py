@@ -6,18 +6,26 @@ import json
 import re
 import subprocess
 import sys
+import time
+from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
+import psutil
 import pytest
 from processes import LOOPBACK, SPARK_HOME, free_ports, server
+from programs import Diffusion, random_edges
 from reference import answer_of
 from survivor import EDGES, Survivor, undisturbed
 
 import pregel_dataflow as pregel
+from pregel_dataflow.runtime.spans import Spans
+from pregel_dataflow.spark.jobs import slots_of
+from pregel_dataflow.transports.rdd import cached
 
 pytestmark = pytest.mark.hosts
 
 WORKERS = ["127.0.0.2", "127.0.0.3"]
+PORTS = range(23_100, 23_200)
 SCRIPT = """import pregel_dataflow as pregel
 
 class Divide(pregel.Program[int, int]):
@@ -77,9 +85,19 @@ def cluster(disk, tmp_path_factory):
             "spark.driver.bindAddress": LOOPBACK,
             "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
             "spark.driver.host": LOOPBACK,
+            "spark.dynamicAllocation.enabled": "true",
+            "spark.dynamicAllocation.minExecutors": len(WORKERS),
+            "spark.dynamicAllocation.shuffleTracking.enabled": "true",
+            "spark.eventLog.compress": "false",
+            "spark.eventLog.dir": logs,
+            "spark.eventLog.enabled": "true",
+            "spark.executor.cores": 1,
             "spark.executor.extraJavaOptions": "-XX:TieredStopAtLevel=1",
             "spark.log.level": "OFF",
             "spark.scheduler.minRegisteredResourcesRatio": 1,
+            "spark.speculation": "true",
+            "spark.speculation.efficiency.enabled": "false",
+            "spark.speculation.task.duration.threshold": "6s",
             "spark.sql.warehouse.dir": logs / "warehouse",
             "spark.ui.enabled": "false",
             "spark.ui.showConsoleProgress": "false",
@@ -124,6 +142,70 @@ def test_an_error_shows_a_line_of_a_file_that_only_the_driver_has(cluster, disk,
         pregel.run(importlib.import_module("script").Divide(), graph, runner="spark", compile=False)
     assert f'{disk / "script.py"}", line 5' in str(raised.value)
     assert "6 // (vertex.id - 2)" in str(raised.value)
+
+
+def executors():
+    return [x for x in psutil.Process().children(recursive=True) if "--executor-id" in x.cmdline()]
+
+
+@pytest.fixture
+def two_slots(cluster, monkeypatch):
+    """And local copies of even tiny blocks."""
+    monkeypatch.setattr(cached, "INLINE_BYTES", 0)
+    while slots_of(cluster) < 2:
+        time.sleep(0.2)
+
+
+@pytest.mark.parametrize(("runner", "partitions"), [("spark", 2), ("spark", 5), ("dataframe", 5)])
+def test_tasks_on_two_hosts_exchange_directly_and_keep_their_secret(
+    cluster, two_slots, monkeypatch, runner, partitions
+):
+    def watch(step):
+        for worker in (x for executor in executors() for x in executor.children(recursive=True)):
+            with contextlib.suppress(psutil.Error):
+                seen.update(x.laddr.ip for x in worker.net_connections() if x.laddr.port in PORTS)
+
+    def answer(**options):
+        result = pregel.run(Diffusion(2), graph, runner=runner, compile=False, **options)
+        return result.to_dict(), sorted(result.to_spark().collect()), result.aggregated
+
+    seen, given, terms = set(), [], Spans.terms
+    monkeypatch.setattr(Spans, "terms", lambda spans: given.append(terms(spans)) or given[-1])
+    with pregel.Graph(random_edges(200, 2000), partitions=partitions) as graph:
+        assert answer(exchange="direct", ports=PORTS, progress=watch) == answer(exchange="shuffle")
+    assert seen == set(WORKERS)
+    logs = [path.read_bytes() for path in Path(cluster.conf.get("spark.eventLog.dir")).rglob("*") if path.is_file()]
+    assert any(b"pregel Diffusion" in log for log in logs)
+    assert not [key for each in given for key in each.keys for log in logs if key in log]
+
+
+class Dawdler(Survivor):
+    def initial_value(self, vertex):
+        time.sleep(9 * (vertex.id == "v0" and not vertex.superstep))
+        return super().initial_value(vertex)
+
+
+def test_a_speculative_copy_does_not_disturb_a_span(cluster, two_slots):
+    with pregel.Graph(EDGES) as graph:
+        result = pregel.run(Dawdler(4), graph, runner="spark", compile=False, exchange="direct")
+        assert (answer_of(result), result.stats.recoveries) == (undisturbed(4), [])
+    events = [path.read_text() for path in Path(cluster.conf.get("spark.eventLog.dir")).rglob("events*")]
+    assert any('"Speculative":true' in text for text in events)
+
+
+def test_a_lost_executor_costs_its_span(cluster, two_slots, monkeypatch):
+    def disturb(step):
+        monkeypatch.setattr(
+            Spans, "is_due", property(lambda spans: step.superstep == 3 and spans._ending_seconds is None)
+        )
+        if step.superstep == 5:
+            executors()[0].kill()
+
+    with pregel.Graph(EDGES, partitions=4) as graph:
+        result = pregel.run(Survivor(8), graph, runner="spark", compile=False, progress=disturb)
+        assert (answer_of(result), result.stats.exchange) == (undisturbed(8), "direct")
+    assert "a span broke" in result.stats.recoveries[0]
+    assert "rolled back" not in str(result.stats.recoveries)
 
 
 def test_beam_workers_in_other_processes_need_no_copy_of_the_users_module(tmp_path):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import decimal
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from typing import Any
 
@@ -30,7 +30,7 @@ _HASH_BYTES = word_at(ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyHash_GetFuncDef", c
 
 
 def address(array: Array) -> int:
-    return int(array.__array_interface__["data"][0])
+    return int(pa.py_buffer(array).address)
 
 
 class _Owner:
@@ -49,7 +49,8 @@ class Call:
         self.unit, self._constants = unit, constants
         self.frame: Array = np.zeros(f.WORDS, np.int64) if constants is None else constants.frame.copy()
         self.frame[: f.SIZE] = 0
-        self.frame[[f.HASH_BYTES, f.HASH_OF_NONE, f.SCRATCH_LEFT]] = _HASH_BYTES, hash(None), _MOST_SCRATCH
+        self._words = words = self.frame.data  # quicker than NumPy, for one word at a time
+        words[f.HASH_BYTES], words[f.HASH_OF_NONE], words[f.SCRATCH_LEFT] = _HASH_BYTES, hash(None), _MOST_SCRATCH
         context = decimal.getcontext()
         self.frame[f.DECIMAL_PRECISION] = context.prec * (context.rounding != decimal.ROUND_FLOOR)
         self._sinks: dict[int, int] = {}
@@ -66,25 +67,31 @@ class Call:
 
     def give(self, things: Mapping[Any, Callable[[], Any]]) -> None:
         """Put into the frame those of these numbers, arrays and lists of lanes that the code uses."""
-        for name, make in things.items():
-            if (at := self.unit.slots.get(name)) is not None:
-                thing = make()
-                self._kept[name] = parts = [_contiguous(x) for x in (thing if isinstance(thing, list) else [thing])]
-                self.frame[at : at + len(parts)] = _words(parts)
+        slots, frame = self.unit.slots, self._words
+        for name in things.keys() & slots.keys():
+            thing = things[name]()
+            for at, part in enumerate(thing if type(thing) is list else (thing,), slots[name]):
+                if isinstance(part, np.ndarray):
+                    self._kept[at] = part = np.ascontiguousarray(part)
+                frame[at] = _word(part)
 
     def open(self, name: Any, kind: ValueType, account: int = 0) -> None:
         if (at := self.unit.slots.get(("sink", name))) is not None:
             for lane in range(at, at + kind.width * f.LANE_SIZE, f.LANE_SIZE):
                 self.frame[lane + f.ACCOUNT] = self._sinks[lane] = account
 
+    def has(self, name: Any) -> bool:
+        return (at := self.unit.slots.get(("sink", name))) is not None and bool(self._words[at + f.USED])
+
     def take(self, name: Any, kind: ValueType) -> pa.Array:
         """What the code has appended to a column, which is then empty again."""
-        if (at := self.unit.slots.get(("sink", name))) is None or not self.frame[at + f.USED]:
+        if not self.has(name):
             return pa.nulls(0, kind.stored)
+        at = self.unit.slots["sink", name]
         return kind.from_lanes(map(self._take_lane, range(at, at + kind.width * f.LANE_SIZE, f.LANE_SIZE)))
 
     def _take_lane(self, lane: int) -> Lane:
-        start, used = self.frame[[lane + f.ADDRESS, lane + f.USED]].tolist()
+        start, used = self._words[lane + f.ADDRESS], self._words[lane + f.USED]
         self.frame[lane : lane + f.ACCOUNT] = 0
         return (
             np.frombuffer(pa.foreign_buffer(start, used, _Owner(start)), np.uint8) if start else np.zeros(0, np.uint8)
@@ -99,7 +106,7 @@ class Call:
 
     def _enter(self, entry: Callable[[int], int]) -> bool:
         host = _Host(self.unit.requests)
-        self.frame[[f.HOST, f.MAILBOX]] = id(host), address(host.mailbox)
+        self._words[f.HOST], self._words[f.MAILBOX] = id(host), address(host.mailbox)
         return bool(entry(address(self.frame)))
 
 
@@ -107,8 +114,8 @@ def _contiguous(thing: Any) -> Any:
     return np.ascontiguousarray(thing) if isinstance(thing, np.ndarray) else thing
 
 
-def _words(things: Iterable[Any]) -> list[int]:
-    return [address(x) if isinstance(x, np.ndarray) else ((x or 0) + 2**63) % 2**64 - 2**63 for x in things]
+def _word(thing: Any) -> int:
+    return address(thing) if isinstance(thing, np.ndarray) else (int(thing or 0) + 2**63) % 2**64 - 2**63
 
 
 class _Host:
@@ -157,7 +164,7 @@ class _Host:
         if not exact.same(kind.check(result), result):
             raise TypeError
         lanes = [_contiguous(lane) for lane in kind.to_lanes(kind.to_arrow([result]))]
-        self._kept += [lanes, table := np.array(_words(lanes), np.int64)]
+        self._kept += [lanes, table := np.array(list(map(_word, lanes)), np.int64)]
         return address(table), 0
 
 

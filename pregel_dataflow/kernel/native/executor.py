@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from pregel_dataflow.blocks.block import Topology
 from pregel_dataflow.blocks.ids import Array, distinct, hashes, is_thin, ranges
 from pregel_dataflow.errors import CompileError
 from pregel_dataflow.kernel.columns import replace_at, rows_at
@@ -162,21 +163,23 @@ class Native:
             _list_cells(call, str(reducers[None]), slots)
         while call.frame[f.ROW] < count:
             # Flags take words here, and count for nothing in the budget. This only stops what is far beyond it.
-            call.frame[[f.LOGGED, f.PENDING, f.BUDGET]] = 0, 0, min(_SLACK * ledger.bytes_left, 2**62)
+            call.frame[f.LOGGED] = call.frame[f.PENDING] = 0
+            call.frame[f.BUDGET] = min(_SLACK * ledger.bytes_left, 2**62)
             succeeded = call.run()
             work.notes.read_counts |= bool(call.frame[f.READ_COUNTS])
             if call.frame[f.LOGGED] > call.frame[f.BUDGET]:
                 ledger.overflow(work.vertices[call.frame[f.ROW]])
             if not succeeded:
                 raise GaveUp(call, min(int(call.frame[f.ROW]), count - 1))
-            if len(messages := call.take("sent", spec.message)):
+            if call.has("sent"):
+                messages = call.take("sent", spec.message)
                 columns = [call.take("edge_senders", INT), call.take("edge_slots", INT), messages]
                 ledger.log("edge_messages", pa.StructArray.from_arrays(columns, spec.logs["edge_messages"].names))
             for name, kind in spec.logs.items():
-                if ("sink", name) in call.unit.slots:
+                if call.has(name):
                     ledger.log(name, call.take(name, kind))
             for title, reducer in reducers.items():
-                if ("sink", ("pending", str(reducer))) in call.unit.slots:
+                if call.has(("pending", str(reducer))):
                     ledger.reduce(title, None, call.take(("pending", str(reducer)), reducer.kind))
         for title, reducer in reducers.items():
             ledger.reduced(title, _cells(call, str(reducer), reducer.kind))
@@ -195,8 +198,7 @@ class Native:
             "targets": (spec.id, topology.targets),
             "edge_values": (spec.edge, _ONE if weights is None else weights),
         }
-        for column, (kind, x) in lasting.items():
-            call.give({("source", column): partial(topology.remember, column, partial(kind.to_lanes, x), (kind,))})
+        call.give({("source", at): partial(_lasting_lanes, topology, at, *pair) for at, pair in lasting.items()})
         columns = {
             "values": (value_kind, work.values),
             "messages": (spec.message, work.messages),
@@ -226,6 +228,10 @@ class Native:
 
 _ONE = pa.array([1.0])
 _SLACK = 4
+
+
+def _lasting_lanes(topology: Topology, name: str, kind: ValueType, column: pa.Array) -> Any:
+    return topology.remember(name, partial(kind.to_lanes, column), (kind,))
 
 
 def _few_slots(work: Work) -> Array | None:
