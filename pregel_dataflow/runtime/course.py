@@ -46,7 +46,7 @@ class Course:
 
     @property
     def sources(self) -> list[Held]:
-        return [self._blocks.view(self._direction).held, *filter(None, [self.held])]
+        return [self.transport.near(self._blocks.view(self._direction).held), *filter(None, [self.held])]
 
     def prepare(self, label: str) -> None:
         """Have a span of the driver's running, if that is the way, and renew one that has lasted long enough."""

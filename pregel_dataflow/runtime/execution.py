@@ -26,7 +26,7 @@ from pregel_dataflow.runtime.shipped import Shipped
 from pregel_dataflow.runtime.spans import Options
 from pregel_dataflow.spark.failures import Loss, loss_in
 from pregel_dataflow.spark.files import Contents
-from pregel_dataflow.transports.contract import Broken, Held, Shared
+from pregel_dataflow.transports.contract import Broken, Held, Shared, Strayed
 
 T = TypeVar("T")
 OnBlock = Callable[[Job, Block, Sequence[Any]], T]
@@ -145,7 +145,8 @@ class Execution:
     def _recovering(self, label: str, action: Callable[[], T], starts_jobs: bool = True) -> T:
         """Spark itself recovers from most losses, by lineage. This is for the rest."""
         recoveries = self.costs.recoveries
-        for attempts_left in reversed(range(MAX_RECOVERIES + 1)):
+        attempts_left = MAX_RECOVERIES
+        while True:
             noted = len(recoveries)
             try:
                 with self._transport.jobs(f"{self._course.name}: {label}") if starts_jobs else nullcontext():
@@ -153,20 +154,22 @@ class Execution:
                     return action()
             except PregelError:
                 raise
+            except Strayed:  # nothing has failed, and a span finds that out in its first stage
+                self._transport.avoid_straying()
+                if self._course.span:
+                    self._course.go_back()
+                starts_jobs = True
             except Exception as error:  # PySpark gives a failed job one of several classes
                 if not attempts_left or self._released or not (note := self._go_back(error)):
                     raise
                 recoveries.append(note)
-                starts_jobs = True
+                starts_jobs, attempts_left = True, attempts_left - 1
             finally:
                 recoveries[noted:] = [f"{label}: {note}" for note in recoveries[noted:]]
-        raise AssertionError("unreachable")
 
     def _go_back(self, error: Exception) -> str | None:
         """Says what will be done again, unless another attempt is pointless."""
         course, loss = self._course, loss_in(error)
-        if loss:
-            self._transport.notice(loss)
         if loss is Loss.KEPT:
             course.restart(self._checkpoint_at)
             self._blocks.lose()
@@ -178,8 +181,6 @@ class Execution:
             if loss is not Loss.STATE:
                 self.spans.broken(str(error) if isinstance(error, Broken) else first_line(error))
             return f"{cause}, so {self._checkpoint_at + len(self._journal) - course.stages} stages ran again"
-        if loss is Loss.COPY:
-            return "a block's local copy was out of reach, so it came from the RDD"
         return loss and "Spark gave up after repeated losses, so the job was submitted again"
 
     def _catch_up(self) -> None:

@@ -13,7 +13,7 @@ from pregel_dataflow.kernel.records import Report, Stage
 from pregel_dataflow.kernel.superstep import Job
 from pregel_dataflow.runtime.loop import Lead, Stages
 from pregel_dataflow.spark.failures import CHANGED_INPUT
-from pregel_dataflow.transports.contract import Shared
+from pregel_dataflow.transports.contract import Shared, Strayed
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Shipped:
 
     def opened(self, inbox: Sequence[Any]) -> tuple[Block, list[Any]]:
         block, *records = inbox
+        if isinstance(block, Strayed):
+            raise block
         if block.checksum != self.shared.value.value[1][block.index]:
             raise GraphError(CHANGED_INPUT)
         return block, records

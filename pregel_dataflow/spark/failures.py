@@ -11,14 +11,12 @@ from pregel_dataflow.errors import GraphError, PregelError
 CHANGED_INPUT = "Spark lost a block and read the input again, but got other rows. Save the input to a table first"
 MISSING_PACKAGE = "pregel-dataflow is not usable on the executors"
 INSTALL_IT = "Install it there, ship an environment with --archives, or set PYSPARK_PYTHON to a Python that has it"
-MISSING_COPY = "pregel: this executor cannot open the local copy of block"
 MISSING_STATE = "pregel: this executor cannot find the state of block"
 
 
 class Loss(enum.Enum):
     """What a job missed, with the signs of that. The first to match counts."""
 
-    COPY = (MISSING_COPY,)
     STATE = (MISSING_STATE,)
     KEPT = ("Checkpoint block", "CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND")
     WORKERS = (

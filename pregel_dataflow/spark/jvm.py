@@ -51,6 +51,22 @@ class Jvm:
         """Without the driver's partition, which would cost a task."""
         return self._pruned(rdd, self._layout(tasks)[1])
 
+    def anywhere(self, rdd: Any) -> Any:
+        """Its tasks wait for no host: a product prefers the hosts of its factors, and this factor names them all."""
+        if self.is_local:
+            return rdd
+        to_seq, context = self.context._jvm.PythonUtils.toSeq, self.context._jsc.sc()
+        hosts = {executor.host() for executor in context.statusTracker().getExecutorInfos()}
+        one = context.makeRDD(to_seq([self.context._jvm.scala.Tuple2(b"", to_seq(list(hosts)))]), self._bytes_tag)
+        return rdd.cartesian(one.toJavaRDD()).keys()
+
+    def second_vote(self, rdd: Any) -> list[Any]:
+        """A union runs where most of its parts lie. Beside `rdd`, this empty part gives its host a second vote."""
+        return [] if self.is_local else [rdd.sample(False, 0.0, 0)]
+
+    def executors(self) -> int:
+        return max(len(self.context._jsc.sc().statusTracker().getExecutorInfos()) - 1, 1)  # one is the driver
+
     def for_driver(self, rdd: Any, tasks: int) -> list[bytes]:
         # Spark reads the class file of each closure in a job, and this call has the fewest.
         found = self._pruned(rdd, self._layout(tasks)[2]).collectAsync().get()

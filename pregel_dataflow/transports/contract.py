@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import pyarrow as pa
 
 from pregel_dataflow.blocks.build import Addressed, Builder, Inboxes
-from pregel_dataflow.spark.failures import Loss
 from pregel_dataflow.spark.files import Files
 from pregel_dataflow.spark.jobs import BackgroundJob
 from pregel_dataflow.stats import Costs
@@ -33,6 +32,10 @@ class Unmet(Exception):
 
 class Broken(Exception):
     """A span has lost a task or a connection."""
+
+
+class Strayed(Exception):
+    """Stands in an inbox for a block whose copy is on another host. The task is to raise it."""
 
 
 @dataclass(eq=False)
@@ -114,6 +117,13 @@ class Transport(ABC):
         """As `exchange`, for a task that gives each block the block itself."""
         return self.exchange(task, [source])
 
+    def near(self, blocks: Held) -> Held:
+        """The same cached blocks, quicker for an exchange to open. It may then raise `Strayed`."""
+        return blocks
+
+    def avoid_straying(self) -> None:  # noqa: B027
+        """The next exchange is not to raise `Strayed`."""
+
     def keep(self, held: Held) -> Held:
         """The same records, needing no sources, and as safe from a lost executor as this transport can make them."""
         return held
@@ -136,8 +146,6 @@ class Transport(ABC):
     def driver_addresses(self) -> tuple[str, str]:
         """The one to listen on, and the one at which tasks find that."""
         return "127.0.0.1", "127.0.0.1"
-
-    def notice(self, loss: Loss) -> None: ...  # noqa: B027
 
     def close(self) -> None: ...  # noqa: B027
 

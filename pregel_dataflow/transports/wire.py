@@ -95,10 +95,6 @@ def address_of(packet: Any) -> int:
     return int(_HEADER.unpack_from(packet)[0])
 
 
-def sender_of(packet: Any) -> int:
-    return int(_HEADER.unpack_from(packet)[1])
-
-
 def is_last(packet: Any) -> bool:
     *_, place, count = _HEADER.unpack_from(packet)
     return bool(place == count - 1)

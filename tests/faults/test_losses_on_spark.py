@@ -87,10 +87,7 @@ def test_deleted_local_copies_come_from_the_rdd(spark, mapped_blocks):
     with pregel.Graph(EDGES, partitions=2) as graph:
         result = by_shuffle(Survivor(4), graph, runner="spark", compile=False, progress=after(1, delete_copies))
         assert answer_of(result) == undisturbed(4)
-    assert result.stats.recoveries == [
-        "superstep 2: a block's local copy was out of reach, so it came from the RDD",
-        "superstep 2: state was out of reach, so 3 stages ran again",
-    ]
+    assert result.stats.recoveries == ["superstep 2: state was out of reach, so 3 stages ran again"]
     assert not block_files(spark)
 
 

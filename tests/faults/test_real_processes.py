@@ -9,7 +9,8 @@ pytestmark = pytest.mark.slow
 
 
 def test_two_executors_undisturbed_and_with_one_killed(tmp_path):
-    plans = [{"supersteps": 12, "faults": faults} for faults in ([], [(5, 0.05, "executor")])]
+    plan = {"supersteps": 12, "options": {"exchange": "shuffle"}}
+    plans = [plan | {"faults": faults} for faults in ([], [(5, 0.05, "executor")])]
     (calm, fault, disturbed), _ = launch(tmp_path, plans)
     assert (calm["answer"], fault, disturbed["answer"]) == (expected(12), {"fault": "executor"}, expected(12))
     assert "Spark recomputed lost stages from lineage" in str(disturbed["notes"])

@@ -203,7 +203,8 @@ def test_a_lost_executor_costs_its_span(cluster, two_slots, monkeypatch):
 
     with pregel.Graph(EDGES, partitions=4) as graph:
         result = pregel.run(Survivor(8), graph, runner="spark", compile=False, progress=disturb)
-        assert (answer_of(result), result.stats.exchange) == (undisturbed(8), "direct")
+        assert answer_of(result) == undisturbed(8)
+    assert result.stats.exchange == "direct", (result.stats.fallback, result.stats.recoveries)
     assert "a span broke" in result.stats.recoveries[0]
     assert "rolled back" not in str(result.stats.recoveries)
 

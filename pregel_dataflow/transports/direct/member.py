@@ -13,7 +13,7 @@ from pregel_dataflow.blocks.build import DRIVER, Addressed, Inboxes, by_address
 from pregel_dataflow.errors import PregelError
 from pregel_dataflow.spark import addresses
 from pregel_dataflow.spark.failures import MISSING_STATE
-from pregel_dataflow.transports.contract import Broken, Unmet, task_of
+from pregel_dataflow.transports.contract import Broken, Strayed, Unmet, task_of
 from pregel_dataflow.transports.direct.links import Address, Links, Terms
 from pregel_dataflow.transports.direct.protocol import Delivery, Done, Hello, Leave, Order, Roster
 
@@ -64,7 +64,7 @@ class _Member:
             self._follow(self._meet(leader))
         except _Dismissed:
             return None
-        except (PregelError, Unmet, Broken) as error:
+        except (PregelError, Unmet, Broken, Strayed) as error:
             self._links.send(self._leader, error)
         except Exception:
             self._links.send(self._leader, Broken(f"a task failed: {traceback.format_exc(-3)}"))

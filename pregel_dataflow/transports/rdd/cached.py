@@ -9,22 +9,22 @@ from typing import Any
 
 from pyspark import StorageLevel
 
+from pregel_dataflow.spark.jobs import slots_of
 from pregel_dataflow.spark.jvm import Jvm
 from pregel_dataflow.transports.rdd import tasks
 
 INLINE_BYTES = 1 << 20
 """A block up to this size is its own handle, and so much of its state travels in the shuffle."""
+_SWEEPS = 3
 
 
 class CachedBlocks:
     """The RDD `whole` is the truth. A handle names a copy in its executor's local directory.
 
     The copy is what tasks read, through the page cache, so `whole` lies on disk and leaves the heap alone.
-    Once a task has missed its copy, handles are made by the tasks that need them, and so cached where those run.
     """
 
     def __init__(self, jvm: Jvm, whole: Any, count: int) -> None:
-        self.has_copies = False
         self.stale: set[str] = set()
         """Folders of parked records, for the next stage to remove. That spares a job."""
         self._jvm, self._count, self._folder = jvm, count, f"pregel-{uuid.uuid4().hex}"
@@ -32,6 +32,10 @@ class CachedBlocks:
         self._shuffles: list[int] = []
         self._misses = self._piped_jobs = 0
         self._lock = threading.RLock()
+
+    def build(self) -> list[bytes]:
+        """Returns the packets for the driver."""
+        return self._make_handles(self._count)
 
     def whole(self, count: int) -> Any:
         """For that many tasks."""
@@ -46,27 +50,24 @@ class CachedBlocks:
             return self._whole[count]
 
     def handles(self, count: int) -> Any:
-        """Undoes an `unpersist` from outside, after which every job would build the blocks anew."""
+        """None while tasks are to get whole blocks.
+
+        Undoes an `unpersist` from outside, after which every job would build the blocks anew.
+        """
         with self._lock:
-            if count not in self._handles:
-                self._handles[count] = self._jvm.python(
-                    self.whole(count), tasks.make_handles, self._folder, INLINE_BYTES
-                )
             if self._piped_jobs:
                 self._piped_jobs -= 1
-            elif not self._handles[count].getStorageLevel().isValid():
-                self._jvm.persist(self.whole(self._count), StorageLevel.DISK_ONLY, "pregel blocks")
-                self._jvm.persist(self._handles[count], StorageLevel.MEMORY_AND_DISK, "pregel block handles")
-                # In a job of their own: Spark may fail to kill a task whose worker has served it twice.
-                if self.has_copies and not self._misses:
-                    self._jvm.of_tasks(self._handles[count], count).count()
+                return None
+            if count not in self._handles or not self._handles[count].getStorageLevel().isValid():
+                self._make_handles(count)
             return self._handles[count]
 
     def missed(self) -> None:
         """Tasks that keep landing away from their copies get their blocks piped, for longer each time."""
-        self._piped_jobs, self._misses = 4**self._misses - 1, self._misses + 1
-        for handles in self._handles.values():
-            handles.unpersist(True)
+        with self._lock:
+            self._piped_jobs, self._misses = 4**self._misses, self._misses + 1
+            for handles in self._handles.values():
+                handles.unpersist(True)
 
     def close(self) -> None:
         jvm = self._jvm
@@ -77,6 +78,27 @@ class CachedBlocks:
                 stack.callback(rdd.unpersist, True)
             for shuffle in self._shuffles:
                 stack.callback(jvm.drop_shuffle, shuffle)
-            for count, handles in self._handles.items() if self.has_copies else ():
-                layout = tasks.Layout(self._count, count)
-                jvm.python(jvm.of_tasks(handles, count), tasks.remove_copies, self._folder, layout).count()
+            self._remove_copies()
+
+    def _make_handles(self, count: int) -> list[bytes]:
+        """In a job of their own, since Spark may fail to kill a task whose worker has served it twice.
+
+        It spreads them over the executors, so that the tasks of a span can all run at once and beside their blocks.
+        """
+        jvm = self._jvm
+        jvm.persist(self.whole(self._count), StorageLevel.DISK_ONLY, "pregel blocks")
+        if count not in self._handles:
+            self._handles[count] = jvm.python(self.whole(count), tasks.make_handles, self._folder, INLINE_BYTES)
+        handles = jvm.of_tasks(
+            jvm.persist(self._handles[count], StorageLevel.MEMORY_AND_DISK, "pregel block handles"), count
+        )
+        return jvm.collect(jvm.python(jvm.anywhere(handles), tasks.for_driver))
+
+    def _remove_copies(self) -> None:
+        """No job can be sent to every executor, but one with a task for each slot reaches all that are not busy."""
+        jvm, swept = self._jvm, set[bytes]()
+        for _ in range(_SWEEPS):
+            everywhere = jvm.empty(1 if jvm.is_local else slots_of(jvm.session))
+            swept.update(jvm.collect(jvm.python(everywhere, tasks.remove_copies, self._folder)))
+            if len(swept) >= jvm.executors():
+                break

@@ -18,8 +18,9 @@ from typing import Any
 from pregel_dataflow.blocks.block import Block
 from pregel_dataflow.blocks.build import only
 from pregel_dataflow.kernel.output import Final
-from pregel_dataflow.spark.failures import MISSING_COPY, MISSING_STATE
+from pregel_dataflow.spark.failures import MISSING_STATE
 from pregel_dataflow.transports import wire
+from pregel_dataflow.transports.contract import Strayed
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Parked:
 
 @dataclass(frozen=True)
 class Parking:
-    """Where a stage may park records: in a folder beside the block's file."""
+    """Where a stage may park records: in a folder beside the block's file. Only with a local master."""
 
     name: str
     least_bytes: int
@@ -61,17 +62,23 @@ def copy(folder: str, index: int, block: Block) -> BlockFile:
     return BlockFile(path if path.exists() else _write(path, wire.pieces([block])))
 
 
-def remove(folder: str, copies: Sequence[BlockFile]) -> None:
-    for path in {*(Path(root, folder) for root in _roots()), *(each.path.parent for each in copies)}:
-        shutil.rmtree(path, ignore_errors=True)
+def remove(folder: str) -> str:
+    """Returns a name for this executor."""
+    for root in _roots():
+        shutil.rmtree(Path(root, folder), ignore_errors=True)
+    return _roots()[0]
 
 
 def opened(index: int, records: Sequence[Any]) -> Iterator[Any]:
     for record in records:
-        if isinstance(record, (BlockFile, Parked)):
-            yield from _read(record.path, f"{MISSING_STATE if isinstance(record, Parked) else MISSING_COPY} {index}")
-        else:
+        if isinstance(record, BlockFile):
+            yield from _read(record.path) or [Strayed()]
+        elif not isinstance(record, Parked):
             yield record
+        elif parked := _read(record.path):
+            yield from parked
+        else:  # raised, not reported: Spark may be recomputing an old stage, whose reports nobody reads
+            raise FileNotFoundError(f"{MISSING_STATE} {index}")
 
 
 def _roots() -> list[str]:
@@ -85,8 +92,7 @@ def _write(path: Path, pieces: Sequence[Any]) -> Path:
     return Path(file.name).replace(path)
 
 
-def _read(path: Path, complaint: str) -> Any:
+def _read(path: Path) -> Any:
     with contextlib.suppress(OSError, ValueError), path.open("rb") as file:
         return wire.loads(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-    # Raised, not reported: Spark may be recomputing an old stage, whose reports nobody reads.
-    raise FileNotFoundError(complaint)
+    return None

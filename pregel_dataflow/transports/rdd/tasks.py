@@ -16,9 +16,10 @@ from pyspark import TaskContext
 
 from pregel_dataflow.blocks import batches
 from pregel_dataflow.blocks.build import DRIVER, Addressed, Inboxes, only
+from pregel_dataflow.spark.failures import MISSING_STATE
 from pregel_dataflow.spark.parquet import Scan
 from pregel_dataflow.transports import remote, wire
-from pregel_dataflow.transports.contract import Shared, Task, blocks_of, task_of
+from pregel_dataflow.transports.contract import Shared, Strayed, Task, blocks_of, task_of
 from pregel_dataflow.transports.rdd import local_files
 from pregel_dataflow.transports.rdd.local_files import BlockFile, Parked, Parking
 
@@ -98,11 +99,21 @@ def _opened(inboxes: Inboxes) -> Inboxes:
     return {at: [x for x in local_files.opened(at, some) if not isinstance(x, Attempt)] for at, some in inboxes.items()}
 
 
+def _unless_strayed(task: Task, blocks: int, inboxes: Inboxes) -> Addressed:
+    """Every block is told, since Spark may be recomputing an old stage, whose reports nobody reads."""
+    try:
+        yield from list(task(_opened(inboxes)))
+    except Strayed as strayed:
+        missing = LookupError(f"{MISSING_STATE} {next(iter(inboxes))}, as a task ran away from it")
+        yield DRIVER, strayed
+        yield from ((block, missing) for block in range(blocks))
+
+
 def _watched(task: Task, known: list[int], parking: Parking | None, partition: int, inboxes: Inboxes) -> Addressed:
     """`known` are the attempts that the driver last heard from."""
     block, arrived = next(iter(inboxes.items()))
     redone = sum(x.redone + 1 for x in only(Attempt, arrived) if known and x.id != known[partition])
-    attempt, output = _context().taskAttemptId(), list(task(_opened(inboxes)))
+    attempt, output = _context().taskAttemptId(), list(task(inboxes))
     own = [record for address, record in output if address == block]
     if parking and (copies := only(BlockFile, arrived)):
         own = parking.park(copies[0], f"{block}-{attempt}", own)
@@ -115,7 +126,7 @@ def _watched(task: Task, known: list[int], parking: Parking | None, partition: i
 def exchange(
     task: Task, layout: Layout, known: list[int], parking: Parking | None, partition: int, received: Packets
 ) -> Iterator[bytes]:
-    watched = partial(_watched, task, known, parking, partition)
+    watched = partial(_watched, partial(_unless_strayed, task, layout.blocks), known, parking, partition)
     return layout.keyed(remote.perform(watched, layout.of(partition), received))
 
 
@@ -147,10 +158,9 @@ def regroup(layout: Layout, partition: int, received: Packets) -> Iterator[bytes
     return layout.keyed((address, x) for x in received if (address := wire.address_of(x)) != DRIVER)
 
 
-def remove_copies(folder: str, layout: Layout, partition: int, received: Packets) -> Iterator[bytes]:
-    handles = itertools.chain(*wire.inboxes(received, layout.of(partition)).values())
-    local_files.remove(folder, only(BlockFile, handles))
-    return iter(())
+def remove_copies(folder: str, partition: int, nothing: Packets) -> Iterator[bytes]:
+    list(nothing)
+    yield local_files.remove(folder).encode()
 
 
 def _records(blocks: Sequence[int], received: Packets) -> Iterable[tuple[int, list[Any]]]:
@@ -164,7 +174,6 @@ def check(layout: Layout, partition: int, received: Packets) -> Iterator[bytes]:
 
 def repack(old: Layout, new: Layout | None, partition: int, received: Packets) -> Iterator[bytes]:
     """The same records, with none in files: for a shuffle to the new layout, or else as they lie."""
-    received = (packet for packet in received if wire.sender_of(packet) != remote.CACHED)
     for block, records in _records(old.of(partition), received):
         packets = wire.send(((block, record) for record in records), block)
         yield from new.keyed(packets) if new else (packet for _, packet in packets)

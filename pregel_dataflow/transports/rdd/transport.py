@@ -7,7 +7,7 @@ import pickle
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import Any
 
@@ -19,7 +19,6 @@ from pregel_dataflow.blocks.build import Addressed, Builder, Inboxes, only
 from pregel_dataflow.blocks.tables import is_connect_frame
 from pregel_dataflow.errors import PregelError
 from pregel_dataflow.spark import files
-from pregel_dataflow.spark.failures import Loss
 from pregel_dataflow.spark.jobs import slots_of
 from pregel_dataflow.spark.jvm import Jvm
 from pregel_dataflow.spark.parquet import Scan, plain_scan
@@ -41,8 +40,11 @@ class _Records:
     attempts: list[int] = field(default_factory=list)
     """Of the tasks that made them."""
     bytes_parked: int = 0
-    near: CachedBlocks | None = None
-    """The blocks beside whose copies some are parked."""
+
+
+@dataclass(frozen=True)
+class _Near:
+    blocks: CachedBlocks
 
 
 class Rdds(remote.OnSpark):
@@ -53,7 +55,7 @@ class Rdds(remote.OnSpark):
             raise PregelError("Spark Connect has no RDDs, which the spark runner needs; use runner='dataframe'")
         super().__init__(session)
         self.files = files.HadoopFiles(session)
-        self._jvm, self._cached, self._parks = Jvm(session), list[CachedBlocks](), True
+        self._jvm, self._cached = Jvm(session), list[CachedBlocks]()
         self._results: list[Any] = []
 
     def broadcast(self, value: Any) -> Shared:
@@ -83,20 +85,19 @@ class Rdds(remote.OnSpark):
 
     def exchange(self, task: Task, sources: Sequence[Held], count: int | None = None) -> Moved:
         layout = Layout(sources[0].blocks, count or sources[0].blocks)
-        started, blocks, regrouped = time.time(), sources[0].data, self._regrouped(sources, layout.tasks)
+        started, near, regrouped = time.time(), sources[0].data, self._regrouped(sources, layout.tasks)
         before = next((x.data for x in regrouped if isinstance(x.data, _Records)), _Records(None))
         parking = None
-        if not count and self._parks and isinstance(blocks, CachedBlocks):
-            parking = Parking(uuid.uuid4().hex, cached.INLINE_BYTES, frozenset(blocks.stale))
+        if not count and self._jvm.is_local and isinstance(near, _Near):
+            parking = Parking(uuid.uuid4().hex, cached.INLINE_BYTES, frozenset(near.blocks.stale))
         keyed = self._pass(regrouped, layout.tasks, tasks.exchange, task, before.attempts, parking)
         held, replies, costs = self._moved(keyed, layout, started, [x.release for x in regrouped if x not in sources])
         attempts = only(Attempt, replies)
         held.data = _Records(held.data.rdd, [x.id for x in attempts], sum(x.bytes_parked for x in attempts))
         if parking:
-            blocks.stale -= parking.stale
+            near.blocks.stale -= parking.stale
         if parking and held.data.bytes_parked:
-            held.data = replace(held.data, near=blocks)
-            held.cleanups.append(partial(blocks.stale.add, parking.name))
+            held.cleanups.append(partial(near.blocks.stale.add, parking.name))
         costs = Costs(costs.launch_seconds, before.bytes_parked, held.data.bytes_parked, costs.bytes_written)
         if listing := ", ".join(f"{x.redone} of block {layout.of(at)[0]}" for at, x in enumerate(attempts) if x.redone):
             costs.recoveries.append(f"Spark recomputed lost stages from lineage: {listing}")
@@ -107,18 +108,24 @@ class Rdds(remote.OnSpark):
         blocks = CachedBlocks(jvm, jvm.python(source.data.rdd, tasks.cache, task, Layout(count, count)), count)
         held = Held(blocks, count, count, [blocks.close])
         try:
-            packets = jvm.collect(jvm.python(jvm.of_tasks(blocks.handles(count), count), tasks.for_driver))
-            blocks.has_copies = True
+            packets = blocks.build()
             self._cached.append(blocks)
             return Moved(held, *remote.replies(packets, 0))
         except BaseException:
             held.release()
             raise
 
+    def near(self, blocks: Held) -> Held:
+        return Held(_Near(blocks.data), blocks.blocks, blocks.tasks)
+
+    def avoid_straying(self) -> None:
+        for blocks in self._cached:
+            blocks.missed()
+
     def keep(self, held: Held) -> Held:
         """A copy on two executors. Spark checkpoints an RDD only at the end of its first job, so it is a new one."""
         jvm, layout = self._jvm, Layout(held.blocks, held.tasks)
-        copy = jvm.python(self._beside_files(held), tasks.repack, layout, None)
+        copy = jvm.python(held.data.rdd, tasks.repack, layout, None)
         kept = Held(_Records(copy), held.blocks, held.tasks, [partial(jvm.unpersist, copy)])
         try:
             level = StorageLevel.DISK_ONLY if jvm.is_local else StorageLevel.DISK_ONLY_2
@@ -148,38 +155,36 @@ class Rdds(remote.OnSpark):
         while self._results:
             self._jvm.unpersist(self._results.pop())
 
-    def notice(self, loss: Loss) -> None:
-        # Where tasks stray from their files, state is safer in the shuffle.
-        self._parks &= loss not in (Loss.COPY, Loss.STATE)
-        for blocks in self._cached if loss is Loss.COPY else ():
-            blocks.missed()
-
     def _frame(self, cells: Callable[[int, list[Any]], Iterator[bytes]], sources: Sequence[Held]) -> Any:
-        """Spark runs it later and on its own, so it must not depend on local copies."""
-        return self._jvm.to_frame(self._pass(sources, sources[-1].tasks, tasks.read, cells, piped=True))
+        return self._jvm.to_frame(self._read(cells, sources))
 
     def _collected(self, cells: Callable[[int, list[Any]], Iterator[bytes]], sources: Sequence[Held]) -> list[bytes]:
-        return self._jvm.collect(self._pass(sources, sources[-1].tasks, tasks.read, cells))
+        return self._jvm.collect(self._read(cells, sources))
 
-    def _pass(self, sources: Sequence[Held], count: int, function: Any, *extra: Any, piped: bool = False) -> Any:
+    def _read(self, cells: Callable[[int, list[Any]], Iterator[bytes]], sources: Sequence[Held]) -> Any:
+        """Spark may run it later and on its own, so it must not depend on local copies."""
+        whole = [Held(x.data.blocks, x.blocks, x.tasks) if isinstance(x.data, _Near) else x for x in sources]
+        return self._pass(whole, sources[-1].tasks, tasks.read, cells)
+
+    def _pass(self, sources: Sequence[Held], count: int, function: Any, *extra: Any) -> Any:
         """`function(extra[0], layout, *extra[1:], partition, packets)` on the records of all sources."""
-        parts = [
-            x.data.rdd if isinstance(x.data, _Records) else x.data.whole(count) if piped else x.data.handles(count)
-            for x in sources
-        ]
-        united = self._jvm.of_tasks(_united(parts), count)
-        return self._jvm.python(united, function, extra[0], Layout(sources[0].blocks, count), *extra[1:])
+        jvm, first, parts = self._jvm, sources[0].data, [x.data.rdd for x in sources if isinstance(x.data, _Records)]
+        if isinstance(first, _Near) and (handles := first.blocks.handles(count)):
+            united = jvm.of_tasks(_united([handles, *jvm.second_vote(handles), *parts]), count)
+        elif isinstance(first, _Near):  # its tasks have strayed, so they had better not wait for a host
+            united = jvm.anywhere(jvm.of_tasks(_united([first.blocks.whole(count), *parts]), count))
+        else:
+            united = jvm.of_tasks(
+                _united([first.whole(count), *parts] if isinstance(first, CachedBlocks) else parts), count
+            )
+        return jvm.python(united, function, extra[0], Layout(sources[0].blocks, count), *extra[1:])
 
     def _regrouped(self, sources: Sequence[Held], count: int) -> list[Held]:
         def regrouped(held: Held) -> Held:
             old, new = Layout(held.blocks, held.tasks), Layout(held.blocks, count)
-            return self._shuffled(self._jvm.python(self._beside_files(held), tasks.repack, old, new), new)
+            return self._shuffled(self._jvm.python(held.data.rdd, tasks.repack, old, new), new)
 
         return [regrouped(x) if isinstance(x.data, _Records) and x.tasks != count else x for x in sources]
-
-    def _beside_files(self, held: Held) -> Any:
-        """The handles draw the tasks to the hosts that have the parked records."""
-        return held.data.near.handles(held.tasks).union(held.data.rdd) if held.data.near else held.data.rdd
 
     def _shuffled(self, keyed: Any, layout: Layout) -> Held:
         rdd, shuffle = self._jvm.shuffle(keyed, layout.tasks)
