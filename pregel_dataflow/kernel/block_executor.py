@@ -86,8 +86,8 @@ class _Block:
 
     @cached_property
     def offsets(self) -> Array:
-        offsets = self._topology.offsets
-        return _read_only(offsets if self._whole else offsets_of(np.diff(offsets)[self._work.vertices]))
+        offsets, vertices = self._topology.offsets, self._work.vertices
+        return _read_only(offsets if self._whole else offsets_of(offsets[vertices + 1] - offsets[vertices]))
 
     @cached_property
     def slots(self) -> Array:

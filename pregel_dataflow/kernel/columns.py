@@ -13,6 +13,7 @@ from pregel_dataflow.errors import ProgramError
 from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.types import FLOAT, INT, Nullable, Scalar, ValueType, nullable, required
 
+_BYTES_LIKE_A_ROW = 64
 _NONE = np.zeros(0, np.int64)
 
 
@@ -40,17 +41,16 @@ def replace_at(column: pa.Array, positions: Array, replacements: pa.Array) -> pa
 class Patched:
     """An immutable column in which replacing a few rows copies only the recent replacements.
 
-    Row positions[i] is patch[rows[i]]. The patch is worked in once all its copies have cost as much as that does.
+    Row positions[i] is patch[i]. The patch is worked in once all its copies have cost as much as that does.
     """
 
     base: pa.Array
     patch: pa.Array | None = None
     positions: Array = field(default_factory=lambda: _NONE)
-    rows: Array = field(default_factory=lambda: _NONE)
     spent: int = 0
 
     def whole(self) -> pa.Array:
-        return self.base if self.patch is None else replace_at(self.base, self.positions, self.patch.take(self.rows))
+        return self.base if self.patch is None else replace_at(self.base, self.positions, self.patch)
 
     def take(self, wanted: Array) -> pa.Array:
         """Positions are distinct and rising, here and in `put`."""
@@ -59,24 +59,24 @@ class Patched:
         at, patched = self._find(wanted)
         if not patched.any():
             return self.base.take(wanted)
-        rows = np.where(patched, self.rows[at], np.arange(len(self.patch), len(self.patch) + len(wanted)))
-        return pa.concat_arrays([self.patch, self.base.take(wanted)]).take(rows)
+        return replace_at(self.base.take(wanted), patched.nonzero()[0], self.patch.take(at[patched]))
 
     def put(self, positions: Array, values: pa.Array) -> Patched:
         if len(positions) == len(self.base):
             return Patched(values)
-        before = 0 if self.patch is None else len(self.patch)
-        if not is_thin((spent := self.spent + before + len(positions)) // 4, len(self.base)):
+        spent = self.spent + len(self.positions) + len(positions)
+        if not is_thin(spent // 4, len(self.base)):
             return Patched(replace_at(self.whole(), positions, values))
-        rows = np.arange(before, before + len(positions))
         if self.patch is None:
-            return Patched(self.base, values, positions, rows, spent)
+            return Patched(self.base, values, positions, spent)
         at, patched = self._find(positions)
-        stays = np.ones(len(self.positions), bool)
+        stays = np.ones(len(self.positions) + len(positions), bool)
         stays[at[patched]] = False
-        positions, rows = np.concatenate([self.positions[stays], positions]), np.concatenate([self.rows[stays], rows])
-        order = np.argsort(positions, kind="stable")
-        return Patched(self.base, pa.concat_arrays([self.patch, values]), positions[order], rows[order], spent)
+        (rows,), positions = stays.nonzero(), np.concatenate([self.positions, positions])
+        rows = rows[np.argsort(positions[rows], kind="stable")]
+        patch = pa.concat_arrays([self.patch, values]).take(rows)
+        carried = max(patch.get_total_buffer_size() - values.get_total_buffer_size(), 0)
+        return Patched(self.base, patch, positions[rows], spent + carried // _BYTES_LIKE_A_ROW)
 
     def _find(self, wanted: Array) -> tuple[Array, Array]:
         at = np.minimum(self.positions.searchsorted(wanted), len(self.positions) - 1)

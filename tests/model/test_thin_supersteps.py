@@ -1,11 +1,13 @@
 """A few active vertices in a large block take other paths than many do."""
 
+import pickle
 import random
 import tracemalloc
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from programs import ShortestPaths, scramble_case
 from reference import World, answer_of
@@ -39,6 +41,27 @@ def test_a_patched_column_is_a_list_that_never_changes(make):
     assert (column.whole().to_pylist(), original.whole().to_pylist()) == (plain, first)
 
 
+def test_a_patched_column_keeps_no_old_versions():
+    column, large = Patched(pa.array([[]] * 500_000, pa.list_(pa.int64()))), pa.array([list(range(50_000))])
+    for _ in range(50):
+        column = column.put(np.array([7]), large)
+    assert len(pickle.dumps(column)) < column.base.nbytes + 3 * large.nbytes
+
+
+class BlockWalker(pregel.BlockProgram[int, int]):
+    combiner = pregel.Min
+
+    def __init__(self, source):
+        self.source = source
+
+    def compute(self, block, messages):
+        started = pc.equal(block.ids, self.source).to_numpy(zero_copy_only=False) | bool(block.superstep)
+        block.values = np.full(len(started), block.superstep)
+        slots = block.slots[np.repeat(started, np.diff(block.offsets))]
+        block.send_to_slots(slots, np.ones(len(slots), int))
+        block.vote_to_halt()
+
+
 @dataclass(frozen=True)
 class Walker(pregel.Program[int | None, int]):
     source: pregel.VertexId
@@ -53,7 +76,7 @@ class Walker(pregel.Program[int | None, int]):
         vertex.vote_to_halt()
 
 
-@pytest.mark.parametrize("program", [ShortestPaths, Walker])
+@pytest.mark.parametrize("program", [ShortestPaths, Walker, BlockWalker])
 @pytest.mark.parametrize("id_type", [pa.int64(), pa.string()], ids=str)
 def test_a_thin_superstep_allocates_nothing_by_the_size_of_the_graph(program, id_type):
     def measure(step):
@@ -68,7 +91,7 @@ def test_a_thin_superstep_allocates_nothing_by_the_size_of_the_graph(program, id
     chain = pa.array(np.arange(size + 1)).cast(id_type)
     graph = pregel.Graph(pa.table({"src": chain[:-1], "dst": chain[1:]}))
     try:
-        result = pregel.run(program(chain[size - 9].as_py()), graph, compile=True, progress=measure)
+        result = pregel.run(program(chain[size - 9].as_py()), graph, progress=measure)
     finally:
         tracemalloc.stop()
     assert result.to_dict()[chain[size].as_py()] == 9
