@@ -56,8 +56,10 @@ def connected(spark):
     from pyspark.sql.connect.session import SparkSession
 
     spark._jvm.org.apache.spark.sql.connect.service.SparkConnectService.start(spark._jsc.sc())
+    client = SparkSession("sc://127.0.0.1:" + spark.conf.get("spark.connect.grpc.binding.port"))
+    SparkSession._set_default_and_active_session(client)  # as its builder would
     with patch.dict(os.environ, SPARK_CONNECT_MODE_ENABLED="1"):
-        yield SparkSession("sc://127.0.0.1:" + spark.conf.get("spark.connect.grpc.binding.port"))
+        yield client
 
 
 def load(spark, path, runner="spark", scratch=None, **options):

@@ -65,12 +65,14 @@ def pagerank(scale, repeats):
     ours, many = (load(spark, data.path, partitions=count) for count in (CORES, 64))
     peer = GraphX(spark, data.path)
     with connected(spark) as client:
-        remote = load(client, data.path, "dataframe", partitions=CORES if scale < 18 else None)
+        count = CORES if scale < 18 else None
+        remote, stored = (load(client, data.path, "dataframe", place, partitions=count) for place in (None, "default"))
     contenders = {
         "": lambda: run(PageRank(), ours),
         ", 64 blocks": lambda: run(PageRank(), many),
         ", by shuffle": lambda: run(PageRank(), ours, exchange="shuffle"),
         ", through Connect": lambda: run(PageRank(), remote),
+        ", through Connect, in scratch tables": lambda: run(PageRank(), stored, scratch="default"),
         "GraphX": peer.pagerank,
     }
     seconds = checked_race(spark, contenders, 1 + repeats, data.check_ranks)
@@ -80,6 +82,7 @@ def pagerank(scale, repeats):
         report(f"PageRank, warm{name}", "GraphX", times[1:], theirs[1:])
     report("PageRank, warm, 2 blocks", "our own on 64", seconds[""][1:], seconds[", 64 blocks"][1:])
     remote.close()
+    stored.close()
     client.client.close()
 
 
