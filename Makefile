@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 OLD := build/old-stack
 
-.PHONY: demo test fuzz fuzz-short test-slow test-spans test-hosts test-hosts-short test-notebooks test-platforms test-old test-old-short lint jars environment benchmark chaos
+.PHONY: cluster demo test fuzz fuzz-short test-slow test-spans test-hosts test-hosts-short test-notebooks test-platforms test-old test-old-short lint jars environment benchmark chaos
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -28,23 +28,27 @@ test-slow: $(VENV)/installed
 	$(BIN)/pytest -m slow
 
 test-spans: $(VENV)/installed
-	$(BIN)/pytest -m 'spans and not slow' tests/spans tests/faults
+	$(BIN)/pytest -m 'spans and not slow' tests/spans tests/faults tests/runners
+
+# Starts the test cluster, runs COMMAND or a shell beside it, and removes it.
+cluster: $(VENV)/installed
+	PATH=$(CURDIR)/$(BIN):$$PATH tests/cluster/inside $(BIN)/python tests/cluster/standalone.py $(COMMAND)
 
 test-hosts: $(VENV)/installed
-	$(BIN)/pytest -m hosts -rs tests/platforms/test_hosts.py
+	tests/cluster/inside $(BIN)/pytest -m hosts -rs tests/cluster
 
 test-hosts-short: $(VENV)/installed
-	$(BIN)/pytest -m hosts -rs tests/platforms/test_hosts.py -k 'not dataframe and not beam and not full'
+	tests/cluster/inside $(BIN)/pytest -m hosts -rs tests/cluster -k '$(SHORT_HOSTS)'
 
 test-notebooks: $(VENV)/installed
 	$(BIN)/pytest -m notebooks tests/platforms
 
 chaos: $(VENV)/installed
-	$(BIN)/python tests/faults/chaos.py
+	tests/cluster/inside $(BIN)/python tests/cluster/chaos.py $(CHAOS)
 
 # SUITES picks some, as in `make benchmark SUITES=graphx`. Only graphframes needs `make jars`.
 benchmark: $(VENV)/installed
-	$(BIN)/python -m benchmarks $(SUITES)
+	tests/cluster/inside $(BIN)/python -m benchmarks $(SUITES)
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

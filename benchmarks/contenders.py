@@ -132,4 +132,6 @@ def uncache(spark, keep):
 
 
 def table_of(answer):
-    return answer.toArrow() if isinstance(answer, DataFrame) else answer.to_arrow()
+    if isinstance(answer, pregel.Rows):
+        return answer.to_arrow()
+    return answer.toArrow() if isinstance(answer, DataFrame) else answer

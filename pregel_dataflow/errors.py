@@ -41,7 +41,7 @@ class ConvergenceWarning(PregelWarning):
     """The run stopped at its cap with work left."""
 
 
-def first_line(error: Exception) -> str:
+def first_line(error: BaseException) -> str:
     """The cause, without the stack trace that follows it in an error from Spark."""
     lines = [line.strip(": ") for line in str(error).splitlines() if not line.startswith("An error occurred while")]
     return next(iter(lines), type(error).__name__)[:300]

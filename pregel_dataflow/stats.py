@@ -81,6 +81,8 @@ class RunStats:
     """How messages travelled by the end: "direct", "shuffle", or on the local runner "threads"."""
     fallback: str | None = None
     """Why they did not travel directly, if "auto" tried that."""
+    idle_slots: int = 0
+    """How many of Spark's slots had no block by the end. 0 for a graph so small that one block is fastest."""
 
     @property
     def messages_sent(self) -> int:

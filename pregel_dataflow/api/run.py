@@ -138,8 +138,10 @@ def run(
             "run_seconds": time.perf_counter() - running_at,
             "checkpoint_seconds": watch.keeper.seconds if watch.keeper else 0.0,
         }
-        spans = execution.spans if isinstance(execution, Execution) else None
-        way = {"exchange": spans.exchange, "fallback": spans.fallback} if spans else {"exchange": "shuffle"}
+        way: dict[str, Any] = {}
+        if isinstance(execution, Execution):
+            spans = execution.spans
+            way = {"exchange": spans.exchange, "fallback": spans.fallback, "idle_slots": spans.idle_slots()}
         return at, outcome, {**seconds, **way, **vars(execution.costs)}
 
     try:

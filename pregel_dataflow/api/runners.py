@@ -14,6 +14,7 @@ from pregel_dataflow.kernel.superstep import Job
 from pregel_dataflow.runtime.block_set import BlockSet
 from pregel_dataflow.runtime.execution import Execution
 from pregel_dataflow.runtime.spans import Options
+from pregel_dataflow.spark.assumptions import has_expected_classes
 from pregel_dataflow.spark.session import active_session, under_spark_submit
 from pregel_dataflow.transports.contract import Transport
 from pregel_dataflow.transports.dataframe.transport import DataFrames
@@ -54,7 +55,7 @@ def load(runner: str, graph: Graph, pipeline_options: Sequence[str] = (), scratc
 
             return BeamGraph(partial(blocks_on, Threads()), pipeline_options)
         session = _session_of(graph)
-        if runner == "dataframe":
+        if runner == "dataframe" or not (is_connect_frame(session) or has_expected_classes(session)):
             return blocks_on(DataFrames(session, scratch))
         from pregel_dataflow.transports.rdd.transport import Rdds
 

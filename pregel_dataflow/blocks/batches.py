@@ -18,6 +18,17 @@ def slices(table: pa.Table) -> list[pa.RecordBatch]:
     return [batch for batch in table.to_batches(min(rows, len(table) + 1)) if len(batch)]
 
 
+def uploads(table: pa.Table, most_bytes: int) -> Iterator[list[bytes]]:
+    """The serialized slices, in lists that end as soon as they pass that size. There is one at least."""
+    some: list[bytes] = []
+    for batch in slices(table):
+        if sum(map(len, some)) > most_bytes:
+            yield some
+            some = []
+        some.append(serialize(batch))
+    yield some
+
+
 def coalesced(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """Spark's batches of 10,000 rows would make too many records."""
     pending: list[pa.RecordBatch] = []

@@ -11,7 +11,7 @@ from tabulate import tabulate
 from pregel_dataflow.api.result import Result
 from pregel_dataflow.io.profile import Profile
 from pregel_dataflow.io.reading import Reading
-from pregel_dataflow.report.text import cell, counted, exchange, printable
+from pregel_dataflow.report.text import cell, counted, exchange, idle, printable
 from pregel_dataflow.stats import RunStats
 
 _SPARK_NUMBERS = ("tinyint", "smallint", "int", "bigint", "float", "double")
@@ -78,6 +78,7 @@ def of_run(reading: Reading, id_type: type, read_seconds: float, result: Result,
             ("Found", ", ".join(counted(*oddity) for oddity in oddities if oddity[0])),
             ("Ran", f"{stats.program}, {mode}, on {stats.runner}, in {counted(len(graph.edges_per_block), 'block')}"),
             ("Exchange", exchange(stats) if stats.runner in ("spark", "dataframe") else ""),
+            ("Idle", idle(stats)),
             (
                 "Resumed",
                 f"from superstep {skipped:,}" if (skipped := result.supersteps - len(stats.supersteps)) else "",

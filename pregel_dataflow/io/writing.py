@@ -24,6 +24,7 @@ from pregel_dataflow.errors import PregelError
 from pregel_dataflow.io.formulas import defused
 from pregel_dataflow.io.places import TABLE, compression, extension, needs_spark, spark_cause
 from pregel_dataflow.model.inference import is_text
+from pregel_dataflow.spark.files import HadoopFiles, with_credentials
 from pregel_dataflow.spark.session import active_session, under_spark_submit
 from pregel_dataflow.spark.tables import from_arrow
 
@@ -191,11 +192,14 @@ class _SparkTable:
 
 
 class _SparkFolder:
-    """Executors write parts into a hidden folder, which is then renamed. Connect cannot rename, so writes in place."""
+    """Executors write parts into a hidden folder, which is then renamed. That needs Hadoop's file system.
+
+    Connect has none, and on some platforms only DataFrames have credentials. There they write in place.
+    """
 
     def __init__(self, session: Any, path: str, overwrite: bool, verbatim: bool) -> None:
         self._session, self._path, self._overwrite, self._verbatim = session, path.rstrip("/"), overwrite, verbatim
-        self._renames = not is_connect_frame(session.range(0))
+        self._renames = not is_connect_frame(session) and isinstance(with_credentials(session, path), HadoopFiles)
         try:
             self._check_vacant()
             if self._renames:

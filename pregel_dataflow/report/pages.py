@@ -25,6 +25,7 @@ _TEMPLATES.filters.update(
     count="{:,}".format,
     counted=text.counted,
     exchange=text.exchange,
+    idle=text.idle,
     image=figures.data_uri,
     seconds=text.seconds,
     size=text.size,

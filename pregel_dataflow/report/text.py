@@ -47,3 +47,9 @@ def size(amount: float) -> str:
 
 def exchange(stats: RunStats) -> str:
     return f"{stats.exchange}, since {stats.fallback}" if stats.fallback else stats.exchange
+
+
+def idle(stats: RunStats) -> str:
+    slots = len(stats.graph.edges_per_block) + stats.idle_slots
+    remedy = f"the graph has too few blocks for {slots:,} slots; give partitions={slots} (--partitions)"
+    return f"{counted(stats.idle_slots, 'slot')}, since {remedy}" if stats.idle_slots else ""

@@ -9,7 +9,11 @@ from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from pregel_dataflow.blocks.build import DRIVER, Addressed, Builder, Built, Inboxes, require_mirrored
+from pregel_dataflow.spark.failures import loss_in, may_be_loss
 from pregel_dataflow.transports.contract import Held, Shared, Transport
+
+MAX_RECOVERIES = 5
+"""In a row, for one load or stage. A failure in unknown words gets only one."""
 
 
 class View(NamedTuple):
@@ -31,27 +35,29 @@ class Dependent(Protocol):
 class BlockSet:
     def __init__(self, transport: Transport, tables: Sequence[Any], builder: Callable[[int], Builder]) -> None:
         """`builder` takes the number of blocks that the transport suggests."""
-        self.transport, self._tables = transport, tables
+        self.transport, self._tables, self._builder_for = transport, tables, builder
         self._views: dict[str, View] = {}
         self._sources: list[Held] = []
         self._runs: list[Dependent] = []
         self._lock = threading.RLock()
         try:
-            self._load(builder)
+            self.facts = self.view("out").facts
         except BaseException:
             self.close()
             raise
-        self.placement, self.facts = self._builder.placement, self._views["out"].facts
+        self.placement, self._builder_for = self._builder.placement, lambda _: self._builder
 
     def view(self, direction: str) -> View:
         with self._lock:
-            if "out" not in self._views:
-                self._load(lambda _: self._builder)
-            if direction not in self._views:
-                with self.transport.jobs("pregel: load the in-edges"):
-                    mirror = partial(_mirror, self.transport.share(self._builder), direction)
-                    self._sources.append(self.transport.exchange(mirror, [self.view("out").held]).held)
-                    self._build(direction, partial(require_mirrored, direction, self.facts))
+            attempts_left = MAX_RECOVERIES
+            while direction not in self._views:
+                try:
+                    self._load_mirror(direction) if "out" in self._views else self._load()
+                except Exception as error:  # PySpark gives a failed job one of several classes
+                    attempts_left -= 1 if loss_in(error) else MAX_RECOVERIES
+                    if attempts_left < 0 or not may_be_loss(error):
+                        raise
+                    self.lose()
             return self._views[direction]
 
     def lose(self) -> None:
@@ -76,12 +82,18 @@ class BlockSet:
                 stack.callback(each.release)  # type: ignore[attr-defined]
             self._views.clear()
 
-    def _load(self, builder: Callable[[int], Builder]) -> None:
+    def _load(self) -> None:
         with self.transport.jobs("pregel: load the graph"):
-            self._builder, sources, rows = self.transport.split(self._tables, builder)
+            self._builder, sources, rows = self.transport.split(self._tables, self._builder_for)
             self._sources += sources
             del sources
             self._build("out", partial(self._builder.require_rows, rows))
+
+    def _load_mirror(self, direction: str) -> None:
+        with self.transport.jobs("pregel: load the in-edges"):
+            mirror = partial(_mirror, self.transport.share(self._builder), direction)
+            self._sources.append(self.transport.exchange(mirror, [self._views["out"].held]).held)
+            self._build(direction, partial(require_mirrored, direction, self.facts))
 
     def _build(self, direction: str, check: Callable[[list[Built]], None]) -> None:
         transport, builder = self.transport, self.transport.share(self._builder)

@@ -48,6 +48,10 @@ class Course:
     def sources(self) -> list[Held]:
         return [self.transport.near(self._blocks.view(self._direction).held), *filter(None, [self.held])]
 
+    @property
+    def kept_sources(self) -> list[Held]:
+        return [self._blocks.view(self._direction).held, *filter(None, [self._kept])]
+
     def prepare(self, label: str) -> None:
         """Have a span of the driver's running, if that is the way, and renew one that has lasted long enough."""
         while self.spans.leader == "driver" and (not self.span or self.spans.is_due):

@@ -19,20 +19,17 @@ from pregel_dataflow.kernel.output import Final, Reader
 from pregel_dataflow.kernel.records import Combined, Report, Stage
 from pregel_dataflow.kernel.superstep import Job
 from pregel_dataflow.runtime import chunks
-from pregel_dataflow.runtime.block_set import BlockSet
+from pregel_dataflow.runtime.block_set import MAX_RECOVERIES, BlockSet
 from pregel_dataflow.runtime.course import Course
 from pregel_dataflow.runtime.loop import Led, Stages, Stretch
 from pregel_dataflow.runtime.shipped import Shipped
 from pregel_dataflow.runtime.spans import Options
-from pregel_dataflow.spark.failures import Loss, loss_in
-from pregel_dataflow.spark.files import Contents
+from pregel_dataflow.spark.failures import Loss, loss_in, may_be_loss
+from pregel_dataflow.spark.files import Contents, Files
 from pregel_dataflow.transports.contract import Broken, Held, Shared, Strayed
 
 T = TypeVar("T")
 OnBlock = Callable[[Job, Block, Sequence[Any]], T]
-
-MAX_RECOVERIES = 5
-"""In a row, for one stage."""
 
 
 @dataclass(frozen=True)
@@ -86,13 +83,13 @@ class Execution:
         read = partial(self._course.shipped.call, function)
         return self._recovering(label, lambda: self._transport.collect(read, self._course.sources[:1]))
 
-    def save(self, write: OnBlock[Iterator[bytes]], folder: str) -> Contents:
+    def save(self, write: OnBlock[Iterator[bytes]], files: Files, folder: str) -> Contents:
         """Write the folder, and read it back."""
 
         def attempt() -> Contents:
             self._course.keep()  # no lineage may lead to an older checkpoint, which is due to be pruned
             self._transport.write_chunks(partial(self._course.shipped.call, write), self._course.sources, folder)
-            return self.files.contents(folder)
+            return files.contents(folder)
 
         return self._recovering("checkpoint", attempt)
 
@@ -160,28 +157,41 @@ class Execution:
                     self._course.go_back()
                 starts_jobs = True
             except Exception as error:  # PySpark gives a failed job one of several classes
-                if not attempts_left or self._released or not (note := self._go_back(error)):
+                loss = loss_in(error) or (Loss.WORKERS if isinstance(error, Broken) else None)
+                attempts_left -= 1 if loss else MAX_RECOVERIES
+                if attempts_left < 0 or self._released or not (loss or may_be_loss(error)):
                     raise
-                recoveries.append(note)
-                starts_jobs, attempts_left = True, attempts_left - 1
+                recoveries.append(self._go_back(loss or self._examine(error), error))
+                starts_jobs = True
             finally:
                 recoveries[noted:] = [f"{label}: {note}" for note in recoveries[noted:]]
 
-    def _go_back(self, error: Exception) -> str | None:
-        """Says what will be done again, unless another attempt is pointless."""
-        course, loss = self._course, loss_in(error)
+    def _examine(self, error: Exception) -> Loss:
+        """Where Spark's words say nothing to us, reading the kept state shows whether that is what it lost."""
+        if self._course.span:
+            self._course.span.abandon()  # it may hold all slots
+        try:
+            self._transport.collect(len, self._course.kept_sources)
+        except Exception:
+            self._transport.misunderstood(error)
+            return Loss.KEPT
+        return Loss.WORKERS
+
+    def _go_back(self, loss: Loss, error: Exception) -> str:
+        """Says what will be done again."""
+        course = self._course
         if loss is Loss.KEPT:
             course.restart(self._checkpoint_at)
             self._blocks.lose()
             origin = "the last checkpoint" if self._checkpoint else "the start"
             return f"rolled back to {origin} and ran {len(self._journal)} stages again"
-        if loss is Loss.STATE or isinstance(error, Broken) or (loss and course.span):
+        if loss is Loss.STATE or isinstance(error, Broken) or course.span:
             cause = "state was out of reach" if loss is Loss.STATE else f"a span broke ({first_line(error)})"
             course.go_back()
             if loss is not Loss.STATE:
                 self.spans.broken(str(error) if isinstance(error, Broken) else first_line(error))
             return f"{cause}, so {self._checkpoint_at + len(self._journal) - course.stages} stages ran again"
-        return loss and "Spark gave up after repeated losses, so the job was submitted again"
+        return f"Spark gave up on a job ({first_line(error)}), so it was submitted again"
 
     def _catch_up(self) -> None:
         course = self._course

@@ -12,6 +12,7 @@ from pregel_dataflow.errors import PregelError
 from pregel_dataflow.runtime.block_set import BlockSet
 from pregel_dataflow.transports.contract import Unmet
 from pregel_dataflow.transports.direct.links import Terms
+from pregel_dataflow.transports.remote import ONE_BLOCK_EDGES
 
 EXCHANGES = ("auto", "direct", "shuffle")
 MEETING_SECONDS = 10.0
@@ -41,7 +42,7 @@ class Spans:
         if blocks.transport.remote and options.exchange != "shuffle":
             # One block needs no connection, so that works on every Spark.
             self.leader = "task" if master_runs_anywhere and blocks.placement.blocks == 1 else "driver"
-        self._most_members, self._broken = blocks.placement.blocks, 0
+        self._most_members, self._slots, self._broken = blocks.placement.blocks, 0, 0
         self._ending_seconds: float | None = None
         self.have_met, self._idled_at = False, -math.inf
         self._due, self._first_refusal, self._first_cause = 0.0, "", ""
@@ -54,13 +55,20 @@ class Spans:
     def is_due(self) -> bool:
         return time.monotonic() > self._due
 
+    def idle_slots(self) -> int:
+        transport, facts = self._blocks.transport, self._blocks.facts
+        if not transport.remote or (len(facts) == 1 and facts[0].edges <= 2 * ONE_BLOCK_EDGES):
+            return 0
+        return max((self._slots if transport.guesses_slots and self._slots else transport.slots()) - len(facts), 0)
+
     def terms(self) -> Terms:
         return Terms(self._options.ports, MEETING_SECONDS, SILENCE_SECONDS, IDLE_SECONDS)
 
     def members(self) -> int:
         if self._most_members == 1:
             return 1
-        count, facts = min(self._most_members, self._blocks.transport.slots()), self._blocks.facts
+        self._slots = self._blocks.transport.slots()
+        count, facts = min(self._most_members, self._slots), self._blocks.facts
         edges = sum(each.edges for each in facts) // count
         if self._options.exchange == "auto" and count < len(facts) and edges > _MOST_EDGES_IN_A_TASK:
             raise Unmet(f"each of {count} tasks would hold {edges:,} edges at once")

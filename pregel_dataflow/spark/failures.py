@@ -6,7 +6,7 @@ import enum
 import re
 
 from pregel_dataflow.blocks.conservation import BROKEN
-from pregel_dataflow.errors import GraphError, PregelError
+from pregel_dataflow.errors import GraphError, PregelError, first_line
 
 CHANGED_INPUT = "Spark lost a block and read the input again, but got other rows. Save the input to a table first"
 MISSING_PACKAGE = "pregel-dataflow is not usable on the executors"
@@ -30,6 +30,13 @@ class Loss(enum.Enum):
 
 def loss_in(error: BaseException) -> Loss | None:
     return next((loss for loss in Loss if any(sign in str(error) for sign in loss.value)), None)
+
+
+def may_be_loss(error: BaseException) -> bool:
+    """Whether a job has failed by itself, in whatever words."""
+    kinds = {kind.__name__ for kind in type(error).__mro__}
+    from_spark = kinds & {"Py4JJavaError", "PySparkException"} and "AnalysisException" not in kinds
+    return bool(from_spark) and not re.search("cancel|interrupt|shut down", first_line(error), re.IGNORECASE)
 
 
 def plain_error(error: BaseException) -> PregelError | None:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+import posixpath
 import shutil
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
-from urllib.parse import urlparse
+from urllib.parse import unquote, urlparse
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -43,7 +44,7 @@ def is_local(path: str) -> bool:
 
 def local_path(path: str) -> Path:
     if not is_local(path):
-        raise CheckpointError(f"{path} is no path of this machine; only the spark runner can keep checkpoints there")
+        raise CheckpointError(f"{path} is no path of this machine; only a run on Spark can keep checkpoints there")
     return Path("/" + path.removeprefix("file:").lstrip("/") if path.startswith("file:") else path)
 
 
@@ -54,7 +55,7 @@ class LocalFiles:
         return os.listdir(local_path(folder)) if local_path(folder).exists() else []
 
     def read(self, path: str) -> bytes:
-        return local_path(path).read_bytes()
+        return next(local_path(path).glob("part-*"), local_path(path)).read_bytes()
 
     def write(self, path: str, data: bytes) -> None:
         draft = local_path(path + ".partial")
@@ -90,13 +91,16 @@ class LocalFiles:
 
 
 def write_chunks(frame: Any, folder: str) -> None:
-    frame.toDF(COLUMN).write.options(**LARGE_CELLS).parquet(folder)
+    frame.toDF(COLUMN).write.options(**LARGE_CELLS).parquet(folder, "overwrite")  # an earlier attempt
 
 
 def read_parquet(session: Any, schema: Any, *folders: str) -> Any:
-    patterns = ["".join(f"\\{c}" if c in "\\*?[]{}" else c for c in folder) for folder in folders]
     strict = {"ignoreCorruptFiles": "false", "ignoreMissingFiles": "false"}
-    return session.read.schema(schema).options(**strict).parquet(*patterns)
+    return session.read.schema(schema).options(**strict).parquet(*map(_pattern, folders))
+
+
+def _pattern(path: str) -> str:
+    return "".join(f"\\{c}" if c in "\\*?[]{}" else c for c in path)
 
 
 def read_chunks(session: Any, *folders: str) -> Any:
@@ -123,7 +127,7 @@ class MountedFiles(LocalFiles):
 
 
 def absolute(folder: str) -> str:
-    return folder if folder.startswith("file:") else str(local_path(folder).absolute())
+    return folder if folder.startswith("file:") or not is_local(folder) else str(local_path(folder).absolute())
 
 
 class HadoopFiles:
@@ -136,7 +140,8 @@ class HadoopFiles:
 
     def read(self, path: str) -> bytes:
         system, found = self._find(path)
-        stream = system.open(found)
+        parts = [x.getPath() for x in system.listStatus(found) if x.getPath().getName().startswith("part-")]
+        stream = system.open(parts[0] if parts else found)
         try:
             return bytes(self._jvm.org.apache.commons.io.IOUtils.toByteArray(stream))
         finally:
@@ -164,4 +169,50 @@ class HadoopFiles:
         return path.getFileSystem(self._session._jsparkSession.sessionState().newHadoopConf()), path
 
 
-Files: TypeAlias = LocalFiles | HadoopFiles
+class FrameFiles:
+    """Through DataFrames alone, which on some platforms are all that has credentials.
+
+    They only write folders, so a file is a folder with one part. They only empty one, which then counts as gone.
+    """
+
+    def __init__(self, session: Any) -> None:
+        self._session = session
+
+    def names(self, folder: str) -> list[str]:
+        from pyspark.errors import AnalysisException
+
+        try:
+            found = self._files(folder).inputFiles()
+        except AnalysisException:  # there is no such folder
+            return []
+        prefix = "/" + folder.partition("://")[2].partition("/")[2] if "://" in folder else folder.removeprefix("file:")
+        prefix = posixpath.join("/", posixpath.normpath(prefix).strip("/"), "")
+        return list({unquote(urlparse(url).path).partition(prefix)[2].partition("/")[0] for url in found})
+
+    def read(self, path: str) -> bytes:
+        return b"".join(row.content for row in self._files(path).select("content").collect())
+
+    def write(self, path: str, data: bytes) -> None:
+        frame = self._session.createDataFrame([(data.decode(),)], "text string").coalesce(1)
+        frame.write.mode("overwrite").text(path, compression="none")
+
+    def delete(self, path: str) -> None:
+        nothing = self._session.range(0).selectExpr("id", "id part")  # partitioned, it makes no file at all
+        nothing.write.save(path, "parquet", "overwrite", partitionBy="part", partitionOverwriteMode="static")
+
+    def contents(self, folder: str) -> Contents:
+        return contents(self._session, folder)
+
+    def _files(self, path: str) -> Any:
+        return self._session.read.load(_pattern(path), "binaryFile", recursiveFileLookup=True)
+
+
+Files: TypeAlias = LocalFiles | HadoopFiles | FrameFiles
+
+
+def with_credentials(session: Any, folder: str) -> Files:
+    try:
+        (files := HadoopFiles(session)).names(folder)
+    except Exception:  # if the path is at fault, DataFrames will say so too
+        return FrameFiles(session)
+    return files

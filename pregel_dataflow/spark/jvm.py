@@ -7,17 +7,25 @@ JVM classes beneath them. A shuffle has a partition for each task, and a last on
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
+from py4j.protocol import Py4JJavaError
 from pyspark import RDD, StorageLevel
 from pyspark.serializers import NoOpSerializer
 from pyspark.sql import DataFrame
 
+from pregel_dataflow.spark.jobs import slots_of
 from pregel_dataflow.spark.shipping import shipped
 
 _pickling = threading.Lock()
 """PySpark collects a function's broadcasts in one registry for each context."""
+
+
+def despite_lost_executors() -> AbstractContextManager[None]:
+    """Freeing data asks every executor. What one that does not answer holds is lost with it."""
+    return suppress(Py4JJavaError)
 
 
 class Jvm:
@@ -35,6 +43,16 @@ class Jvm:
     def stopped(self) -> bool:
         return self.context._jsc is None or bool(self.context._jsc.sc().isStopped())
 
+    def rehearse(self) -> None:
+        """Makes each private call, and runs no job."""
+        rdd, shuffle = self.shuffle(self.python(self.empty(1), iter), 1)
+        self.unpersist(
+            self.persist(self.anywhere(self.of_tasks(self.united([rdd] * 3), 1)), StorageLevel.DISK_ONLY, "pregel")
+        )
+        self.executors()
+        slots_of(self.session)
+        self.drop_shuffle(shuffle)
+
     def python(self, rdd: Any, function: Callable[..., Iterator[bytes]], *extra: Any) -> Any:
         """`function(*extra, partition, packets)`. The result keeps the partitioner."""
         with _pickling:
@@ -46,6 +64,13 @@ class Jvm:
         """Takes keys and packets in turn. Returns the packets by task, and the shuffle's id."""
         pairs = self._pairwise(rdd.rdd()).asJavaPairRDD().partitionBy(self._layout(tasks)[0])
         return self._values(pairs), pairs.rdd().dependencies().head().shuffleId()
+
+    def united(self, rdds: Sequence[Any]) -> Any:
+        """Partition by partition, if all have the same partitioner."""
+        if len(rdds) <= 2:
+            return rdds[0].union(rdds[1]) if rdds[1:] else rdds[0]
+        parts = self.context._jvm.PythonUtils.toSeq([each.rdd() for each in rdds])
+        return self.context._jsc.sc().union(parts, self._bytes_tag).toJavaRDD()
 
     def of_tasks(self, rdd: Any, tasks: int) -> Any:
         """Without the driver's partition, which would cost a task."""
@@ -75,10 +100,6 @@ class Jvm:
     def collect(self, rdd: Any) -> list[bytes]:
         return self._wrapped(rdd).collect()
 
-    def parallelize(self, items: list[bytes]) -> Any:
-        count = max(1, min(len(items), self.context.defaultParallelism))
-        return self.context.parallelize(items, count).map(bytes)._reserialize(NoOpSerializer())._jrdd
-
     def empty(self, partitions: int) -> Any:
         return self.context._jsc.parallelize(self.context._jvm.java.util.ArrayList(), partitions)
 
@@ -93,7 +114,8 @@ class Jvm:
 
     def unpersist(self, rdd: Any) -> None:
         if not self.stopped:
-            rdd.unpersist(True)
+            with despite_lost_executors():
+                rdd.unpersist(True)
 
     def drop_shuffle(self, shuffle: int) -> None:
         """Spark would wait for a garbage collection on the driver, which may never come."""

@@ -16,6 +16,8 @@ from urllib.parse import unquote, urlparse
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pregel_dataflow.spark.assumptions import assuming
+
 _TYPES = {
     "integer": [pa.int32()],
     "long": [pa.int64()],
@@ -50,6 +52,11 @@ class Scan:
 
 def plain_scan(frame: Any, cores: int) -> Scan | None:
     """None unless the DataFrame just picks columns from Parquet files on a mounted file system."""
+    instead = "Parquet loads more slowly, through Spark"
+    return assuming(frame.sparkSession, "query plans", instead, lambda: _plain_scan(frame, cores))
+
+
+def _plain_scan(frame: Any, cores: int) -> Scan | None:
     plan = frame._jdf.queryExecution().optimizedPlan()
     leaf = plan.child() if plan.nodeName() == "Project" else plan
     if leaf.nodeName() != "LogicalRelation" or not _is_plain_parquet(leaf.relation()):

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import os
 import shutil
 import sys
+from contextlib import suppress
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from pregel_dataflow.errors import PregelError
@@ -41,8 +44,17 @@ def active_session(master: str | None = None) -> Any:
     return builder.getOrCreate()
 
 
+def machine_memory() -> float:
+    """In bytes, or that of the container. Infinite where the system does not say."""
+    sizes = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if os.name == "posix" else math.inf]
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            sizes.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(sizes)
+
+
 def _local_settings() -> dict[str, str]:
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if os.name == "posix" else 0
+    memory = int(machine_memory()) if os.name == "posix" else 0
     return {
         "spark.driver.memory": f"{max(memory // 4 >> 20, 1024)}m",
         "spark.python.unix.domain.socket.enabled": str(os.name == "posix").lower(),

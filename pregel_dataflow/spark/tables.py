@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import pyarrow as pa
 
-from pregel_dataflow.blocks.batches import deserialize, serialize, slices
+from pregel_dataflow.blocks.batches import deserialize, serialize, uploads
 from pregel_dataflow.blocks.tables import arrow_schema
 from pregel_dataflow.spark.session import active_session
+
+UPLOADS = "rows long, batch binary"
+_PIECE_BYTES = 1 << 26
+"""Connect sends a table over this size apart from its plan. A plan, and a task, may have twice as much."""
 
 
 def to_arrow(data: Any) -> pa.Table:
@@ -26,8 +31,13 @@ def to_arrow(data: Any) -> pa.Table:
 
 
 def from_arrow(table: pa.Table, session: Any = None) -> Any:
-    rows = [(serialize(batch),) for batch in slices(table)]
-    return unpacked((session or active_session()).createDataFrame(rows, "batch binary"), table.schema)
+    return unpacked(uploaded(table, session or active_session()).select("batch"), table.schema)
+
+
+def uploaded(table: pa.Table, session: Any) -> Any:
+    """A DataFrame of serialized batches, and the rows in each."""
+    pieces = ([(len(deserialize(cell)), cell) for cell in cells] for cells in uploads(table, _PIECE_BYTES))
+    return reduce(lambda a, b: a.union(b), (session.createDataFrame(rows, UPLOADS) for rows in pieces))
 
 
 def unpacked(frame: Any, schema: pa.Schema) -> Any:

@@ -78,7 +78,6 @@ class Shared:
 class Transport(ABC):
     """A block's records are those of all `sources`, in order of their senders. A cached block comes first."""
 
-    files: Files
     remote = False
     has_lineage = False
     """Whether records are computed again from their sources if lost, so that those must stay."""
@@ -102,6 +101,10 @@ class Transport(ABC):
 
     @abstractmethod
     def to_spark(self, read: Read[pa.RecordBatch], sources: Sequence[Held], schema: pa.Schema) -> Any: ...
+
+    @abstractmethod
+    def files(self, root: str) -> Files:
+        """What reaches the folders of chunks there."""
 
     @abstractmethod
     def write_chunks(self, read: Read[Iterator[bytes]], sources: Sequence[Held], folder: str) -> None: ...
@@ -146,6 +149,9 @@ class Transport(ABC):
     def driver_addresses(self) -> tuple[str, str]:
         """The one to listen on, and the one at which tasks find that."""
         return "127.0.0.1", "127.0.0.1"
+
+    def misunderstood(self, error: Exception) -> None:  # noqa: B027
+        """This error, of no known wording, has turned out to mean a loss."""
 
     def close(self) -> None: ...  # noqa: B027
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import math
 import pickle
 import time
 from abc import abstractmethod
@@ -15,9 +17,11 @@ import pyarrow as pa
 
 from pregel_dataflow.blocks import batches
 from pregel_dataflow.blocks.build import DRIVER, Addressed, Inboxes, only
-from pregel_dataflow.errors import PregelError
+from pregel_dataflow.errors import PregelError, first_line
 from pregel_dataflow.spark import addresses, files, tables
+from pregel_dataflow.spark.assumptions import differs
 from pregel_dataflow.spark.jobs import BackgroundJob, inherited, jobs
+from pregel_dataflow.spark.session import machine_memory
 from pregel_dataflow.spark.shipping import with_users_code
 from pregel_dataflow.stats import Costs
 from pregel_dataflow.transports import wire
@@ -28,6 +32,11 @@ Packets = Iterator[tuple[int, bytes]]
 
 ONE_BLOCK_EDGES = 500_000
 """Up to here, one task computes a superstep faster than Spark can schedule two."""
+PIECE_BYTES = 1 << 27
+"""Of a result, in one job. By default Spark's driver has a heap of eight times that."""
+_CELL_BYTES = 1 << 22
+_COPIES_OF_A_RESULT = 4
+"""As packets, joined, as one column, and sorted."""
 CACHED = -1
 """The sender of a cached block, which puts it before its records."""
 
@@ -48,6 +57,11 @@ class Receipt:
     bytes_out: int
 
 
+@dataclass(frozen=True)
+class _Withheld:
+    size: int
+
+
 class OnSpark(Transport):
     remote = True
 
@@ -66,14 +80,25 @@ class OnSpark(Transport):
     def driver_addresses(self) -> tuple[str, str]:
         return addresses.of_driver(self.session)
 
+    def misunderstood(self, error: Exception) -> None:
+        differs(self.session, "error texts", first_line(error), "it takes a job to find out what was lost")
+
     def collect(self, read: Read[T], sources: Sequence[Held]) -> list[T]:
-        return wire.values(self._collected(partial(_as_packets, read), sources))
+        """A job's output passes through the heap of Spark's driver, so a large one takes several jobs."""
+        values = wire.values(self._collected(partial(_if_small, read, PIECE_BYTES // sources[0].blocks), sources))
+        if size := sum(each.size for each in only(_Withheld, values)):
+            _require_room(size)
+            wanted = [block for block, value in enumerate(values) if isinstance(value, _Withheld)]
+            count = math.ceil(size / PIECE_BYTES)
+            jobs = (self._collected(partial(_stripe, read, wanted, at, count), sources) for at in range(count))
+            for block, value in zip(wanted, wire.values(itertools.chain.from_iterable(jobs)), strict=True):
+                values[block] = value
+        return values
 
     def to_spark(self, read: Read[pa.RecordBatch], sources: Sequence[Held], schema: pa.Schema) -> Any:
         return tables.unpacked(self._frame(partial(_as_batches, read), sources), schema)
 
     def write_chunks(self, read: Read[Iterator[bytes]], sources: Sequence[Held], folder: str) -> None:
-        self.files.delete(folder)  # of an earlier attempt
         files.write_chunks(self._frame(partial(_as_chunks, read), sources), folder)
 
     @abstractmethod
@@ -84,8 +109,22 @@ class OnSpark(Transport):
         return [bytes(row[0]) for row in self._frame(cells, sources).collect()]
 
 
-def _as_packets(read: Read[Any], block: int, records: list[Any]) -> Iterator[bytes]:
-    return wire.packets(read(records), block)
+def _if_small(read: Read[Any], most_bytes: int, block: int, records: list[Any]) -> Iterator[bytes]:
+    size = sum(map(len, wire.pieces(value := read(records))))
+    return wire.packets(value if size <= most_bytes else _Withheld(size), block, limit=_CELL_BYTES)
+
+
+def _stripe(read: Read[Any], wanted: list[int], at: int, count: int, block: int, records: list[Any]) -> Iterator[bytes]:
+    packets = wire.packets(read(records), block, limit=_CELL_BYTES) if block in wanted else iter(())
+    return itertools.islice(packets, (at + block) % count, None, count)
+
+
+def _require_room(size: int) -> None:
+    if _COPIES_OF_A_RESULT * size > (memory := machine_memory()):
+        raise PregelError(
+            f"this result has {size / 1e6:,.0f} MB, and reading it takes {_COPIES_OF_A_RESULT} times that, but this "
+            f"machine has {memory / 1e6:,.0f} MB. Write to_spark() to a file or a table, or select() fewer fields"
+        )
 
 
 def _as_batches(read: Read[pa.RecordBatch], block: int, records: list[Any]) -> Iterator[bytes]:

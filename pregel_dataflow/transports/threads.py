@@ -26,7 +26,6 @@ _ROWS_PER_SPLIT = 1 << 20
 
 class Threads(Transport):
     def __init__(self) -> None:
-        self.files: LocalFiles = LocalFiles()
         self._count, self._pool = 1, ThreadPoolExecutor(os.cpu_count())
 
     def slots(self) -> int:
@@ -50,11 +49,14 @@ class Threads(Transport):
     def to_spark(self, read: Read[pa.RecordBatch], sources: Sequence[Held], schema: pa.Schema) -> Any:
         return spark_tables.from_arrow(pa.Table.from_batches(self.collect(read, sources), schema))
 
+    def files(self, root: str) -> LocalFiles:
+        return LocalFiles()
+
     def write_chunks(self, read: Read[Iterator[bytes]], sources: Sequence[Held], folder: str) -> None:
-        self._each(lambda pair: self.files.write_chunks(folder, pair[0], read(pair[1])), [*_inboxes(sources).items()])
+        self._each(lambda pair: LocalFiles().write_chunks(folder, pair[0], read(pair[1])), [*_inboxes(sources).items()])
 
     def read_chunks(self, scatter: Callable[[bytes], Addressed], folders: Sequence[str], blocks: int) -> Held:
-        chunks = (chunk for folder in folders for chunk in self.files.read_chunks(folder))
+        chunks = (chunk for folder in folders for chunk in LocalFiles().read_chunks(folder))
         return self._moved(lambda some: (pair for chunk in some for pair in scatter(chunk)), [chunks], blocks).held
 
     def close(self) -> None:

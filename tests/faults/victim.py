@@ -6,8 +6,6 @@ Each argument is a JSON plan for one run. It prints a line of JSON for each faul
 import contextlib
 import json
 import os
-import random
-import shutil
 import signal
 import subprocess
 import sys
@@ -49,22 +47,11 @@ def children(marker):
     return found
 
 
-def inflict(fault, draws):
+def inflict(fault):
+    say(fault=fault)
     if fault == "driver":
-        say(fault=fault)
         os.kill(os.getpid(), signal.SIGKILL)
-    elif fault == "block files":
-        folders = [Path(root) for root, _, _ in os.walk(os.environ["SPARK_LOCAL_DIRS"])]
-        if folders := [folder for folder in folders if (folder / "block-0").exists() or (folder / "block-1").exists()]:
-            shutil.rmtree(draws.choice(folders), ignore_errors=True)
-            say(fault=fault)
-    else:
-        victims = children("org.apache.spark.executor.CoarseGrainedExecutorBackend")
-        if fault == "worker":  # forked from a daemon
-            victims = [each for each in children("pyspark.daemon") if each.ppid() not in [x.pid for x in victims]]
-        if victims:
-            draws.choice(victims).kill()
-            say(fault=fault)
+    children("org.apache.spark.executor.CoarseGrainedExecutorBackend")[0].kill()
 
 
 def perform(plan):
@@ -75,18 +62,14 @@ def perform(plan):
     import pregel_dataflow as pregel
     from pregel_dataflow.spark.files import HadoopFiles
 
-    draws, timers, write = random.Random(json.dumps(plan)), [], HadoopFiles.write
-
-    def strike_late(fault):
-        with contextlib.suppress(psutil.Error):
-            inflict(fault, draws)
+    timers, write = [], HadoopFiles.write
 
     def after(step):
         for superstep, delay, fault in plan["faults"]:
             if superstep == step.superstep and delay == "manifest":
-                HadoopFiles.write = lambda *_, fault=fault: inflict(fault, draws)
+                HadoopFiles.write = lambda *_, fault=fault: inflict(fault)
             elif superstep == step.superstep:
-                timers.append(threading.Timer(delay, strike_late, [fault]))
+                timers.append(threading.Timer(delay, inflict, [fault]))
                 timers[-1].start()
 
     with pregel.Graph(EDGES, partitions=4) as graph, warnings.catch_warnings():

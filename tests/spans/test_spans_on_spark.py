@@ -3,6 +3,7 @@
 import ctypes
 import os
 import signal
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from conftest import free_port
 from programs import Diffusion, random_edges, scramble_case
 from reference import World, answer_of
 from survivor import EDGES, Survivor, undisturbed
@@ -35,8 +35,11 @@ def runner(request, spark):
 @pytest.fixture
 def out_of_reach(monkeypatch):
     """Tasks are sent to a port where the driver is not."""
-    address, closed = span.Address, free_port()
-    monkeypatch.setattr(span, "Address", lambda host, _: address(host, closed))
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = span.Address
+        monkeypatch.setattr(span, "Address", lambda host, _: address(host, deaf.getsockname()[1]))
+        yield
 
 
 def test_one_job_gives_the_digits_of_a_job_for_each_superstep(spark, runner):

@@ -29,7 +29,7 @@ class Keeper:
     def __init__(self, spec: Spec, seed: int, execution: Execution, root: str, every: int | None) -> None:
         self.seconds = 0.0
         self._spec, self._execution, self._every = spec, execution, every
-        self._directory = Directory(execution.files, root)
+        self._directory = Directory(execution.files(root), root)
         prints = execution.inspect(identity.block_print, "identify the graph")
         self._identity, self._blocks, self._name = identity.of_run(spec, seed, prints), len(prints), uuid.uuid4().hex
         with self._directory.writing():
@@ -152,7 +152,9 @@ class Keeper:
     def _save(self, tables: chunks.Tables, name: str, **expected: int) -> tuple[list[int], Counter[str]]:
         """Returns the folder's digest and what its writers counted."""
         path = self._directory.path(name)
-        digest, small_chunks = self._execution.save(partial(chunks.sealed, tables, self._name), path)
+        digest, small_chunks = self._execution.save(
+            partial(chunks.sealed, tables, self._name), self._directory.files, path
+        )
         seals = chunks.seals(small_chunks, self._name)
         if len(seals) < self._blocks:
             raise CheckpointError(

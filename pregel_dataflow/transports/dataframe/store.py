@@ -6,6 +6,7 @@ import os
 import threading
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,8 @@ from pregel_dataflow.errors import PregelError, first_line
 from pregel_dataflow.spark import files
 from pregel_dataflow.transports.contract import Held
 
+LEAST_GARBAGE = 1 << 30
+_JOBS_OF_GARBAGE = 4
 _PROBES = 2
 """Tasks that try the scratch storage. A host that they miss shows in the counts of a later stage."""
 
@@ -23,6 +26,7 @@ class Store:
     def __init__(self, session: Any, scratch: str | None) -> None:
         self._session, self._scratch = session, scratch
         self._removals: set[Callable[[], object]] = set()
+        self._purges, self._garbage = True, 0
         self.durable = scratch is not None or not self._can_checkpoint()
         if self.durable:
             self._require_writable()
@@ -49,6 +53,17 @@ class Store:
             raise
         self._removals.add(remove)
         return Held(read(), blocks, tasks, [partial(self._remove, remove)])
+
+    def shuffled(self, size: int) -> None:
+        """Spark removes old shuffles and local checkpoints only when its driver collects garbage, which may be rare.
+
+        It evaluates a query of constants on the driver, so this one makes the call that its own timer would.
+        """
+        self._garbage += size
+        if self._garbage > max(LEAST_GARBAGE, _JOBS_OF_GARBAGE * size):
+            self._garbage = 0
+            with suppress(Exception):  # a platform that forbids this looks after its disks itself
+                self._session.sql("SELECT reflect('java.lang.System', 'gc') FROM VALUES (0)").collect()
 
     def close(self) -> None:
         for remove in list(self._removals):
@@ -82,13 +97,18 @@ class Store:
             ) from error
 
     def _remove_table(self, table: str) -> None:
-        self._session.sql(f"DROP TABLE IF EXISTS {table} PURGE").collect()
+        if self._purges:
+            with suppress(Exception):  # each catalog refuses in its own way
+                self._session.sql(f"DROP TABLE IF EXISTS {table} PURGE").collect()
+                return
+        self._session.sql(f"DROP TABLE IF EXISTS {table}").collect()
+        self._purges = False
 
     def _remove_folder(self, path: str) -> None:
         if files.is_local(path) and files.local_path(path).exists():
             files.LocalFiles().delete(path)
-        else:  # Connect has no call that deletes
-            self._session.range(0).write.mode("overwrite").parquet(path)
+        else:
+            files.FrameFiles(self._session).delete(path)
 
 
 def _quoted(name: str) -> str:

@@ -13,7 +13,6 @@ from pregel_dataflow.transports import remote, wire
 from pregel_dataflow.transports.contract import Shared, Task
 
 PACKETS = "address int, packet binary"
-UPLOADS = "rows long, batch binary"
 _PACKETS = pa.schema([("address", pa.int32()), ("packet", pa.binary())])
 _UPLOADS = pa.schema([("rows", pa.int64()), ("batch", pa.binary())])
 

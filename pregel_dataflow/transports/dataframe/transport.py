@@ -11,13 +11,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from pregel_dataflow.blocks import batches
 from pregel_dataflow.blocks.build import DRIVER, Addressed, Builder
 from pregel_dataflow.blocks.tables import is_connect_frame
 from pregel_dataflow.errors import first_line
 from pregel_dataflow.spark import files
+from pregel_dataflow.spark.assumptions import has_expected_classes
 from pregel_dataflow.spark.jobs import slots_of
 from pregel_dataflow.spark.shipping import shipped
+from pregel_dataflow.spark.tables import UPLOADS, uploaded
 from pregel_dataflow.stats import Costs
 from pregel_dataflow.transports import remote
 from pregel_dataflow.transports.contract import Held, Moved, Read, Task, Unmet, task_of
@@ -33,8 +34,7 @@ class DataFrames(remote.OnSpark):
 
     def __init__(self, session: Any, scratch: str | None) -> None:
         super().__init__(session)
-        self.guesses_slots = is_connect_frame(session)
-        self.files = files.MountedFiles(session)
+        self.guesses_slots = is_connect_frame(session) or not has_expected_classes(session)
         self._store, self._keys = Store(session, scratch), functools.cache(partial(_keys, session))
 
     def slots(self) -> int:
@@ -76,6 +76,9 @@ class DataFrames(remote.OnSpark):
     def cache(self, task: Task, source: Held) -> Moved:
         return self._moved(task, [source], source.blocks, remote.CACHED)
 
+    def files(self, root: str) -> files.Files:
+        return files.MountedFiles(self.session) if files.is_local(root) else files.FrameFiles(self.session)
+
     def write_chunks(self, read: Read[Iterator[bytes]], sources: Sequence[Held], folder: str) -> None:
         super().write_chunks(read, sources, files.absolute(folder))
 
@@ -102,6 +105,7 @@ class DataFrames(remote.OnSpark):
         except BaseException:
             held.release()
             raise
+        self._store.shuffled(costs.bytes_read)
         stored = (costs.bytes_read, costs.bytes_written) if self._store.durable else (0, 0)
         return Moved(held, replies, Costs(costs.launch_seconds, *stored, costs.bytes_read * (count > 1)))
 
@@ -125,9 +129,8 @@ class DataFrames(remote.OnSpark):
 
     def _uploads(self, data: Any) -> Any:
         if isinstance(data, pa.Table):
-            rows = [(len(batch), batches.serialize(batch)) for batch in batches.slices(data)]
-            return self.session.createDataFrame(rows, tasks.UPLOADS)
-        return data.mapInArrow(shipped(tasks.pack), tasks.UPLOADS)
+            return uploaded(data, self.session)
+        return data.mapInArrow(shipped(tasks.pack), UPLOADS)
 
 
 def _keys(session: Any, count: int) -> dict[int, int]:

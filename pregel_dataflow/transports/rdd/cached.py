@@ -10,7 +10,7 @@ from typing import Any
 from pyspark import StorageLevel
 
 from pregel_dataflow.spark.jobs import slots_of
-from pregel_dataflow.spark.jvm import Jvm
+from pregel_dataflow.spark.jvm import Jvm, despite_lost_executors
 from pregel_dataflow.transports.rdd import tasks
 
 INLINE_BYTES = 1 << 20
@@ -67,7 +67,7 @@ class CachedBlocks:
         with self._lock:
             self._piped_jobs, self._misses = 4**self._misses, self._misses + 1
             for handles in self._handles.values():
-                handles.unpersist(True)
+                self._jvm.unpersist(handles)
 
     def close(self) -> None:
         jvm = self._jvm
@@ -75,10 +75,11 @@ class CachedBlocks:
             return
         with ExitStack() as stack:
             for rdd in (self._whole[self._count], *self._handles.values()):
-                stack.callback(rdd.unpersist, True)
+                stack.callback(jvm.unpersist, rdd)
             for shuffle in self._shuffles:
                 stack.callback(jvm.drop_shuffle, shuffle)
-            self._remove_copies()
+            with despite_lost_executors():
+                self._remove_copies()
 
     def _make_handles(self, count: int) -> list[bytes]:
         """In a job of their own, since Spark may fail to kill a task whose worker has served it twice.

@@ -7,6 +7,7 @@ import itertools
 import pickle
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -17,6 +18,7 @@ from pyspark import TaskContext
 from pregel_dataflow.blocks import batches
 from pregel_dataflow.blocks.build import DRIVER, Addressed, Inboxes, only
 from pregel_dataflow.spark.failures import MISSING_STATE
+from pregel_dataflow.spark.jvm import despite_lost_executors
 from pregel_dataflow.spark.parquet import Scan
 from pregel_dataflow.transports import remote, wire
 from pregel_dataflow.transports.contract import Shared, Strayed, Task, blocks_of, task_of
@@ -49,7 +51,8 @@ class Broadcast(Shared):
 
     def release(self) -> None:
         if self.form._sc._jsc:
-            self.form.destroy(True)
+            with despite_lost_executors():
+                self.form.destroy(True)
 
 
 @dataclass(frozen=True)
@@ -81,8 +84,9 @@ def split_batches(builder: Shared, table: int, some: Iterable[pa.RecordBatch]) -
         yield pa.RecordBatch.from_pydict({"packet": [cell]})
 
 
-def split_uploads(builder: Shared, table: int, partition: int, uploads: Packets) -> Iterator[bytes]:
-    return _split(builder, table << 32 | partition, map(batches.deserialize, uploads))
+def split_uploads(builder: Shared, sender: int, upload: Shared, partition: int, nothing: Packets) -> Iterator[bytes]:
+    list(nothing)
+    return _split(builder, sender, map(batches.deserialize, upload.value))
 
 
 def split_scan(builder: Shared, table: int, scan: Scan, partition: int, nothing: Packets) -> Iterator[bytes]:
@@ -145,8 +149,9 @@ def make_handles(folder: str, inline_bytes: int, partition: int, received: Packe
     for address, group in itertools.groupby(received, wire.address_of):
         packets = list(group)
         if address != DRIVER and sum(map(len, packets)) > inline_bytes:
-            handle = local_files.copy(folder, address, wire.values(packets)[0][0])
-            packets = [packet for _, packet in wire.send([(address, handle)], remote.CACHED)]
+            with suppress(OSError):  # without room for a copy, a block is its own handle
+                handle = local_files.copy(folder, address, wire.values(packets)[0][0])
+                packets = [packet for _, packet in wire.send([(address, handle)], remote.CACHED)]
         yield from packets
 
 

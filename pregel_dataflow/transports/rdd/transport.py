@@ -8,7 +8,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -32,6 +32,7 @@ from pregel_dataflow.transports.rdd.local_files import Parking
 from pregel_dataflow.transports.rdd.tasks import Attempt, Layout
 
 BLOCK_EDGES = 32_000_000
+_UPLOAD_BYTES = 1 << 25
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,8 @@ class Rdds(remote.OnSpark):
         if is_connect_frame(session):
             raise PregelError("Spark Connect has no RDDs, which the spark runner needs; use runner='dataframe'")
         super().__init__(session)
-        self.files = files.HadoopFiles(session)
         self._jvm, self._cached = Jvm(session), list[CachedBlocks]()
-        self._results: list[Any] = []
+        self._results, self._uploads = list[Any](), list[Shared]()
 
     def broadcast(self, value: Any) -> Shared:
         return tasks.Broadcast(self._jvm.context.broadcast(pickle.dumps(value)))
@@ -75,7 +75,7 @@ class Rdds(remote.OnSpark):
         known = all(isinstance(data, pa.Table | Scan) for data in inputs)
         first = builder_for(rows := sum(data.num_rows for data in inputs)) if known else builder(cores)
         parts = [self._source(self.share(first), number, data) for number, data in enumerate(inputs)]
-        held, counts, _ = self._moved(_united(parts), Layout(*2 * [first.placement.blocks]))
+        held, counts, _ = self._moved(self._jvm.united(parts), Layout(*2 * [first.placement.blocks]))
         chosen = builder_for(rows := rows if known else sum(counts))
         if chosen.placement.blocks == first.placement.blocks:
             return first, [held], rows
@@ -136,6 +136,9 @@ class Rdds(remote.OnSpark):
             raise
         return kept
 
+    def files(self, root: str) -> files.Files:
+        return files.with_credentials(self.session, root)
+
     def read_chunks(self, scatter: Callable[[bytes], Addressed], folders: Sequence[str], blocks: int) -> Held:
         chunks, layout = self._jvm.from_frame(files.read_chunks(self.session, *folders)), Layout(blocks, blocks)
         return self._shuffled(self._jvm.python(chunks, tasks.scatter, scatter, layout), layout)
@@ -154,6 +157,8 @@ class Rdds(remote.OnSpark):
         self._cached.clear()
         while self._results:
             self._jvm.unpersist(self._results.pop())
+        while self._uploads:
+            self._uploads.pop().release()
 
     def _frame(self, cells: Callable[[int, list[Any]], Iterator[bytes]], sources: Sequence[Held]) -> Any:
         return self._jvm.to_frame(self._read(cells, sources))
@@ -170,12 +175,12 @@ class Rdds(remote.OnSpark):
         """`function(extra[0], layout, *extra[1:], partition, packets)` on the records of all sources."""
         jvm, first, parts = self._jvm, sources[0].data, [x.data.rdd for x in sources if isinstance(x.data, _Records)]
         if isinstance(first, _Near) and (handles := first.blocks.handles(count)):
-            united = jvm.of_tasks(_united([handles, *jvm.second_vote(handles), *parts]), count)
+            united = jvm.of_tasks(jvm.united([handles, *jvm.second_vote(handles), *parts]), count)
         elif isinstance(first, _Near):  # its tasks have strayed, so they had better not wait for a host
-            united = jvm.anywhere(jvm.of_tasks(_united([first.blocks.whole(count), *parts]), count))
+            united = jvm.anywhere(jvm.of_tasks(jvm.united([first.blocks.whole(count), *parts]), count))
         else:
             united = jvm.of_tasks(
-                _united([first.whole(count), *parts] if isinstance(first, CachedBlocks) else parts), count
+                jvm.united([first.whole(count), *parts] if isinstance(first, CachedBlocks) else parts), count
             )
         return jvm.python(united, function, extra[0], Layout(sources[0].blocks, count), *extra[1:])
 
@@ -202,15 +207,15 @@ class Rdds(remote.OnSpark):
     def _source(self, builder: Shared, number: int, data: Any) -> Any:
         jvm = self._jvm
         if isinstance(data, pa.Table):
-            uploads = jvm.parallelize([batches.serialize(batch) for batch in batches.slices(data)])
-            return jvm.python(uploads, tasks.split_uploads, builder, number)
+            # Data in a task has a limit, and stays in the driver's heap. A broadcast spills to its disk.
+            parts: list[Any] = []
+            for cells in batches.uploads(data, min(data.nbytes // jvm.context.defaultParallelism, _UPLOAD_BYTES)):
+                self._uploads.append(upload := self.broadcast(cells))
+                parts.append(jvm.python(jvm.empty(1), tasks.split_uploads, builder, number << 32 | len(parts), upload))
+            return jvm.united(parts)
         if isinstance(data, Scan):
             return jvm.python(jvm.empty(len(data.shares)), tasks.split_scan, builder, number, data)
         return jvm.from_frame(data.mapInArrow(shipped(tasks.split_batches, builder, number), "packet binary"))
-
-
-def _united(rdds: Sequence[Any]) -> Any:
-    return reduce(lambda a, b: a.union(b), rdds)
 
 
 def _split_again(builder: Shared, inboxes: Inboxes) -> Addressed:

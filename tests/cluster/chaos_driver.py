@@ -1,0 +1,95 @@
+"""The driver that `chaos.py` torments. It runs the cases that it reads, and tells what it does, as lines of JSON."""
+
+import contextlib
+import functools
+import json
+import random
+import sys
+import time
+import warnings
+
+from programs import scramble_case
+from reference import answer_of
+from standalone import client_of
+
+import pregel_dataflow as pregel
+from pregel_dataflow.errors import first_line
+from pregel_dataflow.runtime import course, spans
+from pregel_dataflow.runtime.block_set import BlockSet
+from pregel_dataflow.runtime.checkpoints.keeper import Keeper
+from pregel_dataflow.transports.direct.span import Span
+from pregel_dataflow.transports.rdd import cached
+
+PORTS = range(23_100, 23_200)
+MOMENTS = {
+    "loading": [(BlockSet, "_load")],
+    "meeting": [(Span, "__init__")],
+    "ending a span": [(Span, "_end")],
+    "checkpointing": [(Keeper, "_write"), (Keeper, "_probe")],
+    "resuming": [(Keeper, "resume")],
+    "reading": [(pregel.Rows, "_columns")],
+}
+moments = ["computing"]
+
+
+def case_of(seed):
+    draws = random.Random(seed)
+    return scramble_case(seed, combined=draws.random() < 0.5, text_ids=draws.random() < 0.5, supersteps=14)
+
+
+def say(**event):
+    print(json.dumps(event), flush=True)
+
+
+def announced(moment, function):
+    @functools.wraps(function)
+    def within(*arguments, **options):
+        moments.append(moment)
+        say(moment=moment)
+        try:
+            return function(*arguments, **options)
+        finally:
+            moments.remove(moment)
+            say(moment=moments[-1])
+
+    return within
+
+
+def perform(spark, runner, seed, blocks, options):
+    def dawdle(step):
+        say(moment="computing", superstep=step.superstep)
+        time.sleep(0.15 * (options["exchange"] != "shuffle"))  # a real graph's spans would last
+
+    def cached_rdds():
+        return set(spark.sparkContext._jsc.getPersistentRDDs()) if runner == "spark" else set()
+
+    program, edges, ids = case_of(seed)
+    with pregel.Graph(edges, ids, partitions=blocks) as graph:
+        try:
+            result = pregel.run(program, graph, runner=runner, progress=dawdle, ports=PORTS, **options)
+            say(answer=answer_of(result) | {"values": result.to_list()}, recoveries=result.stats.recoveries)
+        except Exception as error:
+            say(error=f"{type(error).__name__}: {first_line(error)}", whole=str(error))
+        input()  # until the faults have healed
+    say(cached=len(cached_rdds()))
+
+
+def main(settings):
+    from pyspark.sql import SparkSession
+
+    cached.INLINE_BYTES, course.STAGES_BETWEEN_KEEPS = 0, 5
+    spans.SHORTEST_SECONDS, spans.WORK_PER_SPAN, spans.SILENCE_SECONDS = 1, 0.5, 5
+    warnings.simplefilter("ignore")
+    for moment, places in MOMENTS.items():
+        for owner, name in places:
+            setattr(owner, name, announced(moment, getattr(owner, name)))
+    through_connect = isinstance(settings, str)
+    with client_of(settings) if through_connect else SparkSession.builder.config(map=settings).getOrCreate() as spark:
+        say(ready=True)
+        with contextlib.suppress(EOFError):
+            while True:
+                perform(spark, "dataframe" if through_connect else "spark", **json.loads(input()))
+
+
+if __name__ == "__main__":
+    main(json.loads(sys.argv[1]))

@@ -1,0 +1,79 @@
+import contextlib
+
+import network
+import pytest
+import standalone
+
+from pregel_dataflow.transports.rdd import cached
+
+SETTINGS = {
+    "defaults": {},
+    "no-wait": {"spark.locality.wait": 0},
+    "speculation": {
+        "spark.speculation": "true",
+        "spark.speculation.efficiency.enabled": "false",
+        "spark.speculation.multiplier": 1.1,
+        "spark.speculation.quantile": 0.5,
+        "spark.speculation.task.duration.threshold": "6s",
+    },
+    "dynamic": {
+        "spark.dynamicAllocation.enabled": "true",
+        "spark.dynamicAllocation.executorIdleTimeout": "3s",
+        "spark.dynamicAllocation.minExecutors": 1,
+        "spark.dynamicAllocation.shuffleTracking.enabled": "true",
+        "spark.dynamicAllocation.shuffleTracking.timeout": "3s",
+    },
+    "roomy": {"spark.driver.memory": "3g"},
+}
+
+
+def pytest_collection_modifyitems(items):
+    """Each application takes long to start, so its tests run together."""
+    ours = [at for at, item in enumerate(items) if item.get_closest_marker("hosts")]
+    ordered = sorted(
+        (items[at] for at in ours),
+        key=lambda x: (getattr(x, "callspec", None) and x.callspec.params.get("spark_on")) or "",
+    )
+    for at, item in zip(ours, ordered, strict=True):
+        items[at] = item
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    if network.obstacle():
+        pytest.skip(network.obstacle())
+    with standalone.cluster(tmp_path_factory.mktemp("cluster")) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def application(cluster):
+    """Gives the session of that name, and ends the last one if it is another."""
+
+    def named(name):
+        if name not in running:
+            stack.close()
+            running.clear()
+            kind, _, settings = name.partition("-")
+            if kind == "classic":
+                running[name] = stack.enter_context(cluster.session(SETTINGS[settings]))
+            else:
+                url = stack.enter_context(cluster.connect_server(SETTINGS[settings]))
+                running[name] = stack.enter_context(standalone.client_of(url))
+        return running[name]
+
+    running = {}
+    with contextlib.ExitStack() as stack:
+        yield named
+
+
+@pytest.fixture
+def spark_on(application, request, monkeypatch):
+    """Its parameter is "classic" or "connect", a dash, and a name of settings. Even tiny blocks get local copies."""
+    monkeypatch.setattr(cached, "INLINE_BYTES", 0)
+    return application(request.param)
+
+
+@pytest.fixture
+def runner(request):
+    return "spark" if request.node.callspec.params["spark_on"].startswith("classic") else "dataframe"

@@ -1,0 +1,162 @@
+"""With nothing failing, no task fails and nothing is recovered, wherever Spark puts the tasks."""
+
+import contextlib
+import time
+
+import networkx as nx
+import numpy as np
+import pyarrow as pa
+import pytest
+from programs import Diffusion, ShortestPaths, random_edges, scramble_case
+from reference import World, answer_of
+from standalone import WORKERS, on, wait_until
+from survivor import EDGES, Survivor, undisturbed
+
+import pregel_dataflow as pregel
+from pregel_dataflow.report.text import idle
+from pregel_dataflow.runtime.spans import Spans
+from pregel_dataflow.spark.jobs import slots_of
+
+pytestmark = pytest.mark.hosts
+
+PORTS = range(23_100, 23_200)
+
+
+@pytest.fixture(autouse=True)
+def nothing_fails_or_stays(cluster, spark_on):
+    def failures():
+        reasons = (event["Task End Reason"] for event in cluster.logged("TaskEnd"))
+        return [str(x)[:1500] for x in reasons if x["Reason"] not in ("Success", "TaskKilled")]
+
+    before = failures()
+    yield
+    assert [failure for failure in failures() if failure not in before] == []
+    assert not [folder for host in cluster.workers for folder in host.live_copies()]
+
+
+@on(
+    *(f"{kind}-{name}" for kind in ("classic", "connect") for name in ("defaults", "no-wait", "speculation", "dynamic"))
+)
+@pytest.mark.parametrize("exchange", ["direct", "shuffle"])
+@pytest.mark.parametrize("blocks", [WORKERS, 7, 2], ids=["equal", "above", "below"])
+def test_a_random_mutating_program(spark_on, runner, exchange, blocks):
+    program, edges, ids = scramble_case(blocks, combined=blocks % 2, supersteps=3)
+    with pregel.Graph(edges, ids, partitions=blocks) as graph:
+        result = pregel.run(program, graph, runner=runner, exchange=exchange, compile=False)
+        assert answer_of(result) == World(program, edges, ids).answer()
+    assert result.stats.recoveries == []
+
+
+@on("classic-defaults", "classic-no-wait")
+@pytest.mark.parametrize("exchange", ["direct", "shuffle"])
+def test_a_large_graph_in_both_directions(spark_on, exchange):
+    """Its messages are large enough to sway where Spark puts a task."""
+    size = 900_000
+    ends = np.arange(1, size)
+    with pregel.Graph(pa.table({"src": (ends - 1) // 30, "dst": ends}), partitions=WORKERS) as graph:
+        hops = pregel.run(ShortestPaths(0), graph, runner="spark", exchange=exchange)
+        labels = pregel.algorithms.connected_components(graph, runner="spark", exchange=exchange)
+    assert np.bincount(hops.to_arrow()["value"].to_numpy().astype(int)).tolist() == [
+        1,
+        30,
+        900,
+        27_000,
+        810_000,
+        62_069,
+    ]
+    assert labels.to_arrow()["value"].unique().to_pylist() == [0]
+    assert hops.stats.recoveries == labels.stats.recoveries == []
+
+
+@on("classic-defaults", "connect-defaults")
+def test_tasks_listen_on_their_hosts_and_keep_their_secret(cluster, spark_on, runner, monkeypatch):
+    def listening():
+        return {address for host in cluster.workers for address, port in host.listeners() if port in PORTS}
+
+    def answer(**options):
+        result = pregel.run(Diffusion(2), graph, runner=runner, compile=False, **options)
+        return result.to_dict(), sorted(result.to_spark().collect()), result.aggregated
+
+    seen, given, terms = set(), [], Spans.terms
+    monkeypatch.setattr(Spans, "terms", lambda spans: given.append(terms(spans)) or given[-1])
+    with pregel.Graph(random_edges(200, 2000), partitions=5) as graph:
+        direct = answer(exchange="direct", ports=PORTS, progress=lambda _: seen.update(listening()))
+        assert direct == answer(exchange="shuffle")
+    assert (seen, listening()) == ({host.address for host in cluster.workers}, set())
+    logs = [path.read_bytes() for path in [*cluster.events.rglob("events_*"), *cluster.folder.glob("*.log")]]
+    assert any(b"SparkListenerJobStart" in log for log in logs)
+    assert not [key for each in given for key in each.keys for log in logs if key in log]
+
+
+@on("classic-defaults", "connect-defaults")
+def test_slow_links(cluster, spark_on, runner):
+    edges = random_edges(200, 2000)
+    first, second, _ = cluster.workers
+    with first.delayed(0.02), second.throttled("10mbit"), pregel.Graph(edges, partitions=WORKERS) as graph:
+        result = pregel.run(ShortestPaths(0), graph, runner=runner, exchange="direct", compile=False)
+        reached = {id: hops for id, hops in result.to_dict().items() if hops < np.inf}
+    assert reached == nx.shortest_path_length(nx.DiGraph([edge[:2] for edge in edges]), 0)
+    assert min(step.seconds for step in result.stats.supersteps) >= 0.04
+    assert result.stats.recoveries == []
+
+
+class Dawdler(Survivor):
+    def initial_value(self, vertex):
+        time.sleep(9 * (vertex.id == "v0" and not vertex.superstep))
+        return super().initial_value(vertex)
+
+
+@on("classic-speculation", "connect-speculation")
+@pytest.mark.parametrize("exchange", ["direct", "shuffle"])
+def test_a_speculative_copy_disturbs_nothing(cluster, spark_on, runner, exchange):
+    def copies():
+        return sum(event["Task Info"]["Speculative"] for event in cluster.logged("TaskStart"))
+
+    before = copies()
+    with pregel.Graph(EDGES, partitions=2) as graph:
+        result = pregel.run(Dawdler(4), graph, runner=runner, compile=False, exchange=exchange)
+        assert (answer_of(result), result.stats.recoveries) == (undisturbed(4), [])
+    assert copies() > before
+
+
+@on("classic-dynamic", "connect-dynamic")
+@pytest.mark.parametrize("exchange", ["direct", "shuffle"])
+def test_executors_come_and_go(cluster, spark_on, runner, exchange):
+    def grow():
+        nap = spark_on.range(0, 9, 1, 9).selectExpr("reflect('java.lang.Thread', 'sleep', 1500 + 0 * id)")
+        wait_until(lambda: nap.collect() and len(cluster.executors()) == WORKERS, "more executors")
+
+    def run(**options):
+        result = pregel.run(Survivor(3), graph, runner=runner, compile=False, exchange=exchange, **options)
+        assert (answer_of(result), result.stats.recoveries) == (undisturbed(3), [])
+        return result.stats
+
+    removed = len(cluster.logged("ExecutorRemoved"))
+    with pregel.Graph(EDGES, partitions=2) as graph:
+        run()
+        grow()
+        assert "too few blocks for 3 slots" in idle(run())
+        wait_until(lambda: len(cluster.logged("ExecutorRemoved")) > removed or not run(), "an executor to be removed")
+        run()
+
+
+@on("classic-defaults")
+def test_an_executor_that_comes_late_joins_the_next_span(cluster, spark_on, monkeypatch):
+    def watch(step):
+        hosts.append(sum(any(port in PORTS for _, port in host.listeners()) for host in cluster.workers))
+        if not step.superstep:
+            late.close()
+            wait_until(lambda: slots_of(spark_on) == WORKERS, "the late executor")
+
+    hosts = []
+    monkeypatch.setattr(Spans, "is_due", True)
+    with contextlib.ExitStack() as late, pregel.Graph(EDGES, partitions=WORKERS) as graph:
+        context = spark_on._jsc.sc()
+        context.killExecutor(context.getExecutorIds().head())
+        late.callback(context.requestExecutors, 2 * WORKERS)  # spark.cores.max still holds
+        wait_until(lambda: slots_of(spark_on) < WORKERS, "an executor to end")
+        result = pregel.run(
+            Survivor(3), graph, runner="spark", compile=False, exchange="direct", ports=PORTS, progress=watch
+        )
+        assert (answer_of(result), result.stats.recoveries) == (undisturbed(3), [])
+    assert (hosts[0], hosts[-1], result.stats.idle_slots) == (WORKERS - 1, WORKERS, 0)
