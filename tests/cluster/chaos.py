@@ -85,12 +85,13 @@ class Campaign:
     """One way to Spark: classic, or through Connect."""
 
     def __init__(self, cluster, settings, draws, driver_deaths):
-        self.strikes, self.outcomes = [], Counter()
+        self.strikes, self.deaths = [], []
         self._cluster, self._settings, self._draws, self._driver_deaths = cluster, settings, draws, driver_deaths
         self._driver, self._pool, self._lasting = Driver(cluster, settings), ThreadPoolExecutor(), {}
 
     def run_case(self):
-        draws = self._draws
+        """Returns what happened, and leaves the faults in `strikes`."""
+        draws, self.strikes, stops = self._draws, [], 0
         options = {"exchange": draws.choice(["auto", "auto", "shuffle"]), "compile": draws.random() < 0.2}
         case = {"seed": (seed := draws.getrandbits(32)), "blocks": draws.choice([2, 3, 3, 5]), "options": options}
         if draws.random() < 0.7:
@@ -101,26 +102,27 @@ class Campaign:
         for attempt in range(4):  # as a user would, start a run again that has stopped; the last time in peace
             if "answer" in (event := self._attempt(case, attempt < 3)):
                 assert event["answer"] == expected, f"a wrong answer to {case}: {event}"
-                self.outcomes.update({"right answers": 1, "recoveries": len(event["recoveries"])})
-                return
-            click.echo(f"{case} stopped: {event['error']}")
-            self.outcomes["runs that stopped with an error"] += "whole" in event
+                return Counter({"right answers": 1, "recoveries": len(event["recoveries"]), "stops on an error": stops})
+            click.echo(f"{case} stopped: {event.get('whole', event['error'])[:3000]}")
+            stops += "whole" in event
         raise AssertionError(f"no answer to {case}, even without faults: {event}")
 
     def _attempt(self, case, disturbs):
         self._driver.tell(case)
         due = 0
         while "moment" in (event := self._driver.next("moment", "answer", "error")):
-            if not disturbs or time.monotonic() < due or self._draws.random() < 0.3:
+            if not disturbs or time.monotonic() < due:
                 continue
             time.sleep(self._draws.random() * 0.2)
             if self._draws.random() < self._driver_deaths:
                 self._note("killed driver", time.time(), self._driver.moment)
+                self.deaths.append(1000 * time.time())
                 self._driver.kill()
                 self._heal()
                 self._driver = Driver(self._cluster, self._settings)
                 return {"error": "the driver was killed"}
-            self._strike()
+            for _ in range(self._draws.randint(1, 3)):
+                self._strike()
             due = time.monotonic() + 0.3
         self._heal()
         self._driver.tell(None)
@@ -132,7 +134,7 @@ class Campaign:
         draws = self._draws
         if well := [x for x in self._cluster.workers if x not in self._lasting or self._lasting[x].done()]:
             (fault,), host = draws.choices(list(faults.WEIGHTS), faults.WEIGHTS.values()), draws.choice(well)
-            seconds = TIMEOUT_SECONDS + 4 if draws.random() < 0.08 else draws.uniform(0.2, 1.2)
+            seconds = TIMEOUT_SECONDS + 4 if draws.random() < 0.03 else draws.uniform(0.2, 1.2)
             if host in self._lasting:
                 self._lasting[host].result()
             self._lasting[host] = self._pool.submit(self._inflict, fault, host, random.Random(draws.random()), seconds)
@@ -163,9 +165,9 @@ class Campaign:
         self._driver.kill()
 
 
-def struck(cluster, strikes):
+def struck(cluster, strikes, deaths):
     """Those that fell within a job. A job whose end a killed driver did not log counts up to that driver's death."""
-    deaths, jobs = sorted(at for name, at, _ in strikes if name == "killed driver"), []
+    jobs = []
     for log in cluster.events.iterdir():
         ends = {event["Job ID"]: event["Completion Time"] for event in cluster.logged("JobEnd", log)}
         for event in cluster.logged("JobStart", log):
@@ -178,28 +180,29 @@ def struck(cluster, strikes):
 @click.option("--faults", "wanted", default=100, show_default=True, help="It stops after the run that reaches this.")
 @click.option("--seed", default=0, show_default=True)
 @click.option("--connect", is_flag=True, help="Through Spark Connect.")
-@click.option("--driver-deaths", default=0.015, show_default=True, help="Their share of the faults.")
-@click.option("--tally", default="build/chaos.json", show_default=True, type=click.Path(path_type=Path))
+@click.option("--driver-deaths", default=0.02, show_default=True, help="Their share of the faults.")
+@click.option("--tally", default="build/chaos.jsonl", show_default=True, type=click.Path(path_type=Path))
 def main(wanted, seed, connect, driver_deaths, tally):
     if network.obstacle():
         return click.echo(f"Skipped: {network.obstacle()}")
-    found = []
+    tally.parent.mkdir(exist_ok=True)
+    way, own = "faults through Connect" if connect else "faults on classic Spark", Counter()
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         cluster = stack.enter_context(standalone.cluster(folder, f"-Dspark.worker.timeout={2 * TIMEOUT_SECONDS}"))
         settings = stack.enter_context(cluster.connect_server(SETTINGS)) if connect else cluster.settings(SETTINGS)
         campaign = Campaign(cluster, settings, random.Random(f"{seed} {connect}"), driver_deaths)
         stack.callback(campaign.close)
-        while len(found) < wanted:
-            campaign.run_case()
-            found = struck(cluster, campaign.strikes)
-            click.echo(f"{len(found)} of {len(campaign.strikes)} faults struck a job; {dict(campaign.outcomes)}")
-    counts = Counter(json.loads(tally.read_text()) if tally.exists() else {}) + campaign.outcomes
-    way = "faults through Connect" if connect else "faults on classic Spark"
-    counts.update(key for name, moment in found for key in ("faults", way, f"fault: {name}", f"while {moment}"))
-    tally.parent.mkdir(exist_ok=True)
-    tally.write_text(json.dumps(counts, indent=1, sort_keys=True))
-    click.echo(f"In all, by {tally}: {tally.read_text()}")
+        while own["faults"] < wanted:
+            counts = campaign.run_case()
+            for name, moment in struck(cluster, campaign.strikes, campaign.deaths):
+                counts.update(["faults", way, f"fault: {name}", f"while {moment}"])
+            with tally.open("a") as file:
+                print(json.dumps(counts), file=file)
+            own += counts
+            click.echo(f"{own['faults']} faults have struck a job; {own['right answers']} answers, all right")
+    total = sum(map(Counter, map(json.loads, tally.read_text().splitlines())), Counter())
+    click.echo(f"In all, by {tally}: {json.dumps(total, indent=1, sort_keys=True)}")
 
 
 if __name__ == "__main__":

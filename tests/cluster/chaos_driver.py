@@ -6,6 +6,7 @@ import json
 import random
 import sys
 import time
+import traceback
 import warnings
 
 from programs import scramble_case
@@ -69,7 +70,10 @@ def perform(spark, runner, seed, blocks, options):
             result = pregel.run(program, graph, runner=runner, progress=dawdle, ports=PORTS, **options)
             say(answer=answer_of(result) | {"values": result.to_list()}, recoveries=result.stats.recoveries)
         except Exception as error:
-            say(error=f"{type(error).__name__}: {first_line(error)}", whole=str(error))
+            say(
+                error=f"{type(error).__name__}: {first_line(error)}",
+                whole=traceback.format_exc()[-1500:] + str(error)[:1500],
+            )
         input()  # until the faults have healed
     say(cached=len(cached_rdds()))
 

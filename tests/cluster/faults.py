@@ -83,11 +83,11 @@ WEIGHTS = {
     cut_link: 18,
     one_way_cut: 18,
     frozen_process: 20,
-    full_disk: 8,
-    killed_worker: 14,
+    full_disk: 10,
+    killed_worker: 8,
     deleted_copies: 10,
-    killed_executor: 3,
-    decommissioned_executor: 3,
-    lost_host: 3,
+    killed_executor: 1,
+    decommissioned_executor: 1.5,
+    lost_host: 1.5,
 }
 """Replacing an executor takes most of the time."""

@@ -45,6 +45,8 @@ def test_a_random_mutating_program(spark_on, runner, exchange, blocks):
         result = pregel.run(program, graph, runner=runner, exchange=exchange, compile=False)
         assert answer_of(result) == World(program, edges, ids).answer()
     assert result.stats.recoveries == []
+    if spark_on.conf.get("spark.dynamicAllocation.enabled", "false") == "false":
+        assert (f"too few blocks for {WORKERS} slots" in idle(result.stats)) == (blocks < WORKERS)
 
 
 @on("classic-defaults", "classic-no-wait")
@@ -113,7 +115,8 @@ def test_a_speculative_copy_disturbs_nothing(cluster, spark_on, runner, exchange
         return sum(event["Task Info"]["Speculative"] for event in cluster.logged("TaskStart"))
 
     before = copies()
-    with pregel.Graph(EDGES, partitions=2) as graph:
+    # Spark copies a task when others have ended, which in a span none has, or when it is the only one.
+    with pregel.Graph(EDGES, partitions=1 if exchange == "direct" else 2) as graph:
         result = pregel.run(Dawdler(4), graph, runner=runner, compile=False, exchange=exchange)
         assert (answer_of(result), result.stats.recoveries) == (undisturbed(4), [])
     assert copies() > before
@@ -135,7 +138,7 @@ def test_executors_come_and_go(cluster, spark_on, runner, exchange):
     with pregel.Graph(EDGES, partitions=2) as graph:
         run()
         grow()
-        assert "too few blocks for 3 slots" in idle(run())
+        run()
         wait_until(lambda: len(cluster.logged("ExecutorRemoved")) > removed or not run(), "an executor to be removed")
         run()
 

@@ -23,8 +23,7 @@ def test_a_killed_executor(cluster, spark_on, runner, exchange, monkeypatch):
         assert answer_of(result) == undisturbed(8)
     wait_until(lambda: len(cluster.executors()) == WORKERS, "a new executor")
     spark_on.range(0, 9, 1, 9).selectExpr("reflect('java.lang.Thread', 'sleep', 1500 + 0 * id)").collect()
-    if exchange == "direct":
-        assert "a span broke" in result.stats.recoveries[0]
-    if runner == "spark":
-        assert result.stats.recoveries
-        assert "rolled back" not in str(result.stats.recoveries)
+    notes = str(result.stats.recoveries)
+    if runner == "spark":  # local checkpoints go with their executor, so the dataframe runner rolls back
+        assert ("a span broke" if exchange == "direct" else "from lineage") in notes
+        assert "rolled back" not in notes

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 import uuid
 from contextlib import ExitStack
 from typing import Any
@@ -15,7 +16,8 @@ from pregel_dataflow.transports.rdd import tasks
 
 INLINE_BYTES = 1 << 20
 """A block up to this size is its own handle, and so much of its state travels in the shuffle."""
-_SWEEPS = 3
+_SWEEPS = (0, 0, 1, 2)
+"""The seconds before each. A task that Spark has killed holds its slot for about two."""
 
 
 class CachedBlocks:
@@ -25,6 +27,7 @@ class CachedBlocks:
     """
 
     def __init__(self, jvm: Jvm, whole: Any, count: int) -> None:
+        self.may_have_copies = True
         self.stale: set[str] = set()
         """Folders of parked records, for the next stage to remove. That spares a job."""
         self._jvm, self._count, self._folder = jvm, count, f"pregel-{uuid.uuid4().hex}"
@@ -98,7 +101,8 @@ class CachedBlocks:
     def _remove_copies(self) -> None:
         """No job can be sent to every executor, but one with a task for each slot reaches all that are not busy."""
         jvm, swept = self._jvm, set[bytes]()
-        for _ in range(_SWEEPS):
+        for pause in _SWEEPS if self.may_have_copies else ():
+            time.sleep(pause)
             everywhere = jvm.empty(1 if jvm.is_local else slots_of(jvm.session))
             swept.update(jvm.collect(jvm.python(everywhere, tasks.remove_copies, self._folder)))
             if len(swept) >= jvm.executors():

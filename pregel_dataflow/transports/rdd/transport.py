@@ -108,9 +108,10 @@ class Rdds(remote.OnSpark):
         blocks = CachedBlocks(jvm, jvm.python(source.data.rdd, tasks.cache, task, Layout(count, count)), count)
         held = Held(blocks, count, count, [blocks.close])
         try:
-            packets = blocks.build()
+            replies, costs = remote.replies(blocks.build(), 0)
+            blocks.may_have_copies = costs.bytes_written > cached.INLINE_BYTES
             self._cached.append(blocks)
-            return Moved(held, *remote.replies(packets, 0))
+            return Moved(held, replies, costs)
         except BaseException:
             held.release()
             raise
