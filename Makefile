@@ -2,8 +2,11 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 OLD := build/old-stack
+OLD_BEAM := build/old-beam
+SHORT_HOSTS := (classic-defaults and not (sizes or disks or below)) or (own_disk and spark-classic) \
+	or (classic-no-wait and above) or (connect-defaults and (above or losses and direct))
 
-.PHONY: cluster demo test fuzz fuzz-short test-slow test-spans test-hosts test-hosts-short test-notebooks test-platforms test-old test-old-short lint jars environment benchmark chaos
+.PHONY: cluster demo test fuzz fuzz-short test-slow test-spans test-hosts test-hosts-short test-notebooks test-platforms test-old test-old-short test-old-beam test-slow-short chaos-short lint jars environment benchmark chaos
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -27,6 +30,10 @@ fuzz-short:
 test-slow: $(VENV)/installed
 	$(BIN)/pytest -m slow
 
+# A killed executor and driver, the installed wheel, and all runners compared.
+test-slow-short: $(VENV)/installed
+	$(BIN)/pytest -m slow tests/faults/test_real_processes.py tests/runners/test_installation.py tests/report -k 'not git'
+
 test-spans: $(VENV)/installed
 	$(BIN)/pytest -m 'spans and not slow' tests/spans tests/faults tests/runners
 
@@ -45,6 +52,9 @@ test-notebooks: $(VENV)/installed
 
 chaos: $(VENV)/installed
 	tests/cluster/inside $(BIN)/python tests/cluster/chaos.py $(CHAOS)
+
+chaos-short:
+	$(MAKE) chaos CHAOS='--faults 15 --tally build/chaos-short.jsonl'
 
 # SUITES picks some, as in `make benchmark SUITES=graphx`. Only graphframes needs `make jars`.
 benchmark: $(VENV)/installed
@@ -91,6 +101,15 @@ OLD_PYTEST := $(OLD)/bin/pytest -k 'not beam' --ignore tests/beam --ignore tests
 
 test-old: $(OLD)/installed
 	$(OLD_PYTEST)
+
+# The oldest Beam that pyproject.toml allows.
+test-old-beam: $(OLD_BEAM)/installed
+	$(OLD_BEAM)/bin/pytest tests/beam tests/runners/test_conformance.py -k 'beam and not spark'
+
+$(OLD_BEAM)/installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(OLD_BEAM)
+	$(OLD_BEAM)/bin/pip install --quiet --editable . apache-beam==2.60.0 networkx pytest pytest-timeout scipy
+	touch $@
 
 test-old-short: $(OLD)/installed
 	$(OLD_PYTEST) tests/runners/test_conformance.py tests/runners/test_inputs.py tests/io tests/interop pregel_dataflow/algorithms
