@@ -1,5 +1,7 @@
 """Errors and warnings that users can catch."""
 
+import re
+
 
 class PregelError(Exception):
     """Base of all errors that this package raises on purpose. The message names the cause."""
@@ -43,5 +45,6 @@ class ConvergenceWarning(PregelWarning):
 
 def first_line(error: BaseException) -> str:
     """The cause, without the stack trace that follows it in an error from Spark."""
-    lines = [line.strip(": ") for line in str(error).splitlines() if not line.startswith("An error occurred while")]
+    text = re.sub(r"(?s)\A.{,200}Exception thrown by job.*?Caused by", "", str(error))  # a Java future's wrapper
+    lines = [line.strip(": ") for line in text.splitlines() if not line.startswith("An error occurred while")]
     return next(iter(lines), type(error).__name__)[:300]

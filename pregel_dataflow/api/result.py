@@ -19,9 +19,12 @@ from pregel_dataflow.kernel.output import Reader, View
 from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.inference import of_values
 from pregel_dataflow.model.types import OBJECT, Pickled, required
+from pregel_dataflow.spark.session import machine_memory
 from pregel_dataflow.stats import RunStats
 
 T = TypeVar("T")
+_BYTES_OF_A_TUPLE = 150
+"""At least: with its id and its value, in lists and in columns."""
 
 
 class Outcome(Protocol):
@@ -56,6 +59,8 @@ class Rows:
     def to_list(self) -> list[Any]:
         """Tuples of the ids and the value, as the program had it. For emitted rows, just the values."""
         *ids, values = self._columns()
+        if ids and len(values) * _BYTES_OF_A_TUPLE > machine_memory():
+            raise PregelError(f"{len(values):,} rows do not fit this machine as Python objects; use to_arrow()")
         objects = self._view.kind.to_python(values)
         return list(zip(*(column.to_pylist() for column in ids), objects, strict=True)) if ids else objects
 

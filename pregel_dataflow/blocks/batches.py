@@ -15,17 +15,27 @@ _LARGE_ROWS = 1 << 21
 def slices(table: pa.Table) -> list[pa.RecordBatch]:
     """Batches that are small enough for any of Spark's messages."""
     rows = max(1, len(table) * _SMALL_BYTES // max(table.nbytes, 1))
-    return [batch for batch in table.to_batches(min(rows, len(table) + 1)) if len(batch)]
+    return [part for batch in table.to_batches(min(rows, len(table) + 1)) if len(batch) for part in _halved(batch)]
+
+
+def _halved(batch: pa.RecordBatch) -> list[pa.RecordBatch]:
+    """Rows may differ much in size. Halving does not help with a dictionary, which both halves would hold."""
+    if len(batch) == 1 or batch.nbytes <= 2 * _SMALL_BYTES:
+        return [batch]
+    first, second = batch[: len(batch) // 2], batch[len(batch) // 2 :]
+    return [batch] if first.nbytes + second.nbytes > 1.5 * batch.nbytes else _halved(first) + _halved(second)
 
 
 def uploads(table: pa.Table, most_bytes: int) -> Iterator[list[bytes]]:
     """The serialized slices, in lists that end as soon as they pass that size. There is one at least."""
     some: list[bytes] = []
+    size = 0
     for batch in slices(table):
-        if sum(map(len, some)) > most_bytes:
+        if size > most_bytes:
             yield some
-            some = []
+            some, size = [], 0
         some.append(serialize(batch))
+        size += len(some[-1])
     yield some
 
 

@@ -24,7 +24,7 @@ from pregel_dataflow.errors import PregelError
 from pregel_dataflow.io.formulas import defused
 from pregel_dataflow.io.places import TABLE, compression, extension, needs_spark, spark_cause
 from pregel_dataflow.model.inference import is_text
-from pregel_dataflow.spark.files import HadoopFiles, with_credentials
+from pregel_dataflow.spark.files import FrameFiles, HadoopFiles, with_credentials
 from pregel_dataflow.spark.session import active_session, under_spark_submit
 from pregel_dataflow.spark.tables import from_arrow
 
@@ -273,13 +273,7 @@ class _SparkFolder:
             if not files.exists(target):
                 return None
             return [entry.getPath().getName() for entry in files.listStatus(target) if files.isDirectory(target)]
-        from pyspark.errors import AnalysisException
-
-        try:
-            found = self._session.read.text(self._path, recursiveFileLookup=True).inputFiles()
-        except AnalysisException:
-            return None
-        return [path.rpartition("/")[2] for path in found]
+        return FrameFiles(self._session).listing(self._path)
 
     def _hidden_sibling(self) -> Any:
         return self._hadoop(self._hadoop(self._path).getParent(), f".pregel-{uuid.uuid4().hex}")

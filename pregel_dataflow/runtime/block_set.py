@@ -9,10 +9,9 @@ from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from pregel_dataflow.blocks.build import DRIVER, Addressed, Builder, Built, Inboxes, require_mirrored
-from pregel_dataflow.spark.failures import loss_in, may_be_loss
+from pregel_dataflow.spark.failures import Retries, loss_in, may_be_loss
 from pregel_dataflow.transports.contract import Held, Shared, Transport
 
-MAX_RECOVERIES = 5
 """In a row, for one load or stage. A failure in unknown words gets only one."""
 
 
@@ -49,13 +48,12 @@ class BlockSet:
 
     def view(self, direction: str) -> View:
         with self._lock:
-            attempts_left = MAX_RECOVERIES
+            retries = Retries()
             while direction not in self._views:
                 try:
                     self._load_mirror(direction) if "out" in self._views else self._load()
                 except Exception as error:  # PySpark gives a failed job one of several classes
-                    attempts_left -= 1 if loss_in(error) else MAX_RECOVERIES
-                    if attempts_left < 0 or not may_be_loss(error):
+                    if not (may_be_loss(error) and retries.allow(bool(loss_in(error)))):
                         raise
                     self.lose()
             return self._views[direction]

@@ -19,12 +19,12 @@ from pregel_dataflow.kernel.output import Final, Reader
 from pregel_dataflow.kernel.records import Combined, Report, Stage
 from pregel_dataflow.kernel.superstep import Job
 from pregel_dataflow.runtime import chunks
-from pregel_dataflow.runtime.block_set import MAX_RECOVERIES, BlockSet
+from pregel_dataflow.runtime.block_set import BlockSet
 from pregel_dataflow.runtime.course import Course
 from pregel_dataflow.runtime.loop import Led, Stages, Stretch
 from pregel_dataflow.runtime.shipped import Shipped
 from pregel_dataflow.runtime.spans import Options
-from pregel_dataflow.spark.failures import Loss, loss_in, may_be_loss
+from pregel_dataflow.spark.failures import Loss, Retries, loss_in, may_be_loss
 from pregel_dataflow.spark.files import Contents, Files
 from pregel_dataflow.transports.contract import Broken, Held, Shared, Strayed
 
@@ -142,7 +142,7 @@ class Execution:
     def _recovering(self, label: str, action: Callable[[], T], starts_jobs: bool = True) -> T:
         """Spark itself recovers from most losses, by lineage. This is for the rest."""
         recoveries = self.costs.recoveries
-        attempts_left = MAX_RECOVERIES
+        retries = Retries()
         while True:
             noted = len(recoveries)
             try:
@@ -158,8 +158,7 @@ class Execution:
                 starts_jobs = True
             except Exception as error:  # PySpark gives a failed job one of several classes
                 loss = loss_in(error) or (Loss.WORKERS if isinstance(error, Broken) else None)
-                attempts_left -= 1 if loss else MAX_RECOVERIES
-                if attempts_left < 0 or self._released or not (loss or may_be_loss(error)):
+                if self._released or not (loss or may_be_loss(error)) or not retries.allow(bool(loss)):
                     raise
                 recoveries.append(self._go_back(loss or self._examine(error), error))
                 starts_jobs = True

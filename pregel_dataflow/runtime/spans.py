@@ -59,7 +59,11 @@ class Spans:
         transport, facts = self._blocks.transport, self._blocks.facts
         if not transport.remote or (len(facts) == 1 and facts[0].edges <= 2 * ONE_BLOCK_EDGES):
             return 0
-        return max((self._slots if transport.guesses_slots and self._slots else transport.slots()) - len(facts), 0)
+        try:
+            slots = self._slots if transport.guesses_slots and self._slots else transport.slots()
+        except Exception:  # asking may take a job, and a hint is not worth a finished run
+            return 0
+        return max(slots - len(facts), 0)
 
     def terms(self) -> Terms:
         return Terms(self._options.ports, MEETING_SECONDS, SILENCE_SECONDS, IDLE_SECONDS)

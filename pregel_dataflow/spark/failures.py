@@ -39,6 +39,17 @@ def may_be_loss(error: BaseException) -> bool:
     return bool(from_spark) and not re.search("cancel|interrupt|shut down", first_line(error), re.IGNORECASE)
 
 
+class Retries:
+    """How often a failed job is submitted again: five times for known losses, and once for anything else."""
+
+    def __init__(self) -> None:
+        self._left = {True: 5, False: 1}
+
+    def allow(self, known: bool) -> bool:
+        self._left[known] -= 1
+        return self._left[known] >= 0
+
+
 def plain_error(error: BaseException) -> PregelError | None:
     """The cause of a failed job, if it is one that we can name in a line."""
     if isinstance(error, PregelError):

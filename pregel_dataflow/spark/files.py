@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import posixpath
+import re
 import shutil
 import zlib
 from collections.abc import Iterable, Iterator
@@ -14,7 +15,7 @@ from urllib.parse import unquote, urlparse
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pregel_dataflow.errors import CheckpointError
+from pregel_dataflow.errors import CheckpointError, PregelError
 
 COLUMN = "chunk"
 SMALL_CHUNK = 1024
@@ -179,15 +180,16 @@ class FrameFiles:
         self._session = session
 
     def names(self, folder: str) -> list[str]:
+        return self.listing(folder) or []
+
+    def listing(self, folder: str) -> list[str] | None:
+        """None if there is no such folder."""
         from pyspark.errors import AnalysisException
 
         try:
-            found = self._files(folder).inputFiles()
-        except AnalysisException:  # there is no such folder
-            return []
-        prefix = "/" + folder.partition("://")[2].partition("/")[2] if "://" in folder else folder.removeprefix("file:")
-        prefix = posixpath.join("/", posixpath.normpath(prefix).strip("/"), "")
-        return list({unquote(urlparse(url).path).partition(prefix)[2].partition("/")[0] for url in found})
+            return _names_below(folder, self._files(folder).inputFiles())
+        except AnalysisException:
+            return None
 
     def read(self, path: str) -> bytes:
         return b"".join(row.content for row in self._files(path).select("content").collect())
@@ -205,6 +207,18 @@ class FrameFiles:
 
     def _files(self, path: str) -> Any:
         return self._session.read.load(_pattern(path), "binaryFile", recursiveFileLookup=True)
+
+
+def _names_below(folder: str, urls: Iterable[str]) -> list[str]:
+    """Spark gives whole URLs of files, however the folder was spelled."""
+    path = posixpath.normpath("/" + re.sub(r"^\w[\w+.-]+:(//[^/]*|(?=/))", "", folder).lstrip("/"))
+    names = set()
+    for url in urls:
+        _, found, below = f"{unquote(urlparse(url).path)}/".partition(posixpath.join(path, ""))
+        if not found:
+            raise PregelError(f"cannot list {folder}, which Spark reads as part of {url}; spell the folder that way")
+        names.add(below.partition("/")[0])
+    return sorted(names - {""})
 
 
 Files: TypeAlias = LocalFiles | HadoopFiles | FrameFiles

@@ -49,6 +49,7 @@ class Jvm:
         self.unpersist(
             self.persist(self.anywhere(self.of_tasks(self.united([rdd] * 3), 1)), StorageLevel.DISK_ONLY, "pregel")
         )
+        self.second_vote(self.from_frame(self.to_frame(rdd)))
         self.executors()
         slots_of(self.session)
         self.drop_shuffle(shuffle)

@@ -103,7 +103,8 @@ class Campaign:
             if "answer" in (event := self._attempt(case, attempt < 3)):
                 assert event["answer"] == expected, f"a wrong answer to {case}: {event}"
                 return Counter({"right answers": 1, "recoveries": len(event["recoveries"]), "stops on an error": stops})
-            click.echo(f"{case} stopped: {event.get('whole', event['error'])[:3000]}")
+            click.echo(f"{case} stopped: {event['error']}")
+            assert event.get("excusable", True), event["whole"]
             stops += "whole" in event
         raise AssertionError(f"no answer to {case}, even without faults: {event}")
 

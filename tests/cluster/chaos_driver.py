@@ -14,10 +14,13 @@ from reference import answer_of
 from standalone import client_of
 
 import pregel_dataflow as pregel
+from pregel_dataflow.blocks.conservation import BROKEN
 from pregel_dataflow.errors import first_line
 from pregel_dataflow.runtime import course, spans
 from pregel_dataflow.runtime.block_set import BlockSet
 from pregel_dataflow.runtime.checkpoints.keeper import Keeper
+from pregel_dataflow.spark.failures import may_be_loss
+from pregel_dataflow.transports.contract import Broken
 from pregel_dataflow.transports.direct.span import Span
 from pregel_dataflow.transports.rdd import cached
 
@@ -56,6 +59,11 @@ def announced(moment, function):
     return within
 
 
+def is_excusable(error):
+    """Spark may give up on a job. Any other error is a fault of ours, and so is a count that does not add up."""
+    return BROKEN not in str(error) and (may_be_loss(error) or isinstance(error, Broken | pregel.CheckpointError))
+
+
 def perform(spark, runner, seed, blocks, options):
     def dawdle(step):
         say(moment="computing", superstep=step.superstep)
@@ -72,6 +80,7 @@ def perform(spark, runner, seed, blocks, options):
         except Exception as error:
             say(
                 error=f"{type(error).__name__}: {first_line(error)}",
+                excusable=is_excusable(error),
                 whole=traceback.format_exc()[-1500:] + str(error)[:1500],
             )
         input()  # until the faults have healed

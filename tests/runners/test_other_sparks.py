@@ -122,6 +122,26 @@ def test_output_by_frames_alone(spark, only_frames_have_credentials, tmp_path):
     assert spark.read.parquet(url).count() == 5
 
 
+@pytest.mark.parametrize("name", ["data", "data[1]"])
+def test_frames_alone_replace_no_folder_of_other_datasets(spark, only_frames_have_credentials, tmp_path, name):
+    (part := tmp_path / name / "customers" / "part-0.csv").parent.mkdir(parents=True)
+    part.write_text("1")
+    with pytest.raises(pregel.PregelError, match="customers"):
+        writing.destination(f"file://{tmp_path}/{name}", overwrite=True)
+
+
+@pytest.mark.parametrize("spelling", ["viewfs://store/bucket/a b", "viewfs:/bucket/a b/", "file:{}/a b", "{}/./a b"])
+def test_frames_list_a_folder_however_it_is_spelled(spark, tmp_path, spelling):
+    for name in ("one", "two/deep/er"):
+        (tmp_path / "a b" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "a b" / name).write_text("1")
+    session = spark.newSession()
+    session.conf.set("fs.viewfs.impl.disable.cache", "true")
+    for table in ("store", "default"):
+        session.conf.set(f"fs.viewfs.mounttable.{table}.link./bucket", tmp_path.as_uri())
+    assert files.FrameFiles(session).names(spelling.format(tmp_path)) == ["one", "two"]
+
+
 @pytest.mark.parametrize("runner", ["spark", "dataframe"])
 def test_a_large_result_comes_in_pieces_and_one_too_large_is_refused(spark, monkeypatch, runner):
     monkeypatch.setattr(remote, "PIECE_BYTES", 30_000)

@@ -1,4 +1,4 @@
-"""Direct exchange on the shared session, classic and through Connect. test_hosts.py has several hosts."""
+"""Direct exchange on the shared session, classic and through Connect. tests/cluster has several hosts."""
 
 import ctypes
 import os
@@ -84,6 +84,20 @@ def test_a_silent_task_is_noticed_and_a_slow_one_is_not_mistaken_for_one(runner,
         assert result.to_dict() == dict.fromkeys(range(8), 11)
     assert (tmp_path / "met").exists()
     assert (result.stats.exchange, len(result.stats.recoveries)) == ("direct", trouble != "slow")
+
+
+@disturbed
+@pytest.mark.parametrize("exchange", ["direct", "shuffle"])
+def test_a_job_that_the_user_cancels_ends_the_run(spark, runner, exchange, tmp_path):
+    def cancel():
+        while not marker.exists():
+            time.sleep(0.05)
+        spark.sparkContext.cancelAllJobs()
+
+    marker = tmp_path / "met"
+    threading.Thread(target=cancel, daemon=True).start()
+    with pregel.Graph([(0, 1), (1, 0)], partitions=2) as graph, pytest.raises(Exception, match="cancel"):
+        pregel.run(Troubled("slow", str(marker)), graph, runner=runner, compile=False, exchange=exchange)
 
 
 @disturbed

@@ -9,7 +9,7 @@ import contextlib
 import mmap
 import os
 import shutil
-import tempfile
+import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -87,9 +87,13 @@ def _roots() -> list[str]:
 
 def _write(path: Path, pieces: Sequence[Any]) -> Path:
     path.parent.mkdir(exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-        file.writelines(pieces)
-    return Path(file.name).replace(path)
+    draft = path.with_name(f"draft-{uuid.uuid4().hex}")
+    try:
+        with draft.open("wb") as file:
+            file.writelines(pieces)
+        return draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)  # on a full disk, Spark needs the room
 
 
 def _read(path: Path) -> Any:

@@ -1,0 +1,37 @@
+"""Limits of memory, disk and Spark's messages."""
+
+import errno
+
+import pyarrow as pa
+import pytest
+from programs import ShortestPaths
+
+import pregel_dataflow as pregel
+from pregel_dataflow.api import result
+from pregel_dataflow.blocks import batches
+from pregel_dataflow.transports.rdd import local_files
+
+
+def test_slices_stay_small_where_the_long_rows_lie_together(monkeypatch):
+    monkeypatch.setattr(batches, "_SMALL_BYTES", 10_000)
+    table = pa.table({"text": [""] * 50_000 + [f"{n:1000}" for n in range(200)]})
+    assert max(batch.nbytes for batch in batches.slices(table)) <= 20_000
+    assert pa.Table.from_batches(batches.slices(table)) == table
+
+
+def test_python_objects_that_cannot_fit_are_refused(monkeypatch):
+    found = pregel.run(ShortestPaths(0), pregel.Graph([(0, n) for n in range(1, 100)]), compile=False)
+    monkeypatch.setattr(result, "machine_memory", lambda: 10_000)
+    with pytest.raises(pregel.PregelError, match="to_arrow"):
+        found.to_dict()
+    assert len(found.to_arrow()) == 100
+
+
+def test_a_local_copy_that_fails_leaves_nothing(tmp_path):
+    def pieces():
+        yield b"some"
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with pytest.raises(OSError, match="space"):
+        local_files._write(tmp_path / "copy", pieces())
+    assert not list(tmp_path.iterdir())
