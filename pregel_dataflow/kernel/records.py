@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from pregel_dataflow.blocks.block import Topology
+from pregel_dataflow.blocks.conservation import require_conserved
 from pregel_dataflow.blocks.ids import Array
 from pregel_dataflow.errors import PregelError
 from pregel_dataflow.kernel.columns import Patched
@@ -27,6 +28,12 @@ class Stage:
     """One row for each aggregator."""
     work: int = 0
     """How many vertices are active and messages in transit."""
+    left: Mapping[str, int] = field(default_factory=dict)
+    """The counts that the last stage left, and this one must find."""
+
+    def require_found(self, reports: Sequence[Report]) -> None:
+        expected = {**self.left, "states of blocks": len(reports) if self.superstep else 0}
+        require_conserved(self, expected, [report.found for report in reports])
 
     def __str__(self) -> str:
         return {"compute": "superstep {}", "resolve": "mutations before superstep {}", "finish": "result"}[

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from pregel_dataflow.errors import PregelError
 from pregel_dataflow.kernel.interpreter import Interpreter
 from pregel_dataflow.kernel.records import Report, Stage
 from pregel_dataflow.kernel.superstep import Job
@@ -16,7 +17,7 @@ from pregel_dataflow.runtime.loop import Lead
 from pregel_dataflow.runtime.shipped import Shipped
 from pregel_dataflow.runtime.spans import Options, Spans
 from pregel_dataflow.stats import Costs
-from pregel_dataflow.transports.contract import Held, Moved, Shared, Task, Unmet
+from pregel_dataflow.transports.contract import Broken, Held, Moved, Shared, Task, Unmet
 from pregel_dataflow.transports.direct.member import Plan
 from pregel_dataflow.transports.direct.span import Span, led_by_first_task
 
@@ -70,6 +71,8 @@ class Course:
             if not self.span:
                 break
             if (reports := self.span.run(stage)) is not None:
+                if self.stages == self._kept_at:
+                    _require_whole_input(stage, reports)
                 return reports
             self.keep()
             self.spans.idled()
@@ -161,3 +164,11 @@ class Course:
         while self._trail:
             if (each := self._trail.pop()) is not but:
                 each.release()
+
+
+def _require_whole_input(stage: Stage, reports: Sequence[Report]) -> None:
+    """When a task fails while it reads, PySpark tells its worker that the input has ended, and that joins the span."""
+    try:
+        stage.require_found(reports)
+    except PregelError as error:
+        raise Broken(f"a task got only part of its input:{str(error).partition(':')[2]}") from None

@@ -13,7 +13,6 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import pyarrow as pa
 
-from pregel_dataflow.blocks.conservation import require_conserved
 from pregel_dataflow.kernel.blame import blamed
 from pregel_dataflow.kernel.records import Report, Stage
 from pregel_dataflow.kernel.superstep import Job
@@ -128,17 +127,15 @@ class Loop:
 
     def _stage(self, phase: Literal["compute", "resolve", "finish"], requests: int = 0) -> list[Report]:
         at = self.at
-        stage = Stage(
-            phase, at.superstep, at.vertices, at.edges, master.stored(self.spec, at.aggregated), at.active + at.messages
-        )
+        left = {"vertices": at.vertices, "edges": at.edges, "messages": at.messages, "requests": requests}
+        aggregated, work = master.stored(self.spec, at.aggregated), at.active + at.messages
+        stage = Stage(phase, at.superstep, at.vertices, at.edges, aggregated, work, left)
         reports = self.execution.run(stage)
         created = sum(report.created for report in reports)
         if created and any(report.read_counts for report in reports):
             # Rare, and cheaper than an extra stage in every superstep to count what messages create.
             reports = self.execution.run(stage := dataclasses.replace(stage, num_vertices=at.vertices + created))
-        left = {"vertices": at.vertices, "edges": at.edges, "messages": at.messages, "requests": requests}
-        left["states of blocks"] = len(reports) if at.superstep else 0
-        require_conserved(stage, left, [report.found for report in reports])
+        stage.require_found(reports)
         for report in reports:
             if report.error:
                 raise report.error

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from pregel_dataflow.blocks.batches import deserialize, serialize, uploads
+from pregel_dataflow.blocks.batches import deserialize, serialize, slices, uploads
 from pregel_dataflow.blocks.tables import arrow_schema
 from pregel_dataflow.spark.session import active_session
 
@@ -36,7 +36,8 @@ def from_arrow(table: pa.Table, session: Any = None) -> Any:
 
 def uploaded(table: pa.Table, session: Any) -> Any:
     """A DataFrame of serialized batches, and the rows in each."""
-    pieces = ([(len(deserialize(cell)), cell) for cell in cells] for cells in uploads(table, _PIECE_BYTES))
+    counts = map(len, slices(table))
+    pieces = ([(next(counts), cell) for cell in cells] for cells in uploads(table, _PIECE_BYTES))
     return reduce(lambda a, b: a.union(b), (session.createDataFrame(rows, UPLOADS) for rows in pieces))
 
 

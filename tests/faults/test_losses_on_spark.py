@@ -73,10 +73,10 @@ def test_a_loss_after_the_checkpoint_that_was_resumed_is_pruned(spark, tmp_path)
     with pregel.Graph(EDGES, partitions=2) as graph:
         with pytest.warns(pregel.ConvergenceWarning):
             pregel.run(Survivor(7), graph, runner="local", max_supersteps=2, **options)
-        lose = after(5, lambda: drop_shuffles(spark))
+        lose = after(5, lambda: (drop_shuffles(spark), drop_cached(spark)))
         result = by_shuffle(Survivor(7), graph, runner="spark", resume=True, progress=lose, **options)
         assert answer_of(result) == undisturbed(7)
-    assert "recomputed" in str(result.stats.recoveries)
+    assert "rolled back to the last checkpoint" in str(result.stats.recoveries)
 
 
 def test_deleted_local_copies_come_from_the_rdd(spark, mapped_blocks):

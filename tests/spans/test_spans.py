@@ -19,6 +19,7 @@ from pregel_dataflow.runtime import spans
 from pregel_dataflow.runtime.shipped import Shipped
 from pregel_dataflow.transports import wire
 from pregel_dataflow.transports.direct import links
+from pregel_dataflow.transports.direct.member import _Member
 
 
 def listening():
@@ -117,6 +118,22 @@ def test_a_lost_task_costs_its_span_at_most(monkeypatch, short_spans, fault):
     repeated = [int(note.split()[-4]) for note in result.stats.recoveries]
     assert len(repeated) == 3
     assert max(repeated) <= 4
+
+
+@pytest.mark.parametrize("replaying", [False, True])
+def test_a_task_whose_input_was_cut_short_breaks_its_span(monkeypatch, short_spans, replaying):
+    def cut_once(member, plan, links, leader, inboxes):
+        if not cuts and len(inboxes.get(0, ())) > 1 and (not replaying or struck):
+            cuts.append(inboxes := inboxes | {0: inboxes[0][:1]})
+        begin(member, plan, links, leader, inboxes)
+
+    begin, cuts, struck, broken = _Member.__init__, [], [], spans.Spans.broken
+    monkeypatch.setattr(_Member, "__init__", cut_once)
+    monkeypatch.setattr(spans.Spans, "broken", lambda *arguments: struck.append(broken(*arguments)))
+    strike(monkeypatch, Killed(), [6] * replaying)
+    result = pregel.run(Survivor(), graph_on(2, EDGES, partitions=4), compile=False, exchange="direct")
+    assert answer_of(result) == undisturbed()
+    assert "part of its input" in result.stats.recoveries[-1]
 
 
 def test_spans_that_keep_breaking_give_way_to_the_shuffle_and_the_first_cause_is_shown(monkeypatch):
