@@ -30,9 +30,9 @@ fuzz-short:
 test-slow: $(VENV)/installed
 	$(BIN)/pytest -m slow
 
-# A killed executor and driver, the installed wheel, and all runners compared.
+# A killed executor, the installed wheel, and all runners compared.
 test-slow-short: $(VENV)/installed
-	$(BIN)/pytest -m slow tests/faults/test_real_processes.py tests/runners/test_installation.py tests/report -k 'not git'
+	$(BIN)/pytest -m slow tests/faults/test_real_processes.py tests/runners/test_installation.py tests/report -k 'not git and not driver_is_killed'
 
 test-spans: $(VENV)/installed
 	$(BIN)/pytest -m 'spans and not slow' tests/spans tests/faults tests/runners
