@@ -96,8 +96,8 @@ $(OLD)/installed: pyproject.toml tests/platforms/old-stack.txt
 	@if grep -vxFf $(OLD)/after.txt $(OLD)/before.txt; then echo 'Installing replaced those.'; exit 1; fi
 	touch $@
 
-# Beam's pins clash with these libraries.
-OLD_PYTEST := $(OLD)/bin/pytest -k 'not beam' --ignore tests/beam --ignore tests/report/test_compare.py
+# Beam's pins clash with these libraries. The fuzzer has no tests to collect.
+OLD_PYTEST := $(OLD)/bin/pytest -k 'not beam' --ignore tests/beam --ignore tests/fuzz --ignore tests/report/test_compare.py
 
 test-old: $(OLD)/installed
 	$(OLD_PYTEST)

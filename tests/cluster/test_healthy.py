@@ -124,22 +124,24 @@ def test_a_speculative_copy_disturbs_nothing(cluster, spark_on, runner, exchange
 
 @on("classic-dynamic", "connect-dynamic")
 @pytest.mark.parametrize("exchange", ["direct", "shuffle"])
-def test_executors_come_and_go(cluster, spark_on, runner, exchange):
+def test_executors_come_and_go(cluster, spark_on, runner, exchange, tmp_path):
+    """Spark keeps an executor that caches anything, and local checkpoints lie on all. So Connect gets scratch."""
+
     def grow():
         nap = spark_on.range(0, 9, 1, 9).selectExpr("reflect('java.lang.Thread', 'sleep', 1500 + 0 * id)")
         wait_until(lambda: nap.collect() and len(cluster.executors()) == WORKERS, "more executors")
 
-    def run(**options):
+    def run():
+        options = {"scratch": tmp_path} if runner == "dataframe" else {}
         result = pregel.run(Survivor(3), graph, runner=runner, compile=False, exchange=exchange, **options)
         assert (answer_of(result), result.stats.recoveries) == (undisturbed(3), [])
-        return result.stats
 
     removed = len(cluster.logged("ExecutorRemoved"))
     with pregel.Graph(EDGES, partitions=2) as graph:
         run()
         grow()
         run()
-        wait_until(lambda: len(cluster.logged("ExecutorRemoved")) > removed or not run(), "an executor to be removed")
+        wait_until(lambda: len(cluster.logged("ExecutorRemoved")) > removed, "an idle executor to be removed")
         run()
 
 

@@ -174,8 +174,8 @@ def test_a_closed_graph_leaves_nothing_behind(spark, mapped_blocks, monkeypatch,
         with pytest.raises(pregel.ProgramError, match="trouble"):
             pregel.run(Trouble(), graph, compile=False)
         threading.Thread(target=interrupt_once_exists, args=[tmp_path / "waiting"], daemon=True).start()
-        # PySpark 3.5's own handler for Ctrl-C fails before it can raise KeyboardInterrupt.
-        with pytest.raises(KeyboardInterrupt if spark.version >= "4" else Py4JError):
+        # PySpark 3.5's own handler for Ctrl-C fails if it interrupts a call to the JVM.
+        with pytest.raises(KeyboardInterrupt if spark.version >= "4" else (KeyboardInterrupt, Py4JError)):
             pregel.run(Trouble(str(tmp_path / "waiting")), graph, compile=False)
         assert block_files(spark)
 
