@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 OLD := build/old-stack
 OLD_BEAM := build/old-beam
-SHORT_HOSTS := (classic-defaults and not (sizes or disks or below)) or (own_disk and spark-classic) \
+SHORT_HOSTS := (classic-defaults and not (sizes or disks or below)) or (own_disk and spark-classic) or not_trusted \
 	or (classic-no-wait and above) or (connect-defaults and (above or losses and direct))
 
 .PHONY: cluster demo test fuzz fuzz-short test-slow test-spans test-hosts test-hosts-short test-notebooks test-platforms test-old test-old-short test-old-beam test-slow-short chaos-short lint jars environment benchmark chaos

@@ -1,5 +1,6 @@
 """At one path, each host has its own disk."""
 
+import contextlib
 import importlib
 import re
 import subprocess
@@ -12,6 +13,8 @@ from standalone import on
 from survivor import EDGES, Survivor, undisturbed
 
 import pregel_dataflow as pregel
+from pregel_dataflow.runtime import course
+from pregel_dataflow.transports.rdd.transport import Rdds
 
 pytestmark = [pytest.mark.hosts, on("classic-defaults")]
 
@@ -62,6 +65,23 @@ def test_a_full_disk_on_the_workers_is_named(spark_on, cluster, disk):
         (host.disk / "full" / "filler").write_bytes(bytes(4096))
     with pytest.raises(pregel.CheckpointError, match=re.escape(str(disk / "full")) + ".*No space left"):
         run("spark", disk / "full")
+
+
+def test_state_that_spark_caches_in_part_on_a_full_disk_is_not_trusted(spark_on, cluster, monkeypatch):
+    def keep_on_full_disks(transport, held):
+        monkeypatch.setattr(Rdds, "keep", keep)
+        with contextlib.ExitStack() as stack:
+            for host in cluster.workers:
+                stack.enter_context(host.full())
+            return keep(transport, held)
+
+    keep = Rdds.keep
+    monkeypatch.setattr(Rdds, "keep", keep_on_full_disks)
+    monkeypatch.setattr(course, "STAGES_BETWEEN_KEEPS", 2)
+    with pregel.Graph(EDGES, partitions=3) as graph:
+        result = pregel.run(Survivor(3), graph, runner="spark", compile=False, exchange="shuffle")
+        assert answer_of(result) == undisturbed(3)
+    assert "ran again" in result.stats.recoveries[0], result.stats.recoveries
 
 
 def test_an_error_shows_a_line_of_a_file_that_only_the_driver_has(spark_on, disk, monkeypatch):

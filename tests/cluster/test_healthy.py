@@ -123,7 +123,7 @@ def test_a_speculative_copy_disturbs_nothing(cluster, spark_on, runner, exchange
 
 
 @on("classic-dynamic", "connect-dynamic")
-@pytest.mark.parametrize("exchange", ["direct", "shuffle"])
+@pytest.mark.parametrize("exchange", ["auto", "shuffle"])
 def test_executors_come_and_go(cluster, spark_on, runner, exchange, tmp_path):
     """Spark keeps an executor that caches anything, and local checkpoints lie on all. So Connect gets scratch."""
 

@@ -92,7 +92,8 @@ class CachedBlocks:
         jvm = self._jvm
         jvm.persist(self.whole(self._count), StorageLevel.DISK_ONLY, "pregel blocks")
         if count not in self._handles:
-            self._handles[count] = jvm.python(self.whole(count), tasks.make_handles, self._folder, INLINE_BYTES)
+            layout = tasks.Layout(self._count, count)
+            self._handles[count] = jvm.python(self.whole(count), tasks.make_handles, self._folder, INLINE_BYTES, layout)
         handles = jvm.of_tasks(
             jvm.persist(self._handles[count], StorageLevel.MEMORY_AND_DISK, "pregel block handles"), count
         )

@@ -17,6 +17,7 @@ from pyspark import TaskContext
 
 from pregel_dataflow.blocks import batches
 from pregel_dataflow.blocks.build import DRIVER, Addressed, Inboxes, only
+from pregel_dataflow.errors import PregelError
 from pregel_dataflow.spark.failures import MISSING_STATE
 from pregel_dataflow.spark.jvm import despite_lost_executors
 from pregel_dataflow.spark.parquet import Scan
@@ -26,6 +27,7 @@ from pregel_dataflow.transports.rdd import local_files
 from pregel_dataflow.transports.rdd.local_files import BlockFile, Parked, Parking
 
 Packets = Iterable[bytes]
+_CUT_SHORT = "Spark has cached only a part of it. A local disk may be full"
 
 
 @dataclass(frozen=True)
@@ -144,15 +146,19 @@ def cache(task: Task, layout: Layout, partition: int, received: Packets) -> Iter
     return (packet for _, packet in packets) if partition < layout.tasks else iter(())
 
 
-def make_handles(folder: str, inline_bytes: int, partition: int, received: Packets) -> Iterator[bytes]:
+def make_handles(folder: str, inline_bytes: int, layout: Layout, partition: int, received: Packets) -> Iterator[bytes]:
     """Piping a large block to Python costs more than a superstep on it, so tasks map a local copy."""
+    missing = set(layout.of(partition))
     for address, group in itertools.groupby(received, wire.address_of):
+        missing.discard(address)
         packets = list(group)
         if address != DRIVER and sum(map(len, packets)) > inline_bytes:
             with suppress(OSError):  # without room for a copy, a block is its own handle
                 handle = local_files.copy(folder, address, wire.values(packets)[0][0])
                 packets = [packet for _, packet in wire.send([(address, handle)], remote.CACHED)]
         yield from packets
+    if missing:
+        raise OSError(f"block {min(missing)} is missing: {_CUT_SHORT}")
 
 
 def for_driver(partition: int, received: Packets) -> Iterator[bytes]:
@@ -173,8 +179,11 @@ def _records(blocks: Sequence[int], received: Packets) -> Iterable[tuple[int, li
 
 
 def check(layout: Layout, partition: int, received: Packets) -> Iterator[bytes]:
-    _records(layout.of(partition), received)
-    return iter(())
+    """On a full disk Spark may cache only the start of a partition, and say nothing: Kryo ignores a failed close."""
+    with suppress(PregelError):
+        if all(records for _, records in _records(layout.of(partition), received)):
+            return iter(())
+    raise OSError(f"{MISSING_STATE} {layout.of(partition)[0]}: {_CUT_SHORT}")
 
 
 def repack(old: Layout, new: Layout | None, partition: int, received: Packets) -> Iterator[bytes]:

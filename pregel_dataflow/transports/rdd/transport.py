@@ -132,6 +132,7 @@ class Rdds(remote.OnSpark):
             level = StorageLevel.DISK_ONLY if jvm.is_local else StorageLevel.DISK_ONLY_2
             jvm.persist(copy, level, "pregel state").rdd().localCheckpoint()
             copy.count()
+            self._check(kept)
         except BaseException:
             kept.release()
             raise
@@ -149,9 +150,7 @@ class Rdds(remote.OnSpark):
         jvm, result = self._jvm, sources[-1]
         if not jvm.is_local and self._cached:
             self._results.append(jvm.persist(result.data.rdd, StorageLevel.DISK_ONLY_2, "pregel result"))
-            jvm.of_tasks(
-                jvm.python(result.data.rdd, tasks.check, Layout(result.blocks, result.tasks)), result.tasks
-            ).count()
+            self._check(result)
         return super().to_spark(read, sources, schema)
 
     def close(self) -> None:
@@ -160,6 +159,10 @@ class Rdds(remote.OnSpark):
             self._jvm.unpersist(self._results.pop())
         while self._uploads:
             self._uploads.pop().release()
+
+    def _check(self, held: Held) -> None:
+        checked = self._jvm.python(held.data.rdd, tasks.check, Layout(held.blocks, held.tasks))
+        self._jvm.of_tasks(checked, held.tasks).count()
 
     def _frame(self, cells: Callable[[int, list[Any]], Iterator[bytes]], sources: Sequence[Held]) -> Any:
         return self._jvm.to_frame(self._read(cells, sources))
