@@ -12,8 +12,6 @@ from pregel_dataflow.blocks.build import DRIVER, Addressed, Builder, Built, Inbo
 from pregel_dataflow.spark.failures import Retries, loss_in, may_be_loss
 from pregel_dataflow.transports.contract import Held, Shared, Transport
 
-"""In a row, for one load or stage. A failure in unknown words gets only one."""
-
 
 class View(NamedTuple):
     """The blocks, with each vertex's edges of one direction."""

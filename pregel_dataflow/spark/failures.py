@@ -40,7 +40,7 @@ def may_be_loss(error: BaseException) -> bool:
 
 
 class Retries:
-    """How often a failed job is submitted again: five times for known losses, and once for anything else."""
+    """How often one load or stage is tried again: five times for known losses, and once for anything else."""
 
     def __init__(self) -> None:
         self._left = {True: 5, False: 1}
