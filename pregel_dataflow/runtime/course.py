@@ -111,7 +111,8 @@ class Course:
     def end_span(self) -> None:
         if self.span:
             self._arrived(self.span.end())
-            self.span, self.held = None, self._tried
+            # Before its first stage, a span has only what it was given, which may be nothing.
+            self.span, self.held = None, self._tried if self.stages > self._kept_at else self._kept
 
     def keep(self) -> None:
         """Make the held records the ones to go back to, and free all others."""

@@ -57,6 +57,14 @@ def test_one_job_gives_the_digits_of_a_job_for_each_superstep(spark, runner):
     assert len(set(jobs)) == 1
 
 
+@disturbed
+def test_a_span_that_ends_before_its_first_stage_is_no_loss(spark, runner, monkeypatch):
+    monkeypatch.setattr(spans.Spans, "is_due", True)
+    with pregel.Graph(EDGES, partitions=2) as graph:
+        result = pregel.run(Survivor(3), graph, runner=runner, compile=False, exchange="direct")
+        assert (answer_of(result), result.stats.recoveries) == (undisturbed(3), [])
+
+
 @dataclass
 class Troubled(pregel.Program[int, int]):
     """Counts supersteps. Its worker meets the trouble once."""
