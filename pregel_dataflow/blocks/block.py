@@ -97,6 +97,9 @@ class Topology(Remembering):
     def filled_values(self) -> pa.Array:
         return pa.array(np.ones(len(self.slots))) if self.edge_values is None else self.edge_values
 
+    def values_at(self, edges: Array) -> pa.Array:
+        return pa.array(np.ones(len(edges))) if self.edge_values is None else self.edge_values.take(edges)
+
     @cached_property
     def num_out_edges(self) -> int:
         return len(self.slots) if self.out_degrees is None else int(self.out_degrees.sum())

@@ -17,7 +17,8 @@ import numpy as np
 import pyarrow as pa
 
 from pregel_dataflow.blocks.block import Block
-from pregel_dataflow.blocks.ids import Array, concat, inverse, is_thin, offsets_of, ranked, stable_order
+from pregel_dataflow.blocks.ids import Array, concat, is_thin, stable_order
+from pregel_dataflow.blocks.slots import Slots, joined
 from pregel_dataflow.kernel.executor import Cells, Executor, Notes
 from pregel_dataflow.kernel.ledger import Parts
 from pregel_dataflow.kernel.records import Messages
@@ -30,25 +31,6 @@ T = TypeVar("T")
 _UFUNCS: dict[Any, np.ufunc] = {Sum: np.add, Min: np.minimum, Max: np.maximum}
 _FEW = 2000
 """Up to so many messages, NumPy is done sooner than machine code is called."""
-
-
-class Slots(NamedTuple):
-    """Distinct ids, of which those in block b are targets[starts[b]:starts[b + 1]], in order."""
-
-    targets: pa.Array
-    starts: Array
-
-    def homes(self, slots: Array) -> Array:
-        return np.searchsorted(self.starts, slots, "right") - 1
-
-
-def slotted(ids: pa.Array, homes: Array, blocks: int) -> tuple[Slots, Array]:
-    """Also gives the slot of each id."""
-    distinct, ranks = ranked(ids)
-    home_of = np.empty(len(distinct), np.int32)
-    home_of[ranks] = homes
-    order = stable_order(home_of)
-    return Slots(distinct.take(order), offsets_of(np.bincount(home_of, minlength=blocks))), inverse(order)[ranks]
 
 
 @dataclass(frozen=True)
@@ -119,7 +101,7 @@ class Combiner:
             whole, own = blocks[0].remember(("slots", len(node)), lambda: _all_slots(blocks))
             places = [_at(own[x.sources.start - node.start], x.cells.positions) for x in outboxes]
         else:
-            whole, places = _joined([(x.slots, x.cells.positions) for x in outboxes])
+            whole, places = joined([(x.slots, x.cells.positions) for x in outboxes])
         parts = [Part(x.sources.start, at, x.cells.messages) for x, at in zip(outboxes, places, strict=True)]
         return Outbox(node, whole, self.fold(parts, node, len(whole.targets)), routed)
 
@@ -192,13 +174,4 @@ def _at(slots: Array, positions: Array) -> Array:
 
 
 def _all_slots(blocks: Sequence[Block]) -> tuple[Slots, list[Array]]:
-    return _joined([(Slots(block.topology.targets, block.topology.target_starts), None) for block in blocks])
-
-
-def _joined(chosen: Sequence[tuple[Slots, Array | None]]) -> tuple[Slots, list[Array]]:
-    """The slots of some or all targets of each, and where those are among them."""
-    ids = [x.targets if at is None else x.targets.take(at) for x, at in chosen]
-    blocks = np.arange(len(chosen[0][0].starts) - 1, dtype=np.int32)
-    homes = [np.repeat(blocks, np.diff(x.starts)) if at is None else x.homes(at) for x, at in chosen]
-    slots, places = slotted(concat(ids), np.concatenate(homes), len(blocks))
-    return slots, np.split(places, np.cumsum(list(map(len, ids)))[:-1])
+    return joined([(Slots.of(block.topology), None) for block in blocks])

@@ -72,8 +72,6 @@ class Effects:
     logs: dict[str, pa.StructArray] = field(default_factory=dict)
     """Those of `Spec.logs` that have rows."""
     aggregates: dict[str, pa.Array] = field(default_factory=dict)
-    edge_values: pa.Array | None = None
-    dead_edges: Array | None = None
 
 
 class Executor(Protocol):

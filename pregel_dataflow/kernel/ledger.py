@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pregel_dataflow.blocks.ids import Array, concat, stable_order
-from pregel_dataflow.kernel.columns import replace_at
 from pregel_dataflow.kernel.executor import Cells, Effects, Work, over_budget
 from pregel_dataflow.model.spec import Spec
 from pregel_dataflow.model.types import ValueType
@@ -99,17 +98,8 @@ class Ledger:
         return self._fold(title, self._pending[title], len(self._work.topology.targets) if title is None else 1)
 
     def effects(self, values: pa.Array, halted: Array, removed: Array) -> Effects:
-        topology = self._work.topology
         cells = self._folded | {title: self._settle(title) for title, parts in self._pending.items() if parts}
         logs = {name: concat(parts) for name, parts in self._logs.items()}
-        edge_values = dead_edges = None
-        if (written := logs.pop("edge_values", None)) is not None:
-            edge_values = replace_at(
-                topology.filled_values(), written.field("position").to_numpy(), written.field("value")
-            )
-        if (dead := logs.pop("dead_edges", None)) is not None:
-            dead_edges = np.zeros(len(topology.slots), bool)
-            dead_edges[dead.field("position")] = True
         outbox = cells.pop(None, None)
         aggregates = {str(title): each.messages for title, each in cells.items()}
-        return Effects(values, halted, removed, self.sent, outbox, logs, aggregates, edge_values, dead_edges)
+        return Effects(values, halted, removed, self.sent, outbox, logs, aggregates)

@@ -11,11 +11,14 @@ import numpy as np
 import pyarrow as pa
 
 from pregel_dataflow.blocks.block import Block, EdgeList, Topology, index_edges, spread_offsets
-from pregel_dataflow.blocks.ids import Array, Placement, concat, inverse, locate, ranked
+from pregel_dataflow.blocks.ids import Array, Placement, concat, inverse, is_thin, locate, ranked
+from pregel_dataflow.blocks.slots import gathered
 from pregel_dataflow.kernel.columns import Patched, convert
-from pregel_dataflow.kernel.records import State
+from pregel_dataflow.kernel.records import Edits, State
 from pregel_dataflow.model.spec import Spec
 from pregel_dataflow.model.types import FLOAT, INT, ValueType, required
+
+_EDGES_LIKE_A_PART = 10_000
 
 
 @functools.lru_cache(maxsize=64)
@@ -40,19 +43,26 @@ class LiveBlock:
 
     @property
     def rebuilt(self) -> bool:
-        return self.state.topology is not None
+        """Whether the loaded routes no longer hold."""
+        return self.state.topology is not None or bool(self.state.edits and self.state.edits.reshaped)
 
     @property
     def ids(self) -> pa.Array:
-        return (self.state.topology or self.block.topology).ids
+        edits = self.state.edits
+        return (self.state.topology or self.block.topology).ids if edits is None or edits.ids is None else edits.ids
 
     @property
     def num_edges(self) -> int:
-        return (self.state.topology or self.block.topology).num_out_edges
+        edits = self.state.edits
+        return edits.num_edges if edits else (self.state.topology or self.block.topology).num_out_edges
 
     @property
     def topology(self) -> Topology:
         """With the current edge values, in the program's type."""
+        return self.settled()._base
+
+    @property
+    def _base(self) -> Topology:
         changed, written = self.state.topology, self.state.edge_values
         if changed and written is None:
             return changed
@@ -71,22 +81,62 @@ class LiveBlock:
             changes["awake"] = np.flatnonzero(changes.pop("active"))
         return LiveBlock(self.spec, self.placement, self.block, State(**vars(self.state) | changes))
 
-    def without(self, vertices: Array, edges: Array | None, added: EdgeList | None = None) -> LiveBlock:
-        """Drop the marked vertices with their edges, and the marked edges; then add edges of the others."""
-        topology, state = self.topology, self.state
-        dead = np.repeat(vertices, np.diff(topology.offsets))
-        if edges is not None:
-            dead |= edges
-        if added is None and not vertices.any() and not dead.any():
+    def settled(self) -> LiveBlock:
+        """With the edits worked in."""
+        if not (edits := self.state.edits):
             return self
-        kept = np.flatnonzero(~vertices)
-        ids = topology.ids.take(kept)
-        remaining = topology.edge_list().take(np.flatnonzero(~dead))
-        draft = index_edges(EdgeList.concat([remaining, added]) if added else remaining, self.placement)
-        offsets = spread_offsets(draft, locate(ids, draft.ids), len(ids))
-        return self.updated(
-            topology=dataclasses.replace(draft, ids=ids, offsets=offsets),
-            edge_values=None,
+        base, ids = self._base, self.ids
+        if len(edits.own.ids) or base.out_degrees is not None:
+            whole = self.part(ids)
+        else:  # vertices were only added, so the edges can be shared
+            whole = dataclasses.replace(base, ids=ids, offsets=spread_offsets(base, locate(ids, base.ids), len(ids)))
+        if edits.reshaped:
+            return self.updated(topology=whole, edge_values=None, edits=None)
+        return self.updated(edge_values=whole.filled_values(), edits=None)
+
+    def part(self, ids: pa.Array) -> Topology:
+        """Of these sorted vertices."""
+        return gathered(ids, *([self.state.edits.own] if self.state.edits else []), self._base)
+
+    def prepared(self, vertices: Array) -> tuple[LiveBlock, Topology, Array]:
+        """Also a topology on which these vertices can run, and their places in it."""
+        edits, edges = self.state.edits, self.num_edges
+        if not edits or edits.spent > edges or not is_thin(len(vertices) * edges // max(len(self.ids), 1), edges):
+            return (live := self.settled()), live._base, vertices
+        part = self.part(self.ids.take(vertices))
+        edits = dataclasses.replace(edits, spent=edits.spent + _EDGES_LIKE_A_PART + len(part.slots))
+        return self.updated(edits=edits), part, np.arange(len(vertices))
+
+    def with_edges(self, old: Topology, edges: EdgeList) -> LiveBlock:
+        """The vertices of a part get these edges in place of theirs."""
+        new = index_edges(edges, self.placement)
+        offsets = spread_offsets(new, locate(old.ids, new.ids), len(old.ids))
+        return self._with_part(old, dataclasses.replace(new, ids=old.ids, offsets=offsets), True)
+
+    def with_edge_values(self, old: Topology, values: pa.Array) -> LiveBlock:
+        return self._with_part(old, dataclasses.replace(old, edge_values=values), False)
+
+    def _with_part(self, old: Topology, new: Topology, reshaped: bool) -> LiveBlock:
+        edits = self._edits
+        own = gathered(ranked(concat([new.ids, edits.own.ids]))[0], new, edits.own) if len(edits.own.ids) else new
+        count, spent = edits.num_edges + new.num_out_edges - old.num_out_edges, edits.spent + len(own.slots)
+        return self.updated(edits=Edits(own, count, edits.ids, edits.reshaped or reshaped, spent))
+
+    @property
+    def _edits(self) -> Edits:
+        return self.state.edits or Edits(self.part(self.ids[:0]), self.num_edges)
+
+    def _with_ids(self, ids: pa.Array, **changes: Any) -> LiveBlock:
+        return self.updated(edits=dataclasses.replace(self._edits, ids=ids, reshaped=True), **changes)
+
+    def without_vertices(self, vertices: Array) -> LiveBlock:
+        """Takes distinct rising positions. Their edges go with them."""
+        if not len(vertices):
+            return self
+        old, state = self.part(self.ids.take(vertices)), self.state
+        kept = np.delete(np.arange(len(self.ids)), vertices)
+        return self.with_edges(old, old.edge_list().take(vertices[:0]))._with_ids(
+            self.ids.take(kept),
             values=state.values.take(kept),
             active=state.active[kept],
             fresh=None if state.fresh is None else state.fresh[kept],
@@ -96,26 +146,16 @@ class LiveBlock:
         """Add distinct new vertices, all active. Those with a null value await their initial one."""
         if not len(new_ids):
             return self
-        topology, state, count = self.topology, self.state, len(new_ids)
+        state, count = self.state, len(new_ids)
         values = pa.nulls(count, self.spec.value.stored) if values is None else values
-        ids, positions = ranked(concat([topology.ids, new_ids]))
+        ids, positions = ranked(concat([self.ids, new_ids]))
         order = inverse(positions)
-
-        def extended(old: Array | None, new: Array) -> Array:
-            return np.concatenate([np.zeros(len(topology.ids), new.dtype) if old is None else old, new])[order]
-
-        degrees = topology.out_degrees
-        return self.updated(
-            topology=dataclasses.replace(
-                topology,
-                ids=ids,
-                offsets=spread_offsets(topology, positions[:-count], len(ids)),
-                out_degrees=None if degrees is None else extended(degrees, np.zeros(count, np.int64)),
-            ),
-            edge_values=None,
+        fresh = np.zeros(len(self.ids), bool) if state.fresh is None else state.fresh
+        return self._with_ids(
+            ids,
             values=concat([state.values, values]).take(order),
-            active=extended(state.active, np.ones(count, bool)),
-            fresh=extended(state.fresh, values.is_null().to_numpy(zero_copy_only=False)),
+            active=np.concatenate([state.active, np.ones(count, bool)])[order],
+            fresh=np.concatenate([fresh, values.is_null().to_numpy(zero_copy_only=False)])[order],
         )
 
     def _input_edge_values(self) -> pa.Array | None:

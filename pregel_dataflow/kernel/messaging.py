@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -19,64 +20,66 @@ from pregel_dataflow.blocks.ids import (
     ranked,
     stable_order,
 )
-from pregel_dataflow.kernel import combining
-from pregel_dataflow.kernel.combining import Combiner, Outbox, Part, Slots
-from pregel_dataflow.kernel.executor import Cells, Effects, Executor, Notes
+from pregel_dataflow.blocks.slots import Slots, slotted
+from pregel_dataflow.kernel.combining import Combiner, Outbox, Part
+from pregel_dataflow.kernel.executor import Cells, Effects, Executor, Notes, Work
 from pregel_dataflow.kernel.live_block import LiveBlock
 from pregel_dataflow.kernel.records import Messages, Requests
 from pregel_dataflow.kernel.resolver import admit
 from pregel_dataflow.model.spec import REQUESTS
 
 
-def outboxes(live: LiveBlock, effects: Effects, executor: Executor, notes: Notes) -> Iterator[Outbox]:
+def outboxes(live: LiveBlock, work: Work, effects: Effects, executor: Executor) -> Iterator[Outbox]:
     """The messages of a sender that combines. `live` is as `compute` found it."""
     own = range(live.block.index, live.block.index + 1)
     if effects.outbox is not None:
-        yield Outbox(own, _slots(live), effects.outbox, routed=not live.rebuilt)
+        yield Outbox(own, Slots.of(work.topology), effects.outbox, _is_routed(live))
     if (log := effects.logs.get("id_messages")) is not None:
         ids, ranks = ranked(log.field("id"))
-        slots, places = combining.slotted(ids, live.placement.of(ids), live.placement.blocks)
-        yield Outbox(own, slots, executor.fold([(places[ranks], log.field("message"))], len(ids), notes), routed=False)
+        slots, places = slotted(ids, live.placement.of(ids), live.placement.blocks)
+        cells = executor.fold([(places[ranks], log.field("message"))], len(ids), work.notes)
+        yield Outbox(own, slots, cells, routed=False)
 
 
-def post(live: LiveBlock, effects: Effects) -> Iterator[tuple[int, Messages]]:
+def post(live: LiveBlock, work: Work, effects: Effects) -> Iterator[tuple[int, Messages]]:
     """Those of one that does not."""
     own, count = range(live.block.index, live.block.index + 1), live.placement.blocks
+    signed = partial(_signed, live, work.topology.ids)
     if (log := effects.logs.get("edge_messages")) is not None:
-        slots, known = log.field("slot").to_numpy(), _slots(live)
+        slots, known, routed = log.field("slot").to_numpy(), Slots.of(work.topology), _is_routed(live)
         if is_thin(len(slots), len(known.targets)):
             homes = known.homes(slots)
         else:
             homes = np.repeat(np.arange(count, dtype=np.int32), np.diff(known.starts))[slots]
         for home, rows in groups(homes, count):
-            # The other blocks know only the routes of the loaded topology.
-            ids = known.targets.take(slots[rows]) if live.rebuilt else None
-            places = None if live.rebuilt else (slots[rows] - int(known.starts[home])).astype(np.int32, copy=False)
-            yield home, Messages(own, log.field("message").take(rows), places, ids, *_signed(live, log, rows))
+            ids = None if routed else known.targets.take(slots[rows])
+            places = (slots[rows] - int(known.starts[home])).astype(np.int32, copy=False) if routed else None
+            yield home, Messages(own, log.field("message").take(rows), places, ids, *signed(log, rows))
     if (log := effects.logs.get("id_messages")) is not None:
         ids = log.field("id")
         for home, rows in groups(live.placement.of(ids), count):
-            yield home, Messages(own, log.field("message").take(rows), None, ids.take(rows), *_signed(live, log, rows))
+            yield home, Messages(own, log.field("message").take(rows), None, ids.take(rows), *signed(log, rows))
 
 
-def post_requests(live: LiveBlock, effects: Effects) -> Iterator[tuple[int, Requests]]:
+def post_requests(live: LiveBlock, work: Work, effects: Effects) -> Iterator[tuple[int, Requests]]:
     for kind in REQUESTS:
         if (log := effects.logs.get(kind)) is not None:
             for home, rows in groups(live.placement.of(log.field("id")), live.placement.blocks):
                 part = log.take(rows)
-                yield home, Requests(kind, live.ids.take(part.field("sender")), part)
+                yield home, Requests(kind, work.topology.ids.take(part.field("sender")), part)
 
 
-def _slots(live: LiveBlock) -> Slots:
-    return Slots(live.topology.targets, live.topology.target_starts)
+def _is_routed(live: LiveBlock) -> bool:
+    """The other blocks know only the slots of the loaded topology, and not those of a part of it."""
+    return not (live.rebuilt or live.state.edits)
 
 
-def _signed(live: LiveBlock, log: pa.StructArray, rows: Array) -> tuple[pa.Array | None, Array | None]:
+def _signed(live: LiveBlock, ids: pa.Array, log: pa.StructArray, rows: Array) -> tuple[pa.Array | None, Array | None]:
     if live.spec.combines_at_receiver:
         return None, None
     senders = log.field("sender").to_numpy()[rows]
     firsts = np.flatnonzero(np.concatenate([[True], senders[1:] != senders[:-1]]))
-    return live.ids.take(senders[firsts]), np.diff(firsts, append=len(senders)).astype(np.int32)
+    return ids.take(senders[firsts]), np.diff(firsts, append=len(senders)).astype(np.int32)
 
 
 def target_ids(live: LiveBlock, some: Messages) -> pa.Array:

@@ -42,6 +42,20 @@ class Stage:
 
 
 @dataclass(frozen=True)
+class Edits:
+    """Recent changes to a topology. They are worked in once keeping them apart has cost as much as that does."""
+
+    own: Topology
+    """The vertices whose edges have changed, with all their edges. A removed vertex has none."""
+    num_edges: int
+    ids: pa.Array | None = None
+    """All vertices, if some were added or removed."""
+    reshaped: bool = False
+    """Whether more has changed than values of edges."""
+    spent: int = 0
+
+
+@dataclass(frozen=True)
 class State:
     """All that a run has changed in one block. The block sends it to itself from stage to stage."""
 
@@ -56,6 +70,8 @@ class State:
     edge_values: pa.Array | None = None
     """Replaces the topology's edge values, once one has been written."""
     emitted: tuple[pa.Array, ...] = ()
+    edits: Edits | None = None
+    """On top of all that."""
 
     @staticmethod
     def of(values: pa.Array, active: Array, fresh: Array | None = None, topology: Topology | None = None) -> State:
@@ -64,6 +80,11 @@ class State:
     @property
     def values(self) -> pa.Array:
         return self.column.whole()
+
+    @property
+    def changes(self) -> tuple[object, object, object]:
+        """To the loaded topology."""
+        return self.topology, self.edge_values, self.edits and self.edits.own
 
     @property
     def active(self) -> Array:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pregel_dataflow.blocks.block import EdgeList
-from pregel_dataflow.blocks.ids import Array, concat, locate, offsets_of, ranked, stable_order
+from pregel_dataflow.blocks.block import EdgeList, Topology
+from pregel_dataflow.blocks.ids import Array, concat, distinct, is_thin, locate, offsets_of, ranked, stable_order
+from pregel_dataflow.blocks.slots import gathered
 from pregel_dataflow.errors import ProgramError
 from pregel_dataflow.kernel.blame import blamed
 from pregel_dataflow.kernel.columns import replace_at
-from pregel_dataflow.kernel.executor import Effects
+from pregel_dataflow.kernel.executor import Effects, Work
 from pregel_dataflow.kernel.live_block import LiveBlock
 from pregel_dataflow.kernel.records import Requests
 from pregel_dataflow.model.program import overrides
@@ -21,39 +23,63 @@ from pregel_dataflow.model.spec import POLICIES, REQUESTS, one_of
 from pregel_dataflow.model.types import nullable
 
 
-def apply_own_edits(live: LiveBlock, ran: Array, effects: Effects) -> LiveBlock:
-    """Make lasting what vertices did to themselves."""
-    edits = effects.logs.get("own_edges")
-    if edits is None and effects.dead_edges is None and not effects.removed.any():
+def apply_own_edits(live: LiveBlock, work: Work, ran: Array, effects: Effects) -> LiveBlock:
+    """Make lasting what vertices did to themselves. `ran` are their positions in the block."""
+    written, dead, added = logs = [effects.logs.get(name) for name in ("edge_values", "dead_edges", "own_edges")]
+    topology, reshapes = work.topology, dead is not None or added is not None or effects.removed.any()
+    if reshapes:
+        _require_out_edges_only(live)
+    elif written is None:
         return live
-    _require_out_edges_only(live)
-    removed = np.zeros(len(live.ids), bool)
-    removed[ran] = effects.removed
-    added = None
-    if edits is not None:
-        edits = edits.filter(pa.array(~removed[edits.field("sender")]))
-        added = EdgeList(live.ids.take(edits.field("sender")), edits.field("target"), edits.field("value"))
-    return live.without(removed, effects.dead_edges, added or None)
+    elif not live.state.edits and not is_thin(len(written), len(topology.slots)):
+        places = written.field("position").to_numpy()
+        return live.updated(edge_values=replace_at(topology.filled_values(), places, written.field("value")))
+    changed = distinct(np.concatenate([ran[:0], *(log.field("sender").to_numpy() for log in logs if log is not None)]))
+    old = gathered(topology.ids.take(changed), topology)
+
+    def positions(log: pa.StructArray) -> Array:
+        senders = log.field("sender").to_numpy()
+        shifts = old.offsets[changed.searchsorted(senders)] - topology.offsets[senders]
+        return np.asarray(log.field("position").to_numpy() + shifts)
+
+    edges = old.edge_list()
+    if written is not None:
+        edges = replace(edges, values=replace_at(edges.filled_values(), positions(written), written.field("value")))
+    if not reshapes:
+        return live.with_edge_values(old, edges.filled_values())
+    if dead is not None:
+        edges = edges.take(np.delete(np.arange(len(edges)), positions(dead)))
+    if added is not None:
+        sources = topology.ids.take(added.field("sender"))
+        edges = EdgeList.concat([edges, EdgeList(sources, added.field("target"), added.field("value"))])
+    return live.with_edges(old, edges).without_vertices(ran[effects.removed])
 
 
 def apply_requests(live: LiveBlock, requests: Sequence[Requests], superstep: int) -> LiveBlock:
     """Remove edges, remove vertices, add vertices, add edges."""
     _require_out_edges_only(live)
     edges_out, vertices_out, vertices_in, edges_in = (_in_sender_order(requests, kind) for kind in REQUESTS)
-    removed = np.zeros(len(live.ids), bool)
+    if edges_out is not None:
+        old = live.part(live.ids.take(_present(live, edges_out)))
+        if (dead := _matching_edges(old, edges_out)).any():
+            live = live.with_edges(old, old.edge_list().take(np.flatnonzero(~dead)))
     if vertices_out is not None:
-        found = locate(live.ids, vertices_out.field("id"))
-        removed[found[found >= 0]] = True
-    live = live.without(removed, None if edges_out is None else _matching_edges(live, edges_out))
+        live = live.without_vertices(_present(live, vertices_out))
     if vertices_in is not None:
         live = _add_vertices(live, vertices_in, superstep)
     if edges_in is not None:
         sources = edges_in.field("id")
         live = admit(live, sources.filter(pa.array(locate(live.ids, sources) < 0)), "source", superstep)
         edges = EdgeList(sources, edges_in.field("target"), edges_in.field("value"))
-        edges = edges.take(np.flatnonzero(locate(live.ids, sources) >= 0))
-        live = live.without(np.zeros(len(live.ids), bool), None, edges or None)
+        if edges := edges.take(np.flatnonzero(locate(live.ids, sources) >= 0)):
+            old = live.part(ranked(edges.src)[0])
+            live = live.with_edges(old, EdgeList.concat([old.edge_list(), edges]))
     return live
+
+
+def _present(live: LiveBlock, rows: pa.StructArray) -> Array:
+    found = locate(live.ids, rows.field("id"))
+    return distinct(found[found >= 0])
 
 
 def admit(live: LiveBlock, missing: pa.Array, role: str, superstep: int) -> LiveBlock:
@@ -78,7 +104,7 @@ def admit(live: LiveBlock, missing: pa.Array, role: str, superstep: int) -> Live
 
 
 def _require_out_edges_only(live: LiveBlock) -> None:
-    if live.topology.out_degrees is not None:
+    if live.block.topology.out_degrees is not None:
         raise ProgramError(
             f"a program with direction {live.spec.program.direction!r} cannot add or remove edges or "
             "vertices, since both ends hold each edge. Use direction 'out', or an undirected graph"
@@ -93,8 +119,7 @@ def _in_sender_order(requests: Sequence[Requests], kind: str) -> pa.StructArray 
     return concat([part.rows for part in parts]).take(stable_order(ranks))
 
 
-def _matching_edges(live: LiveBlock, pairs: pa.StructArray) -> Array:
-    topology = live.topology
+def _matching_edges(topology: Topology, pairs: pa.StructArray) -> Array:
     sources = locate(topology.ids, pairs.field("id"))
     slots = pc.index_in(pairs.field("target"), topology.targets).fill_null(-1).to_numpy()
     wanted = (sources << 32 | slots)[(sources >= 0) & (slots >= 0)]

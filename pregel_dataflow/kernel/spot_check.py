@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pregel_dataflow.blocks.block import Topology
-from pregel_dataflow.blocks.ids import Array, offsets_of, ranges
+from pregel_dataflow.blocks.ids import Array
+from pregel_dataflow.blocks.slots import gathered
 from pregel_dataflow.errors import CompileError, PregelError
 from pregel_dataflow.kernel.executor import Cells, Effects, Notes, Work, is_due
 from pregel_dataflow.kernel.ledger import Parts
@@ -106,30 +106,17 @@ class SpotChecked:
         yield "where it sends", INT, *(x.outbox and pa.array(x.outbox.positions, INT.stored) for x in (a, b))  # type: ignore[misc]
         for name in dict.fromkeys([*a.logs, *b.logs]):
             yield (
-                "what it sends" if "messages" in name else "what it asks for",
+                "what it sends" if "messages" in name else "what it changes or asks for",
                 spec.logs[name],
                 a.logs.get(name),
                 b.logs.get(name),
             )
         for name in dict.fromkeys([*a.aggregates, *b.aggregates]):
             yield f"its part of {name!r}", spec.aggregators[name].kind, a.aggregates.get(name), b.aggregates.get(name)
-        yield "its edges' values", spec.edge, a.edge_values, b.edge_values
 
 
 def _alone(work: Work, rows: Array) -> Work:
     """The work of some vertices on a topology of just their edges, so that nothing takes time by the block's size."""
-    part, whole = work.only(rows), work.topology
-    degrees = whole.offsets[part.vertices + 1] - whole.offsets[part.vertices]
-    edges = ranges(whole.offsets[part.vertices], degrees)
-    slots, renumbered = np.unique(whole.slots[edges], return_inverse=True)
-    topology = Topology(
-        whole.ids.take(part.vertices),
-        offsets_of(degrees),
-        renumbered.astype(np.int32),
-        whole.targets.take(slots),
-        np.array([0, len(slots)]),
-        None if whole.edge_values is None else whole.edge_values.take(edges),
-        None if whole.incoming is None else whole.incoming[edges],
-        None if whole.out_degrees is None else whole.out_degrees[part.vertices],
-    )
+    part = work.only(rows)
+    topology = gathered(work.topology.ids.take(part.vertices), work.topology)
     return dataclasses.replace(part, topology=topology, vertices=np.arange(len(rows)), notes=Notes())

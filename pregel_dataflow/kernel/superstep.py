@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import operator
 import time
 from collections import defaultdict, deque
 from collections.abc import Sequence
@@ -114,7 +115,7 @@ class _Turn:
         facts["posted"] += sum(len(x.messages) for x in only(Messages, records))
         facts["posted"] += sum(len(x.cells.messages) for x in self.outboxes)
         facts["requests"] = sum(len(x.rows) for x in only(Requests, records))
-        facts["edges_changed"] = after.topology is not before.topology or after.edge_values is not before.edge_values
+        facts["edges_changed"] = not all(map(operator.is_, after.changes, before.changes))
         facts["seconds"] = time.perf_counter() - started
         return outgoing
 
@@ -175,10 +176,12 @@ class _Turn:
         vertices, bounds, messages = messaging.deliver(live, inbox, receivers, executor, self.notes)
         # Superstep 0's extra rounds go by the next one's number, and must not share its random numbers.
         round = round if stage.superstep == self.stage.superstep else -round
+        live, topology, places = live.prepared(vertices)
+        self.live = live
         work = Work(
             stage,
-            live.topology,
-            vertices,
+            topology,
+            places,
             live.state.column.take(vertices),
             bounds,
             messages,
@@ -189,11 +192,11 @@ class _Turn:
         if len(vertices):
             effects = executor.compute(work)
             if self.spec.combines_at_sender:
-                self.outboxes += messaging.outboxes(live, effects, executor, self.notes)
+                self.outboxes += messaging.outboxes(live, work, effects, executor)
             else:
-                yield from messaging.post(live, effects)
-            yield from messaging.post_requests(live, effects)
-            self.live = resolver.apply_own_edits(self._after(work, effects), vertices, effects)
+                yield from messaging.post(live, work, effects)
+            yield from messaging.post_requests(live, work, effects)
+            self.live = resolver.apply_own_edits(self._after(vertices, work, effects), work, vertices, effects)
             self.facts["ran"] += len(vertices)
             self.facts["sent"] += effects.sent
             for name, partial in effects.aggregates.items():
@@ -216,7 +219,8 @@ class _Turn:
             if self.inputs is not None and spec.graph.vertex:
                 inputs = recast(self.inputs, nullable(spec.graph.vertex), spec.input)
             bounds, nothing = np.zeros(len(ids) + 1, np.int64), spec.message.to_arrow([])
-            work = Work(self.stage, self.live.topology, vertices, inputs, bounds, nothing, self.notes, 0, self.watched)
+            self.live, topology, places = self.live.prepared(vertices)
+            work = Work(self.stage, topology, places, inputs, bounds, nothing, self.notes, 0, self.watched)
             return self.job.executor.initialize(work)
         if self.inputs is not None and spec.graph.vertex:
             return convert(self.inputs, spec.graph.vertex, spec.value, lambda row: f"vertex {ids[row].as_py()!r}")
@@ -224,17 +228,16 @@ class _Turn:
             return pa.array(np.zeros(len(ids), spec.value.stored.to_pandas_dtype()))
         return spec.value.to_arrow([spec.value.zero(id) for id in ids.to_pylist()])
 
-    def _after(self, work: Work, effects: Effects) -> LiveBlock:
+    def _after(self, vertices: Array, work: Work, effects: Effects) -> LiveBlock:
         state, emitted = self.live.state, list(self.live.state.emitted)
         if (rows := effects.logs.get("emitted")) is not None:
             emitted.append(rows.field("row"))
             while len(emitted) > 1 and len(emitted[-2]) < 2 * len(emitted[-1]):  # so each row is copied seldom
                 emitted[-2:] = [concat(emitted[-2:])]
-        everyone = len(work.vertices) == len(self.live.ids) and not effects.halted.any()
+        everyone = len(vertices) == len(self.live.ids) and not effects.halted.any()
         return self.live.updated(
-            column=state.column if effects.values is work.values else state.column.put(work.vertices, effects.values),
-            awake=None if everyone else work.vertices[~effects.halted],
-            edge_values=state.edge_values if effects.edge_values is None else effects.edge_values,
+            column=state.column if effects.values is work.values else state.column.put(vertices, effects.values),
+            awake=None if everyone else vertices[~effects.halted],
             emitted=tuple(emitted),
         )
 

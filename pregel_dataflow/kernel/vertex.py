@@ -134,7 +134,7 @@ class Edge(InitialEdge):
 class _Reader:
     """One object serves each vertex of a block in turn."""
 
-    __slots__ = ("_added", "_block", "_count", "_draws", "_first", "_has_value", "_left", "_row", "_value")
+    __slots__ = ("_added", "_block", "_count", "_degree", "_draws", "_first", "_has_value", "_left", "_row", "_value")
 
     def __init__(self, block: Block) -> None:
         self._block = block
@@ -146,8 +146,10 @@ class _Reader:
         block = self._block
         self._row, self._draws, self._has_value = row, 0, not block.lazy
         self._first, self._count = block.span(row)
+        self._degree = self._count
         self._added: Any = None
         self._left: Any = None
+        """Once it has added or removed an edge: whether each is still there."""
         if not block.lazy:
             self._value = block.value(row)
 
@@ -164,11 +166,11 @@ class _Reader:
     def edges(self) -> Any:
         if self._left is None:
             return self._block.edges(self, self._count)
-        return [self._block.edge(self, at) for at in self._left]
+        return [self._block.edge(self, at) for at in range(len(self._left)) if self._left[at]]
 
     @property
     def out_degree(self) -> int:
-        return self._block.out_degree(self._row, self._count if self._left is None else len(self._left))
+        return self._block.out_degree(self._row, self._degree)
 
     @property
     def superstep(self) -> int:
@@ -202,11 +204,12 @@ class InitialVertex(_Reader):
 
 
 class Vertex(_Reader):
-    __slots__ = ("_edge_values", "_halted", "_removed")
+    __slots__ = ("_added_to", "_edge_values", "_halted", "_removed")
 
     def _begin(self, row: int) -> None:
         _Reader._begin(self, row)
         self._edge_values: Any = None
+        self._added_to: Any = None
         self._halted = self._removed = False
 
     def _write(self, value: Any) -> None:
@@ -237,17 +240,34 @@ class Vertex(_Reader):
         spec = self._block.spec
         target, value = checked(spec.id, target, "an id"), checked(spec.edge, value, "an edge value")
         if self._added is None:
-            self._added = []
-        self._own_edges().append(self._count + len(self._added))
+            self._added, self._added_to = [], {}
+        self._added_to.setdefault(target, []).append(self._count + len(self._added))
+        self._own_edges().append(True)
         self._own_edge_values().append(value)
         self._added.append(target)
+        self._degree += 1
 
     def remove_edge(self, target: Any) -> None:
         target = checked(self._block.spec.id, target, "an id")
-        self._left = [at for at in self._own_edges() if self._block.edge(self, at).target != target]
+        low, high = 0, self._count
+        while low < high:  # the edges are in order of their targets
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if self._block.targets[self._first + middle] < target else (low, middle)
+        while low < self._count and self._block.targets[self._first + low] == target:
+            self._drop(low)
+            low += 1
+        if self._added_to is not None and target in self._added_to:
+            for at in self._added_to.pop(target):
+                self._drop(at)
+
+    def _drop(self, at: int) -> None:
+        if self._own_edges()[at]:
+            self._left[at] = False
+            self._degree -= 1
 
     def remove(self) -> None:
-        self._left, self._removed = self._own_edges()[:0], True
+        self._left = [False] * len(self._own_edges())
+        self._degree, self._removed = 0, True
 
     def request_add_vertex(self, id: Any, value: Any = None) -> None:
         self._block.log("add_vertex", self._row, id, value)
@@ -263,7 +283,7 @@ class Vertex(_Reader):
 
     def _own_edges(self) -> Any:
         if self._left is None:
-            self._left = list(range(self._count))
+            self._left = [True] * self._count
         return self._left
 
     def _own_edge_values(self) -> Any:
@@ -278,10 +298,8 @@ class Vertex(_Reader):
             for at in range(self._count):
                 block.log("edge_values", row, self._first + at, values[at])
         if self._left is not None:
-            left = set(self._left)
-            for at in range(self._count):
-                if at not in left:
+            for at in range(len(self._left)):
+                if at < self._count and not self._left[at]:
                     block.log("dead_edges", row, self._first + at)
-            for at in self._left:
-                if at >= self._count:
+                elif at >= self._count and self._left[at]:
                     block.log("own_edges", row, self._added[at - self._count], values[at])

@@ -16,10 +16,9 @@ import pyarrow.compute as pc
 from pregel_dataflow.blocks.batches import deserialize, serialize, slices
 from pregel_dataflow.blocks.block import Block, EdgeList
 from pregel_dataflow.blocks.build import DRIVER, Addressed, only
-from pregel_dataflow.blocks.ids import Array, concat, groups, locate, ranges, ranked
+from pregel_dataflow.blocks.ids import Array, concat, groups, locate, ranked
 from pregel_dataflow.errors import PregelError
 from pregel_dataflow.kernel import messaging
-from pregel_dataflow.kernel.columns import replace_at
 from pregel_dataflow.kernel.executor import Notes
 from pregel_dataflow.kernel.live_block import LiveBlock
 from pregel_dataflow.kernel.records import Combined, Messages, State
@@ -98,8 +97,8 @@ def _in_order(job: Job, live: LiveBlock, inbox: Sequence[Messages]) -> tuple[pa.
 def of_edges(job: Job, block: Block, records: Sequence[Any]) -> Iterator[pa.RecordBatch]:
     """Nothing for a block whose edges are as they were loaded."""
     live = _live(job, block, records)
-    if live.rebuilt or live.state.edge_values is not None:
-        edges, offsets = live.topology.edge_list(), live.topology.offsets
+    if any(change is not None for change in live.state.changes):
+        edges, offsets = (topology := live.topology).edge_list(), topology.offsets
         targets, values = (pa.LargeListArray.from_arrays(offsets, x) for x in (edges.dst, edges.filled_values()))
         yield from _chunks("edges", job, id=live.ids, targets=targets, values=values)
 
@@ -142,21 +141,13 @@ def gather(job: Job, block: Block, records: Sequence[Any]) -> Addressed:
 def _with_topology(live: LiveBlock, ids: pa.Array, edges: dict[str, pa.Array]) -> LiveBlock:
     """Rebuilds the loaded block only if its vertices or the targets of its edges differ."""
     live = live.with_vertices(ids.filter(pa.array(locate(live.ids, ids) < 0)))
-    removed = locate(ids, live.ids) < 0
-    if not edges:
-        return live.without(removed, None)
-    topology, owners = live.topology, locate(live.ids, edges["id"])
-    degrees = np.diff(topology.offsets)[owners]
-    old = ranges(topology.offsets[owners], degrees)
-    sources = edges["id"].take(pc.list_parent_indices(edges["targets"]))
-    saved = EdgeList(sources, edges["targets"].flatten(), edges["values"].flatten())
-    same_degrees = np.array_equal(degrees, edges["targets"].value_lengths().to_numpy())
-    if same_degrees and saved.dst.equals(topology.targets.take(topology.slots[old])):
-        values = replace_at(topology.filled_values(), old, saved.filled_values())
-        return live.updated(edge_values=values).without(removed, None)
-    dead = np.zeros(len(topology.slots), bool)
-    dead[old] = True
-    return live.without(removed, dead, saved or None)
+    if edges:
+        old = live.part(edges["id"])
+        sources = edges["id"].take(pc.list_parent_indices(edges["targets"]))
+        saved, loaded = EdgeList(sources, edges["targets"].flatten(), edges["values"].flatten()), old.edge_list()
+        same = saved.src.equals(loaded.src) and saved.dst.equals(loaded.dst)
+        live = live.with_edge_values(old, saved.filled_values()) if same else live.with_edges(old, saved)
+    return live.without_vertices(np.flatnonzero(locate(ids, live.ids) < 0)).settled()
 
 
 def _live(job: Job, block: Block, records: Sequence[Any]) -> LiveBlock:

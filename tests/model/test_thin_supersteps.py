@@ -76,7 +76,42 @@ class Walker(pregel.Program[int | None, int]):
         vertex.vote_to_halt()
 
 
-@pytest.mark.parametrize("program", [ShortestPaths, Walker, BlockWalker])
+@dataclass(frozen=True)
+class Builder(Walker):
+    """Changes an edge in each way as it goes."""
+
+    def compute(self, vertex, messages):
+        Walker.compute(self, vertex, messages)
+        if vertex.value is not None and vertex.superstep:
+            for edge in vertex.edges:
+                edge.value = 2.0
+            if vertex.superstep > 4:
+                vertex.add_edge(vertex.id)
+                vertex.request_add_edge(self.source, vertex.id)
+                vertex.request_remove_edge(self.source, self.source)
+                vertex.request_add_edge(self.source, self.source)
+
+
+class Pruner(pregel.Program[int, int]):
+    def compute(self, vertex, messages):
+        for edge in vertex.edges:
+            if edge.target % 2:
+                vertex.remove_edge(edge.target)
+                vertex.add_edge(-edge.target)
+                vertex.remove_edge(-edge.target)
+        vertex.value = vertex.out_degree
+        vertex.vote_to_halt()
+
+
+def test_a_hub_removes_half_its_edges():
+    """In quadratic time this would take hours."""
+    leaves = np.arange(1, 500_001)
+    result = pregel.run(Pruner(), pregel.Graph(pa.table({"src": 0 * leaves, "dst": leaves})), compile=True)
+    assert result.to_arrow()["value"][0].as_py() == 250_000
+    assert np.array_equal(result.edges.to_arrow()["dst"], leaves[1::2])
+
+
+@pytest.mark.parametrize("program", [ShortestPaths, Walker, Builder, BlockWalker])
 @pytest.mark.parametrize("id_type", [pa.int64(), pa.string()], ids=str)
 def test_a_thin_superstep_allocates_nothing_by_the_size_of_the_graph(program, id_type):
     def measure(step):
