@@ -35,7 +35,7 @@ test-slow-short: $(VENV)/installed
 	$(BIN)/pytest -m slow tests/faults/test_real_processes.py tests/runners/test_installation.py tests/report -k 'not git and not driver_is_killed'
 
 test-spans: $(VENV)/installed
-	$(BIN)/pytest -m 'spans and not slow' tests/spans tests/faults tests/runners
+	$(BIN)/pytest -m 'spans and not slow' tests/spans tests/faults tests/runners tests/graphs
 
 # Starts the test cluster, runs COMMAND or a shell beside it, and removes it.
 cluster: $(VENV)/installed

@@ -64,10 +64,9 @@ def connected(spark):
 
 def load(spark, path, runner="spark", scratch=None, **options):
     """Returns a ready graph. A run would load it too, but then the two could not be timed apart."""
-    from pregel_dataflow.api import runners
 
     graph = pregel.Graph(spark.read.parquet(path), **options)
-    runners.load(runner, graph, (), scratch)
+    graph._node.open(graph._node.home.chosen(runner, scratch))
     return graph
 
 

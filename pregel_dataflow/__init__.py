@@ -21,8 +21,9 @@ if TYPE_CHECKING:
     from pregel_dataflow import algorithms, testing
     from pregel_dataflow.api.comparison import compare
     from pregel_dataflow.api.graph import Graph
-    from pregel_dataflow.api.reading import read_graph
-    from pregel_dataflow.api.result import Result, Rows
+    from pregel_dataflow.api.reading import open_graph, read_graph
+    from pregel_dataflow.api.result import Result
+    from pregel_dataflow.api.rows import Rows
     from pregel_dataflow.api.run import run
     from pregel_dataflow.model.block_program import ActiveBlock, BlockMessages, BlockProgram
     from pregel_dataflow.model.inference import Vector
@@ -60,6 +61,7 @@ __all__ = [
     "VertexId",
     "algorithms",
     "compare",
+    "open_graph",
     "read_graph",
     "run",
     "testing",
@@ -69,9 +71,10 @@ __all__ = [
 _HOMES = {
     "Graph": "api.graph",
     "Result": "api.result",
-    "Rows": "api.result",
+    "Rows": "api.rows",
     "Vector": "model.inference",
     "compare": "api.comparison",
+    "open_graph": "api.reading",
     "read_graph": "api.reading",
     "run": "api.run",
     **dict.fromkeys(("ActiveBlock", "BlockMessages", "BlockProgram"), "model.block_program"),

@@ -1,6 +1,7 @@
 """Refuses options and input for which an algorithm has no answer."""
 
 import math
+import os
 import re
 import warnings
 from collections.abc import Collection, Iterable, Mapping
@@ -9,6 +10,13 @@ from numbers import Integral, Real
 from typing import Any
 
 import pregel_dataflow as pregel
+from pregel_dataflow.api.rows import table_of_ids
+from pregel_dataflow.api.runners import Place
+from pregel_dataflow.blocks import tables
+from pregel_dataflow.model.ids import count_nulls, name_of, stored_ids
+from pregel_dataflow.model.types import nullable
+from pregel_dataflow.runtime.feeds import Lying
+from pregel_dataflow.spark.tables import to_arrow
 
 BAD_EDGE = pregel.Aggregator(pregel.Min, tuple[pregel.VertexId, pregel.VertexId, bool, float], sticky=True)
 """For a program's aggregator "bad_edge": the first such edge's ends, whether its weight is null, and the weight."""
@@ -84,16 +92,55 @@ def warn_of_unused(graph: pregel.Graph, problem: str, pattern: str = "") -> None
         )
 
 
+def weighted_by(weight: str | None, graph: pregel.Graph) -> pregel.Graph:
+    return graph if weight is None else graph._weighted_by(weight)
+
+
+def is_table(given: Any) -> bool:
+    return isinstance(given, pregel.Rows) or bool(tables.column_names(given))
+
+
+def rows_of(name: str, table: Any, graph: pregel.Graph, with_values: bool) -> list[tuple[Any, Any]]:
+    """The ids of a table with their values, which thus come to the driver."""
+    kind = graph._types.id
+    given = table_of_ids(table, kind, value=None if with_values else [])
+    if with_values and given.value_type is None:
+        raise pregel.GraphError(f"{name} needs a column of values beside the ids")
+    data = given.data.collected() if isinstance(given.data, Lying) else to_arrow(given.data)
+    ids = data["id"].combine_chunks()
+    if nulls := count_nulls(ids):
+        raise pregel.GraphError(f"{name} has {nulls:,} null ids; drop those rows")
+    try:
+        ids = kind.to_python(stored_ids(kind, ids))
+    except ValueError as error:
+        raise pregel.GraphError(f"{name} holds what cannot be {kind}: {error}") from None
+    values = given.value_type and nullable(given.value_type).to_python(
+        data["value"].combine_chunks().cast(given.value_type.stored)
+    )
+    return list(zip(ids, values or ids, strict=True))
+
+
+def as_id(name: str, given: Any, graph: pregel.Graph) -> pregel.VertexId:
+    kind = graph._types.id
+    try:
+        return kind.decode(kind.encode(kind.check(given), False))
+    except (TypeError, OverflowError):
+        problem = f"the graph's ids are of type {name_of(kind)}"
+        raise pregel.GraphError(f"{name} names {given!r}, which is not a vertex: {problem}") from None
+
+
 def as_ids(name: str, given: Any, graph: pregel.Graph) -> frozenset[pregel.VertexId]:
-    """One id or several, as a set."""
-    ids = list(given) if isinstance(given, Iterable) and not isinstance(given, (str, bytes)) else [given]
+    """One id, several or a table of them, as a set."""
+    is_composite = graph.id_type is tuple and isinstance(given, tuple) and not any(isinstance(x, tuple) for x in given)
+    if is_table(given):
+        ids = frozenset(id for id, _ in rows_of(name, given, graph, with_values=False))
+    elif isinstance(given, Iterable) and not isinstance(given, (str, bytes)) and not is_composite:
+        ids = frozenset(as_id(name, id, graph) for id in (given.to_pylist() if hasattr(given, "to_pylist") else given))
+    else:
+        ids = frozenset([as_id(name, given, graph)])
     if not ids:
         raise pregel.PregelError(f"{name} must name at least one vertex")
-    for id in ids:
-        if not isinstance(id, str if graph.id_type is str else Integral):
-            kind = graph.id_type.__name__
-            raise pregel.GraphError(f"{name} names {id!r}, which is not a vertex: the graph's ids are of type {kind}")
-    return frozenset(map(graph.id_type, ids))
+    return ids
 
 
 @dataclass(frozen=True)
@@ -116,6 +163,21 @@ def placing(run_options: Mapping[str, Any]) -> dict[str, Any]:
     return {key: run_options[key] for key in shared if key in run_options}
 
 
+def known(name: str, ids: Collection[Any], graph: pregel.Graph, run_options: Mapping[str, Any]) -> frozenset[Any]:
+    """Those that are vertices. There must be one."""
+    found = frozenset(pregel.run(RollCall(frozenset(ids)), graph, **placing(run_options)).emitted.to_list())
+    if not found:
+        raise unknown(name, min(ids), len(ids), "")
+    return found
+
+
+def unknown(
+    name: str, first: Any, count: int, remedy: str = ". Give skip_unknown=True to pass over such ids"
+) -> Exception:
+    others = f"; nor are {count - 1:,} more" if count > 1 else ""
+    return pregel.GraphError(f"{name} names {first!r}, which is not a vertex of the graph{others}{remedy}")
+
+
 def refuse_unknown(
     name: str, ids: Collection[Any], result: pregel.Result, graph: pregel.Graph, run_options: Mapping[str, Any]
 ) -> None:
@@ -123,8 +185,19 @@ def refuse_unknown(
     found = result.aggregated["found"]
     if found == len(ids) or (result.stats.graph.vertices and not result.supersteps):
         return
-    unknown = set(ids)
-    if found:
-        unknown -= set(pregel.run(RollCall(frozenset(ids)), graph, **placing(run_options)).emitted.to_list())
-    others = f"; nor are {len(unknown) - 1:,} more" if len(unknown) > 1 else ""
-    raise pregel.GraphError(f"{name} names {min(unknown)!r}, which is not a vertex of the graph{others}")
+    if not found:
+        raise unknown(name, min(ids), len(ids), "")
+    strangers = set(ids) - known(name, ids, graph, run_options)
+    raise unknown(name, min(strangers), len(strangers))
+
+
+def seeded(
+    graph: pregel.Graph, seeds: Any, skip_unknown: bool, run_options: Mapping[str, Any]
+) -> tuple[pregel.Graph, int]:
+    """The graph with the seeds as its values, and how many of them are no vertex. They stay off the driver."""
+    graph, scratch = graph.with_values(seeds), run_options.get("scratch")
+    place = graph._node.home.chosen(run_options.get("runner", "auto"), scratch and os.fspath(scratch))
+    count, first = graph._node.open(Place() if place.runner == "beam" else place).strangers()
+    if count and not skip_unknown:
+        raise unknown("seeds", first, count)
+    return graph, count

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 import pregel_dataflow as pregel
 from pregel_dataflow.algorithms import _checks
+from pregel_dataflow.model.program import Table
 
 V = TypeVar("V")
 M = TypeVar("M")
@@ -77,21 +78,23 @@ class BreadthFirstRoutes(Search[Route, Offer]):
 
 def bfs(
     graph: pregel.Graph,
-    source: pregel.VertexId | Sequence[pregel.VertexId],
+    source: pregel.VertexId | Sequence[pregel.VertexId] | Table,
     *,
     cutoff: int | None = None,
     direction: Literal["out", "in", "both"] = "out",
     predecessors: bool = False,
     paths: bool = False,
+    skip_unknown: bool = False,
     **run_options: Any,
 ) -> pregel.Result:
     """The fewest edges on a path from the source to each vertex, or null if there is none.
 
-    source: one id or several. With several, the distance is from the nearest.
+    source: one id, several, or a table of them. With several, the distance is from the nearest.
     cutoff: vertices more edges away than this are null, and the search stops there.
     direction: follow edges forwards ("out"), backwards ("in") or either way ("both").
     predecessors: give `(distance, predecessor)`. A source has no predecessor; of several, the smallest id wins.
     paths: give `(distance, predecessor, path)`, where the path lists the ids from a source to the vertex.
+    skip_unknown: pass over sources that are no vertex, and count them in the result's `unknown_ids`.
 
     Weights, self-loops and parallel edges change nothing. An isolated vertex is null unless it is a source.
     It is an error if a source is no vertex.
@@ -100,10 +103,12 @@ def bfs(
     >>> bfs(graph, "a").to_dict()
     {'a': 0, 'b': 1, 'c': 2, 'd': None}
     """
-    sources, limit = _checks.as_ids("source", source, graph), sys.maxsize if cutoff is None else cutoff
+    given, limit = _checks.as_ids("source", source, graph), sys.maxsize if cutoff is None else cutoff
     _checks.check_count("cutoff", limit, least=0)
+    sources = _checks.known("source", given, graph, run_options) if skip_unknown else given
     search = sources, min(int(limit), sys.maxsize), direction
     program = BreadthFirstRoutes(*search, bool(paths)) if predecessors or paths else BreadthFirstSearch(*search)
     result = pregel.run(program, graph, **run_options)
     _checks.refuse_unknown("source", sources, result, graph, run_options)
+    result.unknown_ids = len(given) - len(sources)
     return result.select("distance", "predecessor") if predecessors and not paths else result

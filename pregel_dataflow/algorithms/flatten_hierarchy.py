@@ -210,12 +210,18 @@ class FlattenHierarchy(pregel.Program[Place, Way]):
 
 
 def flatten_hierarchy(
-    graph: pregel.Graph, *, all_paths: bool = True, max_paths: int = 1_000_000, **run_options: Any
+    graph: pregel.Graph,
+    *,
+    all_paths: bool = True,
+    max_paths: int = 1_000_000,
+    weight: str | None = None,
+    **run_options: Any,
 ) -> pregel.Result:
     """Each vertex's root, level, path, leaf flag and exact rolled-up quantity in a tree or a bill of materials.
 
     all_paths: also list every path from a root, with its own quantity, in the result's `emitted`.
     max_paths: it is an error if that list would have more than this many rows beyond one for each vertex.
+    weight: the field that is the quantity, if the edges' values are records.
 
     Edges lead from parent to child, and their values are quantities. In a graph without edges each vertex value is
     the parent, or the parent and a quantity, and a null parent marks a root.
@@ -235,7 +241,9 @@ def flatten_hierarchy(
     if not graph.directed:
         raise pregel.GraphError("a hierarchy needs a directed graph, with edges from parent to child")
     _checks.check_count("max_paths", max_paths, least=0)
-    result = pregel.run(FlattenHierarchy(int(max_paths) if all_paths else None), graph, **run_options)
+    result = pregel.run(
+        FlattenHierarchy(int(max_paths) if all_paths else None), _checks.weighted_by(weight, graph), **run_options
+    )
     if fault := result.aggregated["fault"]:
         raise pregel.GraphError(fault)
     if not result.stats.graph.edges:

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias, TypeVar
 import pregel_dataflow as pregel
 from pregel_dataflow.algorithms import _checks
 from pregel_dataflow.algorithms._neighbors import edges_to, simple_edges
+from pregel_dataflow.model.program import Table
 
 L = TypeVar("L")
 
@@ -112,6 +113,9 @@ def label_propagation(
     synchronous: bool = False,
     weighted: bool = False,
     seeded: bool = False,
+    weight: str | None = None,
+    seeds: Table | None = None,
+    skip_unknown: bool = False,
     **run_options: Any,
 ) -> pregel.Result:
     """Find communities: each vertex ends with a label that is commonest among its neighbours. Labels start as ids.
@@ -120,8 +124,11 @@ def label_propagation(
     synchronous: in each round all take the commonest label, the smallest on a tie. This is CDLP of LDBC
         Graphalytics. It may never settle, so it needs iterations.
     weighted: an edge's vote is its value.
+    weight: the same, by this field of values that are records.
     seeded: the graph's vertex values are labels that never change. Vertices with a null take labels from their
         neighbours, and stay null if none arrives.
+    seeds: the same, with the labels in a table.
+    skip_unknown: pass over seeds that are no vertex, and count them in the result's `unknown_ids`.
 
     Every edge votes at both ends, so parallel edges and edges both ways each count. Self-loops do not vote. An
     isolated vertex keeps its label. Unless synchronous, the communities depend on `seed`.
@@ -134,10 +141,13 @@ def label_propagation(
     elif synchronous:
         raise pregel.PregelError("synchronous label propagation may never settle; give iterations too")
     settings = min(int(iterations or sys.maxsize), sys.maxsize), bool(synchronous)
-    kind = SeededLabelPropagation if seeded else LabelPropagation
+    graph, unknown = (graph, 0) if seeds is None else _checks.seeded(graph, seeds, skip_unknown, run_options)
+    graph, weighted = _checks.weighted_by(weight, graph), weighted or weight is not None
+    kind = SeededLabelPropagation if seeded or seeds is not None else LabelPropagation
     program: Propagation[Any] = kind(*settings, own_weight, _checks.total_weight) if weighted else kind(*settings)
     result = pregel.run(program, graph, **run_options)
     _checks.refuse_bad_edge(result)
+    result.unknown_ids = unknown
     if not synchronous and result.aggregated["unsettled"]:
         _checks.warn_of_cap(result, "label_propagation", iterations)
     return result.select("_1")

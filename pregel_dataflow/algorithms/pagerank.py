@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any
 
 import pregel_dataflow as pregel
 from pregel_dataflow.algorithms import _checks
+from pregel_dataflow.model.program import Table
 
 DEFAULT_TOLERANCE = 1e-8
 
@@ -120,8 +122,10 @@ def pagerank(
     damping: float = 0.85,
     tolerance: float | None = None,
     weighted: bool = False,
-    personalization: Mapping[pregel.VertexId, float] | None = None,
+    personalization: Mapping[pregel.VertexId, float] | Table | None = None,
     warm_start: bool = False,
+    weight: str | None = None,
+    skip_unknown: bool = False,
     **run_options: Any,
 ) -> pregel.Result:
     """The share of its time that a random walk spends at each vertex. The ranks sum to 1.
@@ -130,7 +134,9 @@ def pagerank(
     damping: the chance that the walk follows an edge and does not jump.
     tolerance: stop once the ranks together change by less than this. 1e-8 unless iterations is given.
     weighted: follow edges in proportion to their values.
-    personalization: jump only to these vertices, in these proportions.
+    weight: the same, by this field of values that are records.
+    personalization: jump only to these vertices, in these proportions: a mapping, or a table of ids and numbers.
+    skip_unknown: pass over its ids that are no vertex, and count them in the result's `unknown_ids`.
     warm_start: start from the graph's vertex values, such as earlier ranks. Nulls start as they would without it.
 
     From a vertex without out-edges, such as an isolated one, the walk always jumps. A self-loop is an edge like
@@ -150,17 +156,21 @@ def pagerank(
     settings = int(iterations or _enough_iterations(damping, tolerance)), float(damping), float(tolerance or 0)
     if warm_start and graph._types.vertex is None:
         _checks.warn_of_unused(graph, "warm_start has no values to start from")
+    graph, weighted = _checks.weighted_by(weight, graph), weighted or weight is not None
     if weighted or warm_start or personalization is not None:
+        shares = {} if personalization is None else _shares(personalization, graph)
+        ids = _checks.known("personalization", shares, graph, run_options) if skip_unknown and shares else shares
         program = PageRankWithOptions(
             *settings,
             share_by_weight if weighted else share_equally,
             start_warm if warm_start else start_cold,
-            {} if personalization is None else _as_chances(personalization, graph),
+            {} if personalization is None else _as_chances({id: share for id, share in shares.items() if id in ids}),
         )
         result = pregel.run(program, graph, **run_options)
         _checks.refuse_bad_edge(result)
         _checks.refuse_unknown("personalization", program.jumps, result, graph, run_options)
         _refuse_bad_start(result)
+        result.unknown_ids = len(shares) - len(ids)
     else:
         result = pregel.run(PageRank(*settings), graph, **run_options)
     if iterations and tolerance and result.aggregated["change"] >= tolerance:
@@ -185,13 +195,25 @@ def _enough_iterations(damping: float, tolerance: float | None) -> int:
     return 2 + math.ceil(math.log(min(tolerance, 1) / 2, damping)) if damping else 1
 
 
-def _as_chances(personalization: Mapping[Any, float], graph: pregel.Graph) -> dict[Any, float]:
-    if not isinstance(personalization, Mapping):
+def _shares(personalization: Any, graph: pregel.Graph) -> dict[Any, float]:
+    if _checks.is_table(personalization):
+        rows = _checks.rows_of("personalization", personalization, graph, with_values=True)
+    elif isinstance(personalization, Mapping):
+        rows = [(_checks.as_id("personalization", id, graph), share) for id, share in personalization.items()]
+    else:
         raise pregel.PregelError(f"personalization must map ids to numbers, as in {{'a': 1}}, not {personalization!r}")
-    ids = _checks.as_ids("personalization", personalization, graph)
-    for id in ids:
-        _checks.check_number(f"the personalization of {id!r}", personalization[id])
-    total = sum(map(float, personalization.values()))
+    if not rows:
+        raise pregel.PregelError("personalization must name at least one vertex")
+    shares: dict[Any, float] = {}
+    for id, share in rows:
+        _checks.check_number(f"the personalization of {id!r}", float(share) if isinstance(share, Decimal) else share)
+        if shares.setdefault(id, float(share)) != float(share):
+            raise pregel.GraphError(f"personalization lists {id!r} twice, with {shares[id]} and {share}")
+    return shares
+
+
+def _as_chances(shares: Mapping[Any, float]) -> dict[Any, float]:
+    total = sum(shares.values())
     if not 0 < total < math.inf:
         raise pregel.PregelError(f"personalization must have a finite sum above 0, not {total}")
-    return {id: personalization[id] / total for id in sorted(ids)}
+    return {id: shares[id] / total for id in sorted(shares)}

@@ -80,6 +80,7 @@ def semi_clustering(
     max_size: int = 5,
     boundary_factor: float = 0.5,
     iterations: int = 10,
+    weight: str | None = None,
     **run_options: Any,
 ) -> pregel.Result:
     """The best overlapping clusters that each vertex was found to be in, best first.
@@ -89,6 +90,7 @@ def semi_clustering(
     boundary_factor: f, from 0 to 1, in the score (I - f * B) / (V * (V - 1) / 2) of a cluster with V members, inner
         weight I and boundary weight B. A singleton scores 1.
     iterations: the most rounds. The search ends sooner if a round changes no vertex's clusters.
+    weight: the field that is the weight, if the edges' values are records.
 
     Each cluster is `(members, score, inner_weight, boundary_weight)`. Direction and self-loops are ignored, and the
     weights of parallel edges add up. An isolated vertex has just its singleton.
@@ -101,6 +103,6 @@ def semi_clustering(
         _checks.check_count(name, count)
     _checks.check_number("boundary_factor", boundary_factor, most=1)
     program = SemiClustering(int(max_clusters), int(max_size), float(boundary_factor), int(iterations))
-    result = pregel.run(program, graph, **run_options)
+    result = pregel.run(program, _checks.weighted_by(weight, graph), **run_options)
     _checks.refuse_bad_edge(result)
     return result

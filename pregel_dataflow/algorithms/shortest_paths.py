@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 import pregel_dataflow as pregel
 from pregel_dataflow.algorithms import _checks
+from pregel_dataflow.model.program import Table
 
 V = TypeVar("V")
 M = TypeVar("M")
@@ -165,21 +166,25 @@ class ShortestRoutes(SignedSearch[Route, Offer]):
 
 def shortest_paths(
     graph: pregel.Graph,
-    source: pregel.VertexId | Sequence[pregel.VertexId],
+    source: pregel.VertexId | Sequence[pregel.VertexId] | Table,
     *,
     cutoff: float | None = None,
     direction: Literal["out", "in", "both"] = "out",
     predecessors: bool = False,
     paths: bool = False,
+    skip_unknown: bool = False,
+    weight: str | None = None,
     **run_options: Any,
 ) -> pregel.Result:
     """The least total weight of a path from the source to each vertex, or null if there is none.
 
-    source: one id or several. With several, the distance is from the nearest.
+    source: one id, several, or a table of them. With several, the distance is from the nearest.
     cutoff: vertices farther than this are null, and the search stops there.
     direction: follow edges forwards ("out"), backwards ("in") or either way ("both").
     predecessors: give `(distance, predecessor)`. A source has no predecessor.
     paths: give `(distance, predecessor, path)`, where the path lists the ids from a source to the vertex.
+    skip_unknown: pass over sources that are no vertex, and count them in the result's `unknown_ids`.
+    weight: the field that is the weight, if the edges' values are records.
 
     Of parallel edges the lightest counts, and a self-loop matters only if it is negative. An isolated vertex is null
     unless it is a source. Weights may be negative if edges are followed one way and there is no cutoff. It is an
@@ -192,8 +197,10 @@ def shortest_paths(
     >>> shortest_paths(graph, "a", paths=True).to_dict()["c"]
     Route(distance=2.0, predecessor='b', path=['a', 'b', 'c'])
     """
-    sources, limit = _checks.as_ids("source", source, graph), math.inf if cutoff is None else cutoff
+    given, limit = _checks.as_ids("source", source, graph), math.inf if cutoff is None else cutoff
     _checks.check_number("cutoff", limit)
+    graph = _checks.weighted_by(weight, graph)
+    sources = _checks.known("source", given, graph, run_options) if skip_unknown else given
     one_way = graph.directed and direction != "both"
     search = sources, float(limit), direction, one_way and limit == math.inf
     if predecessors or paths:
@@ -205,6 +212,7 @@ def shortest_paths(
         result, "a cutoff needs weights of at least 0" if one_way else "followed both ways, it is a negative cycle"
     )
     _checks.refuse_unknown("source", sources, result, graph, run_options)
+    result.unknown_ids = len(given) - len(sources)
     if (id := result.aggregated["negative_cycle"]) is not None:
         raise pregel.GraphError(f"a negative cycle lies on the way to {id!r}, so no path there is the shortest")
     if (count := result.aggregated["overflows"]) and result.converged:

@@ -19,17 +19,18 @@ from pregel_dataflow.report.text import clipped, counted
 @dataclass(frozen=True)
 class _Table:
     columns: list[pa.Array]
+    id: ValueType
     kind: ValueType
 
     @staticmethod
     def of(rows: Rows) -> _Table:
-        return _Table(rows._columns(), rows._view.kind)
+        return _Table(rows._columns(), rows._view.id, rows._view.kind)
 
     def by_key(self) -> dict[tuple[Any, ...], list[Any]]:
         """Parallel edges share a key, and so do all emitted rows."""
         *ids, values = self.columns
         groups = defaultdict(list)
-        for *key, value in zip(*(column.to_pylist() for column in ids), self.kind.to_python(values), strict=True):
+        for *key, value in zip(*map(self.id.to_python, ids), self.kind.to_python(values), strict=True):
             groups[tuple(key)].append(value)
         return dict(groups)
 

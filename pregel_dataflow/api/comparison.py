@@ -29,6 +29,7 @@ from pregel_dataflow.model.program import Program
 from pregel_dataflow.report import measurement
 from pregel_dataflow.report.measurement import Measurement
 from pregel_dataflow.report.text import counted, printable
+from pregel_dataflow.spark.session import active_session
 
 _ON_SPARK = ("spark", "dataframe")
 _VARIANTS: dict[str, dict[str, Any]] = {"": {}, "interpreted": {"compile": False}, "shuffle": {"exchange": "shuffle"}}
@@ -123,7 +124,7 @@ def compare(
     for name in names:
         repeats = []
         for _ in range(repeat):
-            with _unloaded(graph) as own:
+            with graph._unloaded() as own:
                 result, seconds = _timed(program, own, name, options)
                 answer = Answer.of(name, result)
             first = first or answer
@@ -167,18 +168,13 @@ def _prepare(names: list[str] | None, graph: Graph, pipeline_options: Sequence[s
     if names is None or "beam" in names:
         if find_spec("apache_beam") is None:
             raise PregelError("install Apache Beam with pip install 'pregel-dataflow[beam]', or name other runners")
-        import_module("pregel_dataflow.baseline.options").parse(pipeline_options)
+        import_module("pregel_dataflow.baseline.options").parse(
+            graph._node.home.chosen("beam", None, pipeline_options).pipeline_options
+        )
     if names and not any(name.startswith(_ON_SPARK) for name in names):
         return names
-    spark = "dataframe" if is_connect_frame(all_runners._session_of(graph)) else "spark"
+    spark = "dataframe" if is_connect_frame(graph._node.home.session or active_session()) else "spark"
     return names or ["local", spark, f"{spark}-shuffle", f"{spark}-interpreted", "beam"]
-
-
-def _unloaded(graph: Graph) -> Graph:
-    """The same graph without what runners hold for it, so that closing it leaves the user's own runs alone."""
-    own = copy.copy(graph)
-    own._held = {}
-    return own
 
 
 def _timed(program: Any, graph: Graph, name: str, options: dict[str, Any]) -> tuple[Result, float]:

@@ -2,46 +2,65 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Hashable, Sequence
-from contextlib import ExitStack
-from typing import Any, Protocol, Self, TypeVar
+import copy
+import os
+import warnings
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
 
+from pregel_dataflow.api import lying, saving
+from pregel_dataflow.api.family import Node
+from pregel_dataflow.api.rows import Origin, Rows, Unused, nodes_of, places_of, table_of, table_of_ids
+from pregel_dataflow.api.runners import Place
 from pregel_dataflow.blocks import doubts, tables
 from pregel_dataflow.blocks.build import Builder
+from pregel_dataflow.blocks.facts import GraphStats
 from pregel_dataflow.blocks.ids import Placement
-from pregel_dataflow.errors import GraphError
+from pregel_dataflow.errors import GraphError, InputWarning
 from pregel_dataflow.interop.graphframes import tables_of
 from pregel_dataflow.interop.networkx import arguments_for, check_view
-from pregel_dataflow.model.inference import id_type
+from pregel_dataflow.kernel.output import View
+from pregel_dataflow.model import code
+from pregel_dataflow.model import ids as id_kinds
+from pregel_dataflow.model.composites import Record
+from pregel_dataflow.model.reductions import Sum
 from pregel_dataflow.model.spec import GraphTypes
-from pregel_dataflow.model.types import FLOAT
+from pregel_dataflow.model.types import BOOL, FLOAT, INT, required
+from pregel_dataflow.runtime import derived
+from pregel_dataflow.runtime.block_set import BlockSet, Loaded
+from pregel_dataflow.runtime.functions import merging
+from pregel_dataflow.runtime.holder import Lease
+
+Columns = str | Sequence[str]
 
 
-class Closeable(Protocol):
-    def close(self) -> None: ...
-
-
-Held = TypeVar("Held", bound=Closeable)
+class _User:
+    """Lives as long as the user has what holds it."""
 
 
 class Graph:
     """Edges, and optionally vertices, for programs to run on.
 
-    `edges` and `vertices` are each a Spark or pandas DataFrame, an Arrow table, or tuples:
-    `(src, dst[, value])` and `(id[, value])`. Ids are all ints or all strings.
+    `edges` and `vertices` are each a Spark or pandas DataFrame, an Arrow table, a `Rows` or `Result`, or tuples:
+    `(src, dst[, value])` and `(id[, value])`. Ids are all ints, strings, bytes, UUIDs or whole decimals. If `src`,
+    `dst` and `id` each list several columns, an id is a tuple of those.
 
     `edge_value` and `vertex_value` name a column, or list several that together form the value. They default
     to columns named `weight` and `value`; an empty list asks for none. Edges with just the columns of `Result.edges`
     keep their `value`. An edge without one has the value 1.0. If that leaves a column unused, a program that reads
     edge values gets an InputWarning.
 
-    `directed` is True by default.
+    `directed` is True by default, unless the edges are the `Rows` of an undirected graph.
 
     `partitions` is the number of blocks. `partitioner(id) % partitions` places a vertex; the default is a hash.
 
     The first run reads the input, once, and later runs reuse its blocks. `close`, or leaving a `with`
     statement, frees all that the graph and its runs have cached.
+
+    A graph never changes. Its methods give new ones, which are made where the blocks are when they are first used.
     """
 
     def __init__(
@@ -49,46 +68,53 @@ class Graph:
         edges: Any,
         vertices: Any = None,
         *,
-        src: str = "src",
-        dst: str = "dst",
-        id: str = "id",
+        src: Columns = "src",
+        dst: Columns = "dst",
+        id: Columns = "id",
         edge_value: tables.ValueColumns = None,
         vertex_value: tables.ValueColumns = None,
         directed: bool | None = None,
         partitions: int | None = None,
         partitioner: Callable[[Any], int] | None = None,
     ) -> None:
-        if partitions is not None and (not isinstance(partitions, int) or partitions < 1):
-            raise GraphError(f"partitions must be a whole number of at least 1, not {partitions!r}")
+        _check_partitions(partitions)
         if vertices is None and vertex_value:
             raise GraphError(f"vertex_value names {vertex_value!r}, but no vertices were given")
-        self.directed = directed is None or directed
-        self.partitions = partitions
-        self._partitioner = partitioner
-        self._column_names = {
-            "src": f"the edges' column {src!r}",
-            "dst": f"the edges' column {dst!r}",
-            "id": f"the vertices' column {id!r}",
-        }
+        src, dst, id = (
+            names[0] if isinstance(names, list | tuple) and len(names) == 1 else names for names in (src, dst, id)
+        )
         unused: Sequence[str] = ()
         if any(cls.__module__.startswith("networkx.") for cls in type(edges).__mro__):
             unused = check_view(edges, directed)
-        self._tables = [tables.select(edges, "edges", {"src": src, "dst": dst}, edge_value, "weight")]
+        if isinstance(edges, Rows) and edges._view.ends != "directed" and not directed:
+            edges, directed = edges._viewed(edges._view.halved()) if edges._view.ends == "twice" else edges, False
+        self.directed = directed is None or directed
+        self.partitions, self._partitioner = partitions, partitioner
+        given = [table_of(edges, "edges", {"src": src, "dst": dst}, edge_value, "weight")]
+        if isinstance(kind := tables.common_id_type(given), id_kinds.Composite) and id == "id":
+            id = kind.names if isinstance(src, str) or isinstance(edges, Rows) else tables.part_names(src, dst)
         if vertices is not None:
-            self._tables.append(tables.select(vertices, "vertices", {"id": id}, vertex_value, "value"))
-        self._types = GraphTypes(
-            id_type(tables.common_id_type(self._tables)),
-            edge=self._tables[0].value_type or FLOAT,
-            vertex=None if vertices is None else self._tables[1].value_type,
-            found_in_edges=self._tables[0].found,
-            found_in_vertices=None if vertices is None else self._tables[1].found,
-        )
-        doubt = "" if self._tables[0].value_type else doubts.of_unused(self._tables[0].unused)
-        if unused and not self._tables[0].value_type:
+            given.append(table_of(vertices, "vertices", {"id": id}, vertex_value, "value"))
+        if isinstance(kind := tables.common_id_type(given), id_kinds.Composite) and not isinstance(id, str):
+            if len(id) != len(kind.parts):
+                raise GraphError(f"id names {len(id)} columns, but the edges' ids have {len(kind.parts)} parts")
+            kind = replace(kind, names=tuple(id))
+        self._tables = given = [lying.with_ids_of(kind, table) for table in given]
+        listed = given[1] if vertices is not None else tables.Table(None, {}, None)
+        self._types = GraphTypes(kind, given[0].value_type or FLOAT, listed.value_type, given[0].found, listed.found)
+        self._has_weights = given[0].value_type is not None
+        doubt = "" if self._has_weights else doubts.of_unused(given[0].unused)
+        if unused and not self._has_weights:
             doubt = f"all are 1, since the view leaves out {', '.join(map(repr, unused))}. Use Graph.from_networkx"
-        self._note_doubts(doubt, self._tables[1].unused if vertices is not None else (), edge_value)
-        self._held: dict[Hashable, Any] = {}
-        self._lock = threading.RLock()
+        self._note_doubts(doubt, listed.unused, edge_value)
+        self._unused = Unused(listed.unused, lambda names: (vertices, id)) if listed.unused else Unused()
+        owners = {"src": ("edges", src), "dst": ("edges", dst), "id": ("vertices", id)}
+        names = {ours: f"the {role}' column {tables.label(theirs)!r}" for ours, (role, theirs) in owners.items()}
+        builder = Builder(
+            self._types, Placement(partitions or 0, partitioner, kind), self.directed, len(given) > 1, names
+        )
+        make = partial(_load, [table.data for table in given], builder)
+        self._stand_on(Node(make, nodes_of(edges, vertices), places_of(edges, vertices)))
 
     @classmethod
     def from_graphframe(cls, graphframe: Any, **options: Any) -> Self:
@@ -113,14 +139,110 @@ class Graph:
 
     @property
     def id_type(self) -> type:
-        """`int` or `str`."""
+        """The class of the ids in a program, such as `int`, `str` or `tuple`."""
         return self._types.id.python  # type: ignore[no-any-return]
 
+    @property
+    def num_vertices(self) -> int:
+        return GraphStats.of(self._blocks.facts, self.directed).vertices
+
+    @property
+    def num_edges(self) -> int:
+        """An undirected edge counts once."""
+        return GraphStats.of(self._blocks.facts, self.directed).edges
+
+    @property
+    def vertices(self) -> Rows:
+        """With their values, if the graph has any."""
+        return self._rows(lambda blocks: View.of_vertices(blocks.types, blocks.block_of))
+
+    @property
+    def edges(self) -> Rows:
+        """An undirected edge is listed once, with its smaller id as `src`."""
+        return self._rows(lambda x: View.of_edges(x.types, x.block_of, self.directed, not self._has_weights))
+
+    def with_values(self, table: Any, *, id: Columns | None = None, value: tables.ValueColumns = None) -> Graph:
+        """The same edges, with the table's vertex values. Other vertices get null, and other ids are passed over.
+
+        `table` is anything that `Graph` takes as vertices. By default its value is the column `value`, or else all
+        that are no ids.
+        """
+        given = table_of_ids(table, self._types.id, id, value)
+        if given.value_type is None and given.id_types:
+            raise GraphError("the table has ids, but no values")
+        given = given if given.value_type else replace(given, value_type=FLOAT)
+        types = replace(self._types, vertex=given.value_type, found_in_vertices=given.found, edge_field=None)
+        graph = self._derived(partial(derived.Revalued, types=types, table=given), table, parent=self._topology)
+        graph._types, graph._topology, graph._doubts = (
+            types,
+            self._topology,
+            replace(self._doubts, unused_vertex_columns=()),
+        )
+        return graph
+
+    def subgraph(self, vertices: Any = None, edges: Callable[[Any], Any] | None = None) -> Graph:
+        """The chosen vertices, and the chosen ones of the edges between them.
+
+        vertices: a table of ids, or a function of a vertex, which has `id` and `value`.
+        edges: a function of an edge, which has `source`, `target` and `value`. If the graph is undirected, the
+            source is the smaller id.
+
+        Functions are compiled as programs are. Vertices stay even if they lose all their edges.
+        """
+        if edges is not None and not callable(edges):
+            raise GraphError(f"edges must be a function of an edge, not a {type(edges).__name__}")
+        chosen = code.snapshot(vertices) if callable(vertices) or vertices is None else self._chosen(vertices)
+        return self._derived(partial(derived.Filtered, vertices=chosen, edges=code.snapshot(edges)), vertices)
+
+    def reverse(self) -> Graph:
+        """With each edge leading the other way."""
+        return self._derived(partial(derived.turned, directed=True)) if self.directed else self.subgraph()
+
+    def undirected(self) -> Graph:
+        """Edges both ways between two vertices become parallel ones, which `simple` can merge."""
+        if not self.directed:
+            return self.subgraph()
+        graph = self._derived(partial(derived.turned, directed=False))
+        graph.directed = False
+        return graph
+
+    def simple(self, combine: Any = Sum) -> Graph:
+        """Without self-loops, and with parallel edges merged by a reduction or a function of two values.
+
+        An edge without a value has 1.0, so the sum counts them. The merged value is null if one of them is.
+        """
+        merging(combine, self._types)
+        graph = self._derived(partial(derived.simplified, combine=code.snapshot(combine)))
+        graph._has_weights = True
+        return graph
+
+    def contract(self, table: Any, combine: Any = Sum) -> Graph:
+        """A vertex for each label in the table, whose value is the number of vertices that have it.
+
+        Each vertex needs a label. The edges between two labels are merged as in `simple`, and those within one
+        become its self-loop.
+        """
+        merging(combine, self._types)
+        labelled = self.with_values(table)
+        if not (kind := id_kinds.of_values(labelled._types.vertex or FLOAT)):
+            raise GraphError(f"labels become ids, so they must be {id_kinds.KINDS}, not {labelled._types.vertex}")
+        types = replace(self._types, id=kind, vertex=INT, found_in_vertices=None)
+        graph = labelled._derived(partial(derived.contracted, types=types, combine=code.snapshot(combine)))
+        graph._types, graph._has_weights, graph._partitioner, graph._unused = types, True, None, Unused()
+        return graph
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the built blocks to a folder for `open_graph`, here or wherever Spark can reach."""
+        folder = saving.Folder.for_writing(os.fspath(path), overwrite, self._node.place.session)
+        saving.require_storable(self._types)
+        folder.save(self._blocks, self._has_weights, self._doubts.edge_values)
+
     def close(self) -> None:
-        """Free all that this graph and its runs have cached. A later run loads the graph again."""
-        with self._lock, ExitStack() as stack:
-            while self._held:
-                stack.callback(self._held.popitem()[1].close)
+        """Free all that this graph and its runs have cached. A later run loads the graph again.
+
+        What an open graph was made from is freed when that is closed too.
+        """
+        self._node.close()
 
     def __enter__(self) -> Self:
         return self
@@ -130,21 +252,87 @@ class Graph:
 
     def __repr__(self) -> str:
         kind = "directed" if self.directed else "undirected"
-        return f"<Graph: {kind}, {self.id_type.__name__} ids, edge values of {self._types.edge}>"
+        return f"<Graph: {kind}, {id_kinds.name_of(self._types.id)} ids, edge values of {self._types.edge}>"
+
+    @classmethod
+    def _opened(cls, saved: saving.Saved, partitions: int | None, partitioner: Callable[[Any], int] | None) -> Graph:
+        _check_partitions(partitions)
+        graph, manifest = cls.__new__(cls), saved.manifest
+        graph.directed, graph.partitions, graph._partitioner = manifest.directed, partitions, partitioner
+        graph._types, graph._has_weights, graph._unused = manifest.types, manifest.weighted, Unused()
+        graph._doubts = doubts.Doubts(manifest.doubt)
+        graph._stand_on(Node(saved.load, [], saved.places))
+        placement = Placement(partitions or len(manifest.blocks), partitioner, manifest.types.id)
+        return graph if placement == saved.placement else graph._derived(partial(derived.moved, placement=placement))
+
+    @property
+    def _blocks(self) -> BlockSet:
+        blocks: BlockSet = self._node.open(self._node.place)
+        return blocks
+
+    def _rows(self, view_of: Callable[[BlockSet], View]) -> Rows:
+        blocks, user = self._blocks, _User()
+        blocks.admit(Lease(weakref.ref(user)))
+        return Rows(blocks, view_of(blocks), Origin((self._node,), self._node.place, self._unused, (user,)))
+
+    def _chosen(self, table: Any) -> tables.Table:
+        if isinstance(table, Rows) and required(table._view.kind) == BOOL:
+            advice = "To choose by value, write with_values(table).subgraph(lambda vertex: vertex.value)"
+            warnings.warn(
+                f"subgraph keeps every id of a table, also where it is False. {advice}", InputWarning, stacklevel=3
+            )
+        return table_of_ids(table, self._types.id, value=[])
+
+    def _stand_on(self, node: Node) -> None:
+        self._node = self._topology = node
+        self._user: _User | None = _User()
+        node.user = weakref.ref(self._user)
+
+    def _derived(self, derive: Callable[[BlockSet], BlockSet], table: Any = None, parent: Node | None = None) -> Graph:
+        graph, origin = copy.copy(self), parent or self._node
+        graph._stand_on(Node(lambda place: derive(origin.load(place)), [origin, *nodes_of(table)], places_of(table)))
+        return graph
+
+    def _unheld(self) -> Graph:
+        """For a result to keep. It does not count as the user's having the graph."""
+        graph = copy.copy(self)
+        graph._user = None
+        return graph
+
+    def _unloaded(self) -> Graph:
+        """The same graph without what runners hold for it, so that closing it leaves the user's own runs alone."""
+        graph, node = copy.copy(self), self._node
+        graph._stand_on(Node(node.make, node.parents, [node.home]))
+        return graph
+
+    def _weighted_by(self, field: str) -> Graph:
+        """The same blocks, of whose edge values programs see one field."""
+        record = required(self._types.edge)
+        names = record.names if isinstance(record, Record) else ()
+        if not (
+            found := [x for x in names if x == field] or [x for x in names if x.casefold() == str(field).casefold()]
+        ):
+            have = f"have the fields {', '.join(names)}" if names else "are no records; give weighted=True or nothing"
+            raise GraphError(f"weight names the field {field!r}, but the edges' values {have}")
+        graph = copy.copy(self)
+        graph._types = replace(self._types, edge_field=found[0])
+        return graph
 
     def _note_doubts(self, of_edges: str, of_vertices: Sequence[str], edge_value: tables.ValueColumns) -> None:
         self._doubts = doubts.Doubts(
             of_edges if edge_value is None else "", of_vertices, tables.asks_for_none(edge_value)
         )
 
-    def _builder(self, default_partitions: int) -> Builder:
-        placement = Placement(self.partitions or default_partitions, self._partitioner)
-        return Builder(self._types, placement, self.directed, len(self._tables) > 1, self._column_names)
 
-    def _hold(self, key: Hashable, make: Callable[[], Held]) -> Held:
-        """What a runner keeps for this graph until it is closed."""
-        with self._lock:
-            if key not in self._held:
-                self._held[key] = make()
-            held: Held = self._held[key]
-            return held
+def _check_partitions(partitions: Any) -> None:
+    if partitions is not None and (not isinstance(partitions, int) or partitions < 1):
+        raise GraphError(f"partitions must be a whole number of at least 1, not {partitions!r}")
+
+
+def _load(data: Sequence[Any], builder: Builder, place: Place) -> BlockSet:
+    """The builder has no blocks if their number is left to the runner."""
+
+    def builder_for(blocks: int) -> Builder:
+        return replace(builder, placement=replace(builder.placement, blocks=builder.placement.blocks or blocks))
+
+    return Loaded(place.transport(), data, builder_for)

@@ -3,30 +3,45 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-import pyarrow as pa
-
 from pregel_dataflow.api.graph import Graph
+from pregel_dataflow.api.rows import Unused
+from pregel_dataflow.api.runners import Place
+from pregel_dataflow.api.saving import Folder
+from pregel_dataflow.errors import GraphError
 from pregel_dataflow.io.options import ReadOptions
 from pregel_dataflow.io.places import needs_spark
-from pregel_dataflow.io.reading import Paths, Reading, for_spark, path_list, read
+from pregel_dataflow.io.reading import Paths, Reading, path_list, read
 from pregel_dataflow.spark.session import active_session, under_spark_submit
-from pregel_dataflow.spark.tables import from_arrow
 
-Column: TypeAlias = str | int
+Columns: TypeAlias = str | int | Sequence[str | int] | None
+Partitioner: TypeAlias = Callable[[Any], int] | None
+
+
+def open_graph(
+    path: str | os.PathLike[str], *, partitions: int | None = None, partitioner: Partitioner = None, spark: Any = None
+) -> Graph:
+    """The graph that `Graph.save` or `pregel convert` has written there.
+
+    With a SparkSession as `spark`, or with a URL, the graph is on Spark; otherwise it is local. It has the blocks
+    with which it was saved, unless `partitions` or a `partitioner` asks for others, which takes as long as loading.
+    """
+    session = spark or (active_session() if under_spark_submit() else None)
+    return Graph._opened(Folder.for_reading(os.fspath(path), session).open(spark), partitions, partitioner)
 
 
 def read_graph(
     path: Paths | None,
     vertices: Paths | None = None,
     *,
-    src: Column | None = None,
-    dst: Column | None = None,
-    id: Column | None = None,
-    edge_value: Column | Sequence[Column] | None = None,
-    vertex_value: Column | Sequence[Column] | None = None,
+    src: Columns = None,
+    dst: Columns = None,
+    id: Columns = None,
+    edge_value: Columns = None,
+    vertex_value: Columns = None,
     directed: bool | None = None,
     id_type: type | str | None = None,
     null_ids: Sequence[str] | None = None,
@@ -38,11 +53,12 @@ def read_graph(
     decimal_comma: bool = False,
     verbatim: bool = False,
     encoding: str = "utf-8",
+    timestamps: Columns = None,
     partitions: int | None = None,
-    partitioner: Callable[[Any], int] | None = None,
+    partitioner: Partitioner = None,
     spark: Any = None,
 ) -> Graph:
-    """A graph from CSV, TSV, an edge list, Matrix Market, DIMACS, JSON Lines, Parquet or a Spark table.
+    """A graph from CSV, TSV, an edge list, Matrix Market, DIMACS, JSON Lines, Parquet, a Spark table or `Graph.save`.
 
     `path` and `vertices` are each a file, a folder, a glob, a URL that Spark can read, a list of those,
     or "table:NAME".
@@ -59,6 +75,7 @@ def read_graph(
     format: "csv" (any delimited text), "mtx", "dimacs", "jsonl" or "parquet".
     header, skip_lines: whether the edges' first row names the columns, and how many lines to ignore before.
     comments: whether lines that begin with # or % are comments.
+    timestamps: columns of the values that hold times: as in 2024-01-31 09:30:00, or as Unix seconds.
     verbatim: keep a ' before text that a spreadsheet would evaluate.
     """
     given = locals()
@@ -66,26 +83,47 @@ def read_graph(
     paths = path_list(path), path_list(vertices)
     wanted = under_spark_submit() or any(map(needs_spark, paths[0] + paths[1]))
     session = spark or (active_session() if wanted else None)
-    reading = read(paths[0] or None, paths[1] or None, options, session)
-    if spark and isinstance(reading.edges.data, pa.Table):  # so that runner="auto" means this session
-        edges = dataclasses.replace(reading.edges, data=from_arrow(for_spark(reading.edges.data), spark))
-        reading = dataclasses.replace(reading, edges=edges)
-    return graph_of(reading, partitions, partitioner)
+    graph, _ = graph_in(*paths, options, session, partitions, partitioner)
+    if spark:  # so that runner="auto" means this session, even if this process has read the file
+        graph._node.home = Place.on(spark)
+    return graph
 
 
-def graph_of(reading: Reading, partitions: int | None = None, partitioner: Callable[[Any], int] | None = None) -> Graph:
-    (src, dst), vertices = reading.edges.columns.id_names, reading.vertices
+def graph_in(
+    edges: list[str],
+    vertices: list[str],
+    options: ReadOptions,
+    session: Any,
+    partitions: int | None = None,
+    partitioner: Partitioner = None,
+) -> tuple[Graph, Reading | None]:
+    """Also how the files were understood, unless they are a saved graph."""
+    if len(edges) == 1 and (folder := Folder.for_reading(edges[0], session)).holds_graph():
+        graph = Graph._opened(folder.open(), partitions, partitioner)
+        usual = ReadOptions(directed=options.directed and graph.directed, verbatim=options.verbatim)
+        given = ["vertices"] * bool(vertices) + [
+            name for name, value in vars(usual).items() if vars(options)[name] != value
+        ]
+        if given:
+            raise GraphError(f"{edges[0]} is a saved graph, so it takes no --{given[0].replace('_', '-')}")
+        return graph.undirected() if graph.directed and options.directed is False else graph, None
+    reading = read(edges or None, vertices or None, options, session)
+    columns, listed = reading.edges.columns, reading.vertices
+    id = listed.columns.id_columns("id") if listed else options.id or "id"
     graph = Graph(
         reading.edges.data,
-        vertices.data if vertices else None,
-        src=src,
-        dst=dst,
-        id=vertices.columns.id_names[0] if vertices else "id",
-        edge_value=reading.edges.columns.value,
-        vertex_value=vertices.columns.value if vertices else None,
+        listed.data if listed else None,
+        src=columns.id_columns("src"),
+        dst=columns.id_columns("dst"),
+        id=id,
+        edge_value=columns.value,
+        vertex_value=listed.columns.value if listed else None,
         directed=reading.directed,
         partitions=partitions,
         partitioner=partitioner,
     )
-    graph._note_doubts(reading.weight_doubt, vertices.columns.unused if vertices else (), reading.edge_value)
-    return graph
+    graph._note_doubts(reading.weight_doubt, listed.columns.unused if listed else (), reading.edge_value)
+    if listed:
+        again = listed.again
+        graph._unused = Unused(listed.columns.unused, lambda names: (again(names), id))
+    return graph, reading

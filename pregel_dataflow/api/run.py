@@ -12,10 +12,9 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pregel_dataflow.api import runners
 from pregel_dataflow.api.graph import Graph
 from pregel_dataflow.api.progress import Progress, reporter
-from pregel_dataflow.api.result import Outcome, Result
+from pregel_dataflow.api.result import Ran, Result
 from pregel_dataflow.blocks.doubts import reads_edge_values
 from pregel_dataflow.blocks.facts import GraphStats, observed_types
 from pregel_dataflow.errors import (
@@ -28,14 +27,15 @@ from pregel_dataflow.errors import (
 )
 from pregel_dataflow.kernel.choice import Choice, choose_executor
 from pregel_dataflow.kernel.interpreter import Interpreter
-from pregel_dataflow.kernel.output import View
 from pregel_dataflow.kernel.spot_check import Disagreement
 from pregel_dataflow.kernel.superstep import Job
 from pregel_dataflow.model.program import Program
 from pregel_dataflow.model.spec import bind
 from pregel_dataflow.runtime import master
+from pregel_dataflow.runtime.block_set import BlockSet
 from pregel_dataflow.runtime.checkpoints.keeper import Keeper
 from pregel_dataflow.runtime.execution import Execution
+from pregel_dataflow.runtime.holder import Holder
 from pregel_dataflow.runtime.loop import Barrier, Loop
 from pregel_dataflow.runtime.spans import EXCHANGES, Options
 from pregel_dataflow.stats import RunStats
@@ -67,7 +67,8 @@ def run(
     """Run supersteps until all vertices have halted and no message is in transit.
 
     runner: "local", "spark", "dataframe" or "beam". With "auto", Spark DataFrames and spark-submit mean "spark",
-        Spark Connect DataFrames mean "dataframe", and local data means "local".
+        Spark Connect DataFrames mean "dataframe", and local data means "local". A graph that was made from others,
+        or from results, runs where they are.
     compile: "auto" falls back to the interpreter with a warning, True makes that an error, and False
         interprets, for debuggers.
     max_supersteps: stop there with a warning and `converged=False`.
@@ -91,7 +92,8 @@ def run(
     ports: those on which direct exchange may listen, as in `range(7100, 7200)`. By default, any free ones.
     """
     _check_options(graph, compile, max_supersteps, seed)
-    runner, name = runners.choose(runner, graph), type(program).__name__
+    place = graph._node.home.chosen(runner, None if scratch is None else os.fspath(scratch), pipeline_options)
+    runner, name = place.runner, type(program).__name__
     _check_checkpoint_options(runner, checkpoint_dir, checkpoint_every, resume)
     options = _exchange_options(runner, exchange, ports)
     started = time.perf_counter()
@@ -104,7 +106,7 @@ def run(
         compile = False
     choice = choose_executor(spec, compile, seed, message_budget, spot_check)
     compiled_at = time.perf_counter()
-    loaded = runners.load(runner, graph, pipeline_options, None if scratch is None else os.fspath(scratch))
+    loaded = graph._node.open(place)
     loaded_at = time.perf_counter()
     if (types := observed_types(graph._types, loaded.facts)) != graph._types:
         spec = bind(program, types, combine_at)
@@ -114,11 +116,14 @@ def run(
     size = GraphStats.of(loaded.facts, graph.directed)
     direction = program.direction if graph.directed else "out"
 
-    def attempt(program: Program[Any, Any], choice: Choice) -> tuple[Barrier, Outcome, dict[str, Any]]:
+    def attempt(program: Program[Any, Any], choice: Choice) -> tuple[Barrier, Holder, dict[str, Any]]:
         job = Job(choice.spec, loaded.placement, choice.executor, _traced_supersteps(trace, size))
         edges = sum(size.edges_per_block)
         at = Barrier(copy.copy(program), master.identities(spec), size.vertices, edges, size.vertices)
-        with closing(runners.start(loaded, job, direction, options)) as execution, reporter(progress, name) as report:
+        execution = (
+            Execution(loaded, job, direction, options) if isinstance(loaded, BlockSet) else loaded.start(job, direction)
+        )
+        with closing(execution), reporter(progress, name) as report:
             running_at, watch = time.perf_counter(), _Watch(at, report, max_supersteps)
             delegate = execution.delegate if isinstance(execution, Execution) else None
             if checkpoint_dir is not None:
@@ -166,7 +171,7 @@ def run(
         )
     return Result(
         outcome,
-        View(choice.spec, "vertices"),
+        Ran(choice.spec, graph._unheld(), place, at.edges_changed),
         supersteps=at.superstep,
         converged=bool(at.converged),
         compiled=not (isinstance(choice.executor, Interpreter) or choice.obstacle or at.interpreted_because),

@@ -1,73 +1,65 @@
-"""Chooses a runner, and has it load the graph."""
+"""Chooses a runner, and makes its transport."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import partial
-from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from pregel_dataflow.api.graph import Graph
-from pregel_dataflow.blocks.tables import is_connect_frame, is_spark_frame
+from pregel_dataflow.blocks.tables import is_connect_frame
 from pregel_dataflow.errors import PregelError
-from pregel_dataflow.kernel.superstep import Job
-from pregel_dataflow.runtime.block_set import BlockSet
-from pregel_dataflow.runtime.execution import Execution
-from pregel_dataflow.runtime.spans import Options
 from pregel_dataflow.spark.assumptions import has_expected_classes
 from pregel_dataflow.spark.session import active_session, under_spark_submit
 from pregel_dataflow.transports.contract import Transport
 from pregel_dataflow.transports.dataframe.transport import DataFrames
 from pregel_dataflow.transports.threads import Threads
 
-if TYPE_CHECKING:
-    from pregel_dataflow.baseline.graph import BeamExecution, BeamGraph
-
-Loaded: TypeAlias = "BlockSet | BeamGraph"
 RUNNERS = ("local", "spark", "dataframe", "beam")
 
 
-def choose(runner: str, graph: Graph) -> str:
-    if runner not in ("auto", *RUNNERS):
-        raise PregelError(f"runner must be one of auto, {', '.join(RUNNERS)}, not {runner!r}")
-    if runner != "auto":
-        return runner
-    data = [table.data for table in graph._tables]
-    if any(map(is_connect_frame, data)):
-        return "dataframe"
-    return "spark" if any(map(is_spark_frame, data)) or under_spark_submit() else "local"
+@dataclass(frozen=True)
+class Place:
+    """Where a graph is loaded."""
+
+    runner: str = "local"
+    scratch: str | None = None
+    pipeline_options: tuple[str, ...] = ()
+    session: Any = field(default=None, compare=False)
+
+    @staticmethod
+    def on(session: Any) -> Place:
+        return Place("dataframe" if is_connect_frame(session) else "spark", session=session)
+
+    @property
+    def is_spark(self) -> bool:
+        return self.runner in ("spark", "dataframe")
+
+    def chosen(self, runner: str = "auto", scratch: str | None = None, pipeline_options: Iterable[str] = ()) -> Place:
+        """For a graph whose input is here."""
+        if runner not in ("auto", *RUNNERS):
+            raise PregelError(f"runner must be one of auto, {', '.join(RUNNERS)}, not {runner!r}")
+        if isinstance(pipeline_options, str):
+            raise PregelError(
+                f"pipeline_options must be a list of flags, as in {pipeline_options.split()!r}, not one string"
+            )
+        if runner == "auto":
+            runner = "spark" if not self.is_spark and under_spark_submit() else self.runner
+        scratch = scratch or (self.scratch if runner == self.runner else None)
+        return replace(self, runner=runner, scratch=scratch, pipeline_options=tuple(pipeline_options))
+
+    def transport(self, edges: int = 0) -> Transport:
+        """Takes the number of edges, if that is known."""
+        if not self.is_spark:
+            return Threads(edges)
+        session = self.session or active_session()
+        if self.runner == "dataframe" or not (is_connect_frame(session) or has_expected_classes(session)):
+            return DataFrames(session, self.scratch)
+        from pregel_dataflow.transports.rdd.transport import Rdds  # PySpark is an extra
+
+        return Rdds(session)
 
 
-def load(runner: str, graph: Graph, pipeline_options: Sequence[str] = (), scratch: str | None = None) -> Loaded:
-    """The graph's blocks on this runner: built on the first call, and kept until the graph is closed."""
-
-    def blocks_on(transport: Transport) -> BlockSet:
-        return BlockSet(transport, [table.data for table in graph._tables], graph._builder)
-
-    def build() -> Loaded:
-        # Beam and PySpark are extras, so their modules are imported only here.
-        if runner == "local":
-            return blocks_on(Threads())
-        if runner == "beam":
-            if find_spec("apache_beam") is None:
-                raise PregelError("the beam runner needs Apache Beam: pip install 'pregel-dataflow[beam]'")
-            from pregel_dataflow.baseline.graph import BeamGraph
-
-            return BeamGraph(partial(blocks_on, Threads()), pipeline_options)
-        session = _session_of(graph)
-        if runner == "dataframe" or not (is_connect_frame(session) or has_expected_classes(session)):
-            return blocks_on(DataFrames(session, scratch))
-        from pregel_dataflow.transports.rdd.transport import Rdds
-
-        return blocks_on(Rdds(session))
-
-    return graph._hold((runner, *pipeline_options, *filter(None, [scratch])), build)
-
-
-def start(loaded: Loaded, job: Job, direction: str, options: Options) -> Execution | BeamExecution:
-    return Execution(loaded, job, direction, options) if isinstance(loaded, BlockSet) else loaded.start(job, direction)
-
-
-def _session_of(graph: Graph) -> Any:
-    frames = [table.data for table in graph._tables if is_spark_frame(table.data)]
-    return frames[0].sparkSession if frames else active_session()
+def home_of(places: Iterable[Place]) -> Place:
+    """Where a graph with inputs in these places belongs: on Spark if any of them is."""
+    on_spark = [place for place in places if place.is_spark]
+    return max(on_spark, key=lambda x: (x.runner == "dataframe", x.scratch is not None), default=Place())

@@ -7,8 +7,7 @@ import tempfile
 import time
 import weakref
 from collections.abc import Callable, Sequence
-from operator import itemgetter
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 
@@ -18,14 +17,13 @@ from pregel_dataflow.blocks.block import Block
 from pregel_dataflow.blocks.build import only
 from pregel_dataflow.blocks.conservation import require_conserved
 from pregel_dataflow.blocks.ids import Placement
-from pregel_dataflow.kernel.output import Final, Reader
+from pregel_dataflow.kernel.output import Final
 from pregel_dataflow.kernel.records import Report, Stage
 from pregel_dataflow.kernel.superstep import Job
 from pregel_dataflow.runtime.block_set import BlockSet
-from pregel_dataflow.spark.tables import from_arrow
+from pregel_dataflow.runtime.holder import InMemory
 from pregel_dataflow.stats import Costs
-
-T = TypeVar("T")
+from pregel_dataflow.transports.threads import Threads
 
 
 class BeamGraph:
@@ -45,12 +43,12 @@ class BeamGraph:
         return BeamExecution(job, self._source(direction), self._options, storage.new_path(self._folder))
 
     def close(self) -> None:
-        self._local.close()
         self._delete()
 
     def _source(self, direction: str) -> Source:
         if direction not in self._sources:
-            blocks = self._local.transport.collect(itemgetter(0), [self._local.view(direction).held])
+            view = self._local.view(direction)
+            blocks = self._local.transport.collect(self._local.block_of, [view.held, *view.values])
             loaded = (row for block in blocks for row in rows.loaded_rows(block))
             parts = list(storage.write_parts(self._folder, loaded))
             self._sources[direction] = Source(parts, started=False, mirrored=direction != "out")
@@ -64,17 +62,6 @@ class _Snapshot:
     source: Source
     folder: str | None
     emitted: tuple[pa.Array, ...] = ()
-
-
-@dataclasses.dataclass(frozen=True)
-class _Outcome:
-    parts: Sequence[tuple[Block, Final]]
-
-    def collect(self, read: Reader[T], needs_block: bool) -> list[T]:
-        return [read(block, final) for block, final in self.parts]
-
-    def to_spark(self, read: Reader[pa.RecordBatch], needs_block: bool, schema: pa.Schema) -> Any:
-        return from_arrow(pa.Table.from_batches(self.collect(read, needs_block), schema))
 
 
 class BeamExecution:
@@ -114,10 +101,10 @@ class BeamExecution:
             self._discard(self._held)
         self._held = self._next
 
-    def outcome(self) -> _Outcome:
+    def outcome(self) -> InMemory:
         (block, final), *others = self._finals
-        state = dataclasses.replace(final.state, emitted=self._held.emitted)
-        return _Outcome([(block, dataclasses.replace(final, state=state)), *others])
+        final = dataclasses.replace(final, state=dataclasses.replace(final.state, emitted=self._held.emitted))
+        return InMemory(Threads(), [record for pair in [(block, final), *others] for record in pair])
 
     def close(self) -> None:
         storage.delete(self._folder)
@@ -127,7 +114,8 @@ class BeamExecution:
         source = self._held.source
         outputs = [source.run(self._job, stage, task) for task in source.tasks]
         self._finals = [(block, final) for block, records in outputs for final in only(Final, records)]
-        return [report for _, records in outputs for report in only(Report, records)]
+        reports = [report for _, records in outputs for report in only(Report, records)]
+        return [dataclasses.replace(report, edges_changed=False) for report in reports]  # each batch is a new topology
 
     def _discard(self, snapshot: _Snapshot) -> None:
         if snapshot.folder:

@@ -26,8 +26,6 @@ class _Options(PipelineOptions):  # type: ignore[misc]
 
 def parse(flags: Sequence[str]) -> tuple[Any, str | None]:
     """Beam's options, and where the user wants files kept."""
-    if isinstance(flags, str):
-        raise PregelError(f"pipeline_options must be a list of flags, as in {flags.split()!r}, not one string")
     try:
         options = _Options(list(flags))
         standard, root = options.view_as(StandardOptions), options.view_as(GoogleCloudOptions).temp_location

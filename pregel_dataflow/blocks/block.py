@@ -63,6 +63,9 @@ class Remembering:
             known = memory[name] = variant, make()
         return cast(T, known[1])
 
+    def shares_memory_with(self, other: Remembering) -> None:
+        vars(self)["_memory"] = vars(other).setdefault("_memory", {})
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_memory"}
 

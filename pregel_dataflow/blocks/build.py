@@ -22,6 +22,7 @@ from pregel_dataflow.blocks.conservation import require_conserved
 from pregel_dataflow.blocks.facts import BlockFacts, describe
 from pregel_dataflow.blocks.ids import Array, Placement, concat, groups, offsets_of, ranked, stable_order
 from pregel_dataflow.errors import GraphError
+from pregel_dataflow.model.ids import count_nulls, stored_ids
 from pregel_dataflow.model.spec import GraphTypes
 from pregel_dataflow.model.types import ValueType
 
@@ -73,17 +74,31 @@ class Built(BlockFacts):
     routed: int
 
 
-def require_mirrored(direction: str, original: Sequence[Built], built: Sequence[Built]) -> None:
+def _require_no_nulls(records: Sequence[Any]) -> None:
+    if rejects := only(Rejects, records):
+        nulls = sum((Counter(reject.nulls) for reject in rejects), Counter[str]())
+        found = ", ".join(f"{count} in {name}" for name, count in nulls.items())
+        raise GraphError(f"ids cannot be null, but there are nulls: {found}. Drop or fill those rows")
+
+
+def require_mirrored(direction: str, original: Sequence[BlockFacts], built: Sequence[Built]) -> None:
     edges = sum(x.edges for x in original) * (2 if direction == "both" else 1)
-    _require_whole(
+    require_whole(
         built, "building the in-edges", {"edges": edges, "listed vertices": sum(x.vertices for x in original)}
     )
 
 
-def _require_whole(built: Sequence[Built], where: str, expected: dict[str, int]) -> None:
+def require_whole(built: Sequence[Built], where: str, expected: dict[str, int]) -> None:
     """Each target of a block must be on a route of another, or its vertex may not exist."""
     found = [{"listed vertices": x.listed, "edges": x.edges, "routes": x.routed} for x in built]
     require_conserved(where, {**expected, "routes": sum(x.targets for x in built)}, found)
+
+
+def _first_rows(rows: Array, size: int) -> Array:
+    """Where each number below `size` first occurs, or -1."""
+    first = np.full(size, -1)
+    first[rows[::-1]] = np.arange(len(rows))[::-1]
+    return first
 
 
 @dataclass(frozen=True)
@@ -99,20 +114,23 @@ class Builder:
         """Takes the columns src, dst and maybe value, or id and maybe value."""
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
         values = columns.pop("value", None)
-        if nulls := {self.column_names[name]: ids.null_count for name, ids in columns.items() if ids.null_count}:
+        if nulls := {self.column_names[name]: count for name, ids in columns.items() if (count := count_nulls(ids))}:
             yield 0, Rejects(nulls)
             return
-        ids = [self._stored(self.types.id, column) for column in columns.values()]
+        ids = [self._stored_ids(name, column) for name, column in columns.items()]
         kind = self.types.vertex if "id" in columns else self.types.edge
         values = None if values is None or kind is None else self._stored(kind, values)
         if "id" in columns:
-            yield from self._by_id(VertexList(ids[0], values))
+            yield from self.by_id(VertexList(ids[0], values))
             return
-        edges = EdgeList(ids[0], ids[1], values)
-        yield from self._by_source(edges)
+        yield from self.placed(EdgeList(ids[0], ids[1], values))
+
+    def placed(self, edges: EdgeList) -> Addressed:
+        """An undirected edge goes to both its ends."""
+        yield from self.by_source(edges)
         if not self.directed:
             proper = np.flatnonzero(pc.not_equal(edges.src, edges.dst).to_numpy(zero_copy_only=False))
-            yield from self._by_source(EdgeList(edges.dst, edges.src, values).take(proper))
+            yield from self.by_source(EdgeList(edges.dst, edges.src, edges.values).take(proper))
 
     def split_again(self, block: int, records: Sequence[Any]) -> Addressed:
         """Takes what `split` made for another number of blocks."""
@@ -120,7 +138,7 @@ class Builder:
             if isinstance(record, Rejects):
                 yield 0, record
             else:
-                yield from self._by_source(record) if isinstance(record, EdgeList) else self._by_id(record)
+                yield from self.by_source(record) if isinstance(record, EdgeList) else self.by_id(record)
 
     def mirror(self, block: Block, direction: str) -> Addressed:
         """The first stage for a view of a built graph in which vertices hold their in-edges."""
@@ -129,13 +147,10 @@ class Builder:
         yield block.index, VertexList(topology.ids, block.input_values, np.diff(topology.offsets))
         if direction == "both":
             yield block.index, dataclasses.replace(edges, incoming=np.zeros(len(edges), bool))
-        yield from self._by_source(EdgeList(edges.dst, edges.src, edges.values, np.ones(len(edges), bool)))
+        yield from self.by_source(EdgeList(edges.dst, edges.src, edges.values, np.ones(len(edges), bool)))
 
     def index(self, block: int, records: Sequence[Any]) -> Addressed:
-        if rejects := only(Rejects, records):
-            nulls = sum((Counter(reject.nulls) for reject in rejects), Counter[str]())
-            found = ", ".join(f"{count} in {name}" for name, count in nulls.items())
-            raise GraphError(f"ids cannot be null, but there are nulls: {found}. Drop or fill those rows")
+        _require_no_nulls(records)
         no_ids = pa.array([], self.types.id.stored)
         edges = EdgeList.concat(only(EdgeList, records) or [EdgeList(no_ids, no_ids)])
         if edges.incoming is not None:  # out-edges first, wherever the reversed ones came from
@@ -154,8 +169,7 @@ class Builder:
         ids, ranks = ranked(concat([draft.ids, *(part.ids for part in listed), *(r.ids for r in routes)]))
         num_listed = sum(len(part.ids) for part in listed)
         own, rows, routed = np.split(ranks, [len(draft.ids), len(draft.ids) + num_listed])
-        first_row = np.full(len(ids), -1)
-        first_row[rows[::-1]] = np.arange(num_listed)[::-1]
+        first_row = _first_rows(rows, len(ids))
         degrees = [part.out_degrees for part in listed if part.out_degrees is not None]
         topology = dataclasses.replace(
             draft,
@@ -172,24 +186,40 @@ class Builder:
         facts = describe(built, unlisted=unlisted, repeated=num_listed - distinct)
         return built, Built(**vars(facts), listed=num_listed, targets=len(draft.targets), routed=len(routed))
 
+    def merged(self, records: Sequence[Any]) -> VertexList:
+        """All that `split` has listed for a block: in order, and each once."""
+        _require_no_nulls(records)
+        listed = only(VertexList, records)
+        ids = concat([part.ids for part in listed] or [pa.array([], self.types.id.stored)])
+        if len(listed) == 1 and pc.all(pc.less(ids[:-1], ids[1:]), min_count=0).as_py():
+            return listed[0]
+        ids, rows = ranked(ids)
+        return VertexList(ids, self._input_values(ids, listed, rows, _first_rows(rows, len(ids))))
+
     def require_rows(self, rows: int, built: Sequence[Built]) -> None:
         """Each row that was read must be an edge or a listed vertex. An undirected edge is two, unless a loop."""
         copies = 1 if self.directed else 2
         loops = 0 if self.directed else sum(x.self_loops for x in built)
         edges = copies * (rows - sum(x.listed for x in built)) - loops
-        _require_whole(built, f"building the graph from {rows:,} rows", {"edges": edges})
+        require_whole(built, f"building the graph from {rows:,} rows", {"edges": edges})
 
-    def _by_id(self, vertices: VertexList) -> Addressed:
+    def by_id(self, vertices: VertexList) -> Addressed:
         ids, values = vertices.ids, vertices.values
         for block, rows in groups(self.placement.of(ids), self.placement.blocks):
             yield block, VertexList(ids.take(rows), None if values is None else values.take(rows))
 
-    def _by_source(self, edges: EdgeList) -> Addressed:
+    def by_source(self, edges: EdgeList) -> Addressed:
         if self.placement.blocks == 1:
             yield 0, edges
             return
         for block, rows in groups(self.placement.of(edges.src), self.placement.blocks):
             yield block, edges.take(rows)
+
+    def _stored_ids(self, name: str, column: pa.Array) -> pa.Array:
+        try:
+            return stored_ids(self.types.id, column)
+        except ValueError as error:
+            raise GraphError(f"{self.column_names[name]} holds what cannot be {self.types.id}: {error}") from None
 
     def _stored(self, kind: ValueType, column: pa.Array) -> pa.Array:
         if pa.types.is_dictionary(column.type):
@@ -210,7 +240,7 @@ class Builder:
         for row, (first, again) in zip(repeats, pairs, strict=True):
             if repr(first) != repr(again):
                 raise GraphError(
-                    f"vertex {ids[rows[row]].as_py()!r} is listed twice, with the values {first!r} and "
+                    f"vertex {self.types.id.at(ids, rows[row])!r} is listed twice, with the values {first!r} and "
                     f"{again!r}. Merge or drop such rows first"
                 )
         return values.take(pa.array(first_row, mask=first_row < 0))

@@ -1,10 +1,10 @@
-"""Columns of ids: hashing, ranking, searching and placement. A column is int64 or large_string."""
+"""Columns of ids: hashing, ranking, searching and placement. A column is int64, large_string or large_binary."""
 
 from __future__ import annotations
 
 import bisect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pregel_dataflow.errors import GraphError
+from pregel_dataflow.model.types import INT, ValueType
 
 Array: TypeAlias = npt.NDArray[Any]
 
@@ -143,6 +144,7 @@ class Placement:
 
     blocks: int
     partitioner: Callable[[Any], int] | None = None
+    id: ValueType = field(default=INT, compare=False)
 
     def of(self, ids: pa.Array) -> Array:
         if self.blocks == 1:
@@ -160,7 +162,7 @@ class Placement:
     def _chosen(self, ids: pa.Array) -> Array:
         assert self.partitioner
         blocks = np.empty(len(ids), np.int32)
-        for position, id in enumerate(ids.to_pylist()):
+        for position, id in enumerate(self.id.to_python(ids)):
             try:
                 blocks[position] = self.partitioner(id).__index__() % self.blocks
             except Exception as error:

@@ -4,32 +4,38 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
+import re
 import sys
-from collections.abc import Sequence
+import uuid
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pregel_dataflow.errors import GraphError
 from pregel_dataflow.model import exact
-from pregel_dataflow.model.inference import is_text, of_arrow, of_values
-from pregel_dataflow.model.types import Pickled, ValueType, parts_within
+from pregel_dataflow.model import ids as id_kinds
+from pregel_dataflow.model.inference import of_arrow, of_values
+from pregel_dataflow.model.types import INT_MAX, Pickled, ValueType, parts_within
 
 ValueColumns: TypeAlias = str | Sequence[str] | None
+IdColumns: TypeAlias = Mapping[str, str | Sequence[str]]
+"""For "src" and "dst", or for "id": the user's column, or those of a composite id."""
 
-OWN_EDGES = ("src", "dst", "value")
-"""The columns of `Result.edges`. In just such a table, `value` stands for `weight`."""
+ALL_OTHERS = "*"
+"""As a default: the column `value`, or else all that are no ids."""
 
 
 @dataclass(frozen=True)
 class Table:
-    """`data` is an Arrow table or a Spark DataFrame with just the columns that the graph needs."""
+    """`data` has just the columns that the graph needs: in Arrow, in a Spark DataFrame or lying with blocks."""
 
     data: Any
-    id_types: dict[str, pa.DataType]
-    """By the user's column name."""
+    id_types: dict[str, ValueType]
+    """By the user's column name. A column without any id has none."""
     value_type: ValueType | None
     unused: tuple[str, ...] = ()
     """The names of the input's other columns."""
@@ -62,12 +68,22 @@ def spark_column(name: str) -> Any:
     return functions.col("`" + name.replace("`", "``") + "`")
 
 
+def part_names(src: Sequence[str], dst: Sequence[str]) -> list[str]:
+    """For the parts of a composite id: what the names of both ends share, as `key` in `key_l` and `key_r`."""
+    if len(src) != len(dst):
+        raise GraphError(f"src names {len(src)} columns, but dst {len(dst)}")
+    words = [[re.findall(r"[^\W_]+", str(name)) for name in pair] for pair in zip(src, dst, strict=True)]
+    shared = ["_".join(word for word in ours if word in theirs) for ours, theirs in words]
+    usable = all(name[:1].isalpha() for name in shared) and len({"value", *map(str.casefold, shared)}) > len(shared)
+    return shared if usable else [f"id_{at + 1}" for at in range(len(src))]
+
+
 def asks_for_none(value: ValueColumns) -> bool:
     return isinstance(value, (list, tuple)) and not value
 
 
-def select(data: Any, role: str, ids: dict[str, str], value: ValueColumns, default_value: str) -> Table:
-    """Take the id columns, which `ids` maps from our names to the user's, and the value's columns."""
+def select(data: Any, role: str, ids: IdColumns, value: ValueColumns, default_value: str) -> Table:
+    """Take the id columns and the value's columns."""
     pandas = sys.modules.get("pandas")
     if isinstance(data, pa.RecordBatch):
         data = pa.Table.from_batches([data])
@@ -90,6 +106,14 @@ def select(data: Any, role: str, ids: dict[str, str], value: ValueColumns, defau
         )
     else:
         return _from_tuples(list(data.items() if isinstance(data, dict) else data), role, ids, asks_for_none(value))
+    ids, value, unused = chosen(names, role, ids, value, default_value)
+    return dataclasses.replace(build(data, ids, value), unused=unused)
+
+
+def chosen(
+    names: Sequence[str], role: str, ids: IdColumns, value: ValueColumns, default_value: str
+) -> tuple[IdColumns, ValueColumns, tuple[str, ...]]:
+    """The ids, the value and the unused columns, as they are spelled among the names."""
 
     def find(wanted: str) -> str | None:
         loose = [name for name in names if str(name).casefold() == str(wanted).casefold()]
@@ -103,17 +127,46 @@ def select(data: Any, role: str, ids: dict[str, str], value: ValueColumns, defau
             raise GraphError(f"the {role} have no column {wanted!r}; they have {', '.join(map(repr, names))}")
         return name
 
-    ids = {ours: require(theirs) for ours, theirs in ids.items()}
-    others = [name for name in names if name not in ids.values()]
-    if value is None:
-        value = find("value" if tuple(names) == OWN_EDGES else default_value)
+    def id_columns(ours: str, theirs: str | Sequence[str]) -> str | list[str]:
+        if isinstance(theirs, (str, int)):
+            return require(theirs)
+        # A composite id may also be one column of structs or tuples.
+        return list(map(require, theirs)) if any(map(find, theirs)) or not find(ours) else require(ours)
+
+    ids = {ours: id_columns(ours, theirs) for ours, theirs in ids.items()}
+    others = [name for name in names if name not in _flat(*ids.values())]
+    if value is None and default_value == ALL_OTHERS:
+        value = find("value") or (others[0] if len(others) == 1 else others or None)
+    elif value is None:
+        value = find("value" if are_own_edges(names) else default_value)
         value = value if value in others else None
     elif isinstance(value, (str, int)):
         value = require(value)
     else:
         value = [require(name) for name in value] or None
-    used = [value] if isinstance(value, str) else value or []
-    return dataclasses.replace(build(data, ids, value), unused=tuple(name for name in others if name not in used))
+    return ids, value, tuple(name for name in others if name not in _flat(value))
+
+
+def are_own_edges(names: Sequence[str]) -> bool:
+    """Whether these are the columns of `Result.edges`. In just such a table, `value` stands for `weight`."""
+    parts = [name.removeprefix("src") for name in names[: len(names) // 2]]
+    return list(names) == [*(end + part for end in ("src", "dst") for part in parts), "value"] and bool(parts)
+
+
+def _flat(*groups: ValueColumns) -> list[str]:
+    return [name for group in groups for name in ([group] if isinstance(group, str) else group or ())]
+
+
+def column_names(data: Any) -> list[str]:
+    """None for tuples."""
+    return [
+        str(name)
+        for name in (data.schema.names if isinstance(data, pa.Table | pa.RecordBatch) else getattr(data, "columns", ()))
+    ]
+
+
+def label(columns: str | Sequence[str]) -> str:
+    return " + ".join(map(str, [columns] if isinstance(columns, (str, int)) else columns))
 
 
 def _is_matrix(data: Any) -> bool:
@@ -124,38 +177,58 @@ def _is_matrix(data: Any) -> bool:
     return bool((data == data.T).all() or (data.diagonal() == 0).all() or np.isin(data, (0, 1)).all())
 
 
-def _from_spark(frame: Any, /, ids: dict[str, str], value: ValueColumns) -> Table:
+def _from_spark(frame: Any, /, ids: IdColumns, value: ValueColumns) -> Table:
     from pyspark.sql import functions
 
-    columns = [spark_column(theirs).alias(ours) for ours, theirs in ids.items()]
-    if value is not None:
-        whole = spark_column(value) if isinstance(value, str) else functions.struct(*map(spark_column, value))
-        columns.append(whole.alias("value"))
-    selected = frame.select(*columns)
+    def column(names: str | Sequence[str]) -> Any:
+        return spark_column(names) if isinstance(names, str) else functions.struct(*map(spark_column, names))
+
+    wanted = {**ids} if value is None else {**ids, "value": value}
+    selected = frame.select(*(column(theirs).alias(ours) for ours, theirs in wanted.items()))
     try:
         types = {field.name: field.type for field in arrow_schema(selected)}
     except Exception as error:
         raise GraphError(f"a column has a type that Arrow cannot carry; cast it first: {error}") from None
-    id_types = {theirs: types[ours] for ours, theirs in ids.items()}
+    id_types = _id_types({label(theirs): pa.nulls(1, types[ours]) for ours, theirs in ids.items()})
     return Table(selected, id_types, None if value is None else of_arrow(types["value"]))
 
 
-def _from_arrow(table: pa.Table, ids: dict[str, str], value: ValueColumns) -> Table:
-    columns = {ours: table[theirs] for ours, theirs in ids.items()}
-    if isinstance(value, str):
-        columns["value"] = table[value]
-    elif value is not None:
-        columns["value"] = pa.StructArray.from_arrays([table[name].combine_chunks() for name in value], value)
-    kind = None if value is None else of_arrow(columns["value"].type)
-    return Table(pa.table(columns), {theirs: table[theirs].type for theirs in ids.values()}, kind)
+def _from_arrow(table: pa.Table, ids: IdColumns, value: ValueColumns) -> Table:
+    def column(names: str | Sequence[str]) -> Any:
+        if isinstance(names, str):
+            return table[names]
+        return pa.StructArray.from_arrays([table[name].combine_chunks() for name in names], names)
+
+    columns = {ours: column(theirs) for ours, theirs in ids.items()}
+    id_types = _id_types({label(theirs): columns[ours] for ours, theirs in ids.items()})
+    if value is not None:
+        columns["value"] = column(value)
+    return Table(pa.table(columns), id_types, None if value is None else of_arrow(columns["value"].type))
 
 
-def _from_pandas(frame: Any, ids: dict[str, str], value: ValueColumns) -> Table:
-    columns = {theirs: _id_column(frame[theirs], f"column {theirs!r}") for theirs in ids.values()}
+def _id_types(columns: Mapping[str, Any]) -> dict[str, ValueType]:
+    types = {}
+    for name, column in columns.items():
+        if kind := id_kinds.of_column(column.type, _is_wide(column)):
+            types[name] = kind
+        elif len(column) and not pa.types.is_null(column.type):
+            hint = " (pandas turns ints into floats when one is null)" if pa.types.is_floating(column.type) else ""
+            raise GraphError(f"ids must be {id_kinds.KINDS}, but column {name!r} is {column.type}{hint}. Cast it")
+    return types
+
+
+def _is_wide(column: Any) -> bool:
+    if pa.types.is_struct(column.type):
+        return any(map(_is_wide, column.flatten()))
+    return bool(column.type == pa.uint64() and (pc.max(column).as_py() or 0) > INT_MAX)
+
+
+def _from_pandas(frame: Any, ids: IdColumns, value: ValueColumns) -> Table:
+    columns = {theirs: _id_column(frame[theirs], f"column {theirs!r}") for theirs in _flat(*ids.values())}
     if isinstance(value, str) and frame[value].dtype == object:
         objects = frame[value].where(frame[value].notna(), None).tolist()
         return _with_objects(_from_arrow(pa.table(columns), ids, None), objects)
-    for name in [value] if isinstance(value, str) else value or ():
+    for name in _flat(value):
         try:
             columns[name] = pa.array(frame[name])
         except pa.ArrowException as error:
@@ -163,9 +236,11 @@ def _from_pandas(frame: Any, ids: dict[str, str], value: ValueColumns) -> Table:
     return _from_arrow(pa.table(columns), ids, value)
 
 
-def _from_tuples(rows: list[Any], role: str, ids: dict[str, str], drops_values: bool) -> Table:
+def _from_tuples(rows: list[Any], role: str, ids: IdColumns, drops_values: bool) -> Table:
     width = len(ids)
     rows = [row if isinstance(row, (tuple, list)) or (hasattr(row, "shape") and row.shape) else (row,) for row in rows]
+    if not isinstance(ids.get("id", ""), str):  # a row may be just a composite id
+        rows = [row if len(row) and isinstance(row[0], tuple) else (tuple(row),) for row in rows]
     for number, row in enumerate(rows):
         if len(row) not in (width, width + 1):
             shape = f"({', '.join(ids)}[, value])"
@@ -192,33 +267,40 @@ def _with_objects(table: Table, values: list[Any]) -> Table:
 
 
 def _id_column(values: Any, place: str) -> pa.Array:
+    mixed = f"{place} mixes types of ids; make them all ints or all strings"
+    present = [value for value in values if value is not None] if getattr(values, "dtype", object) == object else []  # noqa: E721
+    first = next(iter(present), None)
+    if isinstance(first, (tuple, uuid.UUID, bytes, str)):  # Arrow would take a string among bytes for its bytes
+        family = next(cls for cls in (tuple, uuid.UUID, bytes, str) if isinstance(first, cls))
+        if any(not issubclass(cls, family) for cls in set(map(type, present)) - {float}):
+            raise GraphError(mixed)
+    if isinstance(first, uuid.UUID):
+        cells = pa.array([getattr(value, "bytes", None) for value in values], pa.binary(16))
+        return pa.ExtensionArray.from_storage(id_kinds.UUID_COLUMN, cells)
+    if isinstance(first, tuple):
+        rows = [value if isinstance(value, tuple) else (None,) * len(first) for value in values]
+        if not first or len(set(map(len, rows))) > 1:
+            raise GraphError(f"{place} must hold tuples of one length")
+        parts = [_id_column(part, place) for part in zip(*rows, strict=True)]
+        return pa.StructArray.from_arrays(parts, [f"id_{at + 1}" for at in range(len(parts))])
     try:
-        return pa.array(values)
+        try:
+            return pa.array(values)
+        except OverflowError:
+            return pa.array(values, pa.uint64())
     except OverflowError:
-        raise GraphError(f"{place} holds an id beyond 64 bits; pass such ids as strings") from None
+        raise GraphError(f"{place} holds an id beyond 64 bits; pass such ids as strings or decimals") from None
     except pa.ArrowException as error:
-        raise GraphError(f"{place} mixes types of ids ({error}); make them all ints or all strings") from None
+        raise GraphError(f"{mixed} ({error})") from None
 
 
-def common_id_type(tables: Sequence[Table]) -> pa.DataType:
-    """The Arrow type in which ids come back: the columns' own, or int64 if they differ in width."""
-    found: list[tuple[str, pa.DataType]] = []
-    for table in tables:
-        if isinstance(table.data, pa.Table) and not table.data.num_rows and table is not tables[0]:
-            continue
-        for name, arrow in table.id_types.items():
-            arrow = arrow.value_type if pa.types.is_dictionary(arrow) else arrow
-            if pa.types.is_integer(arrow) or is_text(arrow):
-                found.append((name, arrow))
-            elif not pa.types.is_null(arrow) and not (isinstance(table.data, pa.Table) and not len(table.data)):
-                hint = " (pandas turns ints into floats when one is null)" if pa.types.is_floating(arrow) else ""
-                raise GraphError(
-                    f"ids must be ints or strings, but column {name!r} is {arrow}{hint}. Cast it to one of them"
-                )
-    widths = {arrow for _, arrow in found}
-    if widths and all(map(is_text, widths)):
-        return pa.string()
-    if any(map(is_text, widths)):
-        listing = ", ".join(f"{name!r} is {arrow}" for name, arrow in found)
-        raise GraphError(f"the id columns differ in type: {listing}. Cast them all to strings or all to ints")
-    return widths.pop() if len(widths) == 1 else pa.int64()
+def common_id_type(tables: Sequence[Table]) -> ValueType:
+    """The type in which ids come back: the columns' own, or the widest if they differ."""
+    filled = [x for x in tables if x is tables[0] or not isinstance(x.data, pa.Table) or x.data.num_rows]
+    found = [pair for table in filled for pair in table.id_types.items()]
+    kind: Any = found[0][1] if found else id_kinds.of_column(pa.int64())
+    for _, other in found:
+        if not (kind := id_kinds.common(kind, other)):
+            listing = ", ".join(f"{name!r} is {each.public}" for name, each in found)
+            raise GraphError(f"the id columns differ in type: {listing}. Cast them all to strings or all to ints")
+    return kind  # type: ignore[no-any-return]

@@ -18,14 +18,14 @@ import click
 
 from pregel_dataflow.cli.parameters import Parameter
 from pregel_dataflow.errors import PregelError, ProgramError
-from pregel_dataflow.model.program import Program
+from pregel_dataflow.model.program import Program, Table
 
 if TYPE_CHECKING:
     from pregel_dataflow.api.graph import Graph
     from pregel_dataflow.api.result import Result
 
 _SHARED_WITH_RUN = ("seed", "max_supersteps")
-_YIELDING = {"--exchange", "--ports"}
+_YIELDING = {"--exchange", "--ports", "--timestamp"}
 """A program's parameter of such a name keeps the flag, as scripts rely on. Ours has a second one."""
 
 
@@ -37,7 +37,7 @@ class Algorithm:
     given: list[tuple[Parameter, Any]] = field(default_factory=list)
 
     def arguments(self, graph: Graph) -> dict[str, Any]:
-        return {parameter.name: parameter.value(words, graph.id_type) for parameter, words in self.given}
+        return {parameter.name: parameter.value(words, graph._types.id) for parameter, words in self.given}
 
     def run(self, graph: Graph, **run_options: Any) -> Result:
         from pregel_dataflow.api.run import run
@@ -61,7 +61,7 @@ class Algorithm:
         for name, parameter in list(inspect.signature(self.target).parameters.items())[0 if is_class else 1 :]:
             if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
                 continue
-            if name in _SHARED_WITH_RUN and not is_class:
+            if (name in _SHARED_WITH_RUN and not is_class) or self._annotation(parameter) == Table | None:
                 continue
             word = name.strip("_").replace("_", "-")
             flag = f"--param-{word}" if f"--{word}" in taken else f"--{word}"

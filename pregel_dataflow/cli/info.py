@@ -11,10 +11,9 @@ from pregel_dataflow.cli.inputs import GraphInput, input_options
 @input_options
 def info(graph_input: GraphInput) -> None:
     """Show how EDGES is understood, and count its vertices, edges, loops and repeats."""
-    from pregel_dataflow.api.reading import graph_of
     from pregel_dataflow.cli import summary
-    from pregel_dataflow.io.profile import profile
+    from pregel_dataflow.cli.profile import profile
 
-    reading = graph_input.read()
-    with graph_of(reading) as graph:
-        click.echo(summary.of_graph(reading, graph.id_type, profile(reading, graph.id_type)))
+    graph, sources = graph_input.read()
+    with graph:
+        click.echo(summary.of_graph(sources, graph, *profile(graph)))

@@ -15,7 +15,7 @@ from pregel_dataflow.io.options import FORMATS, ReadOptions
 
 if TYPE_CHECKING:
     from pregel_dataflow.api.graph import Graph
-    from pregel_dataflow.io.reading import Reading
+    from pregel_dataflow.cli.summary import Sources
 
 master_option = click.option("--master", metavar="URL", help="Use Spark: local[*], yarn, spark://..., or sc://...")
 
@@ -23,15 +23,28 @@ _OPTIONS = {
     "edges": click.argument("edges", required=False),
     "vertices": click.option("--vertices", metavar="PATH", help="Vertices, with their values or without edges."),
     "directed": click.option("--directed/--undirected", default=None, help="Default: as the file says, or directed."),
-    "src": click.option("--src", metavar="COLUMN", help="The edges' sources. Without a header, count from 1."),
-    "dst": click.option("--dst", metavar="COLUMN", help="The edges' targets."),
-    "id": click.option("--id", metavar="COLUMN", help="The vertices' ids."),
+    "src": click.option(
+        "--src",
+        metavar="COLUMN",
+        multiple=True,
+        help="The edges' sources, or a number from 1. Repeat for a composite id.",
+    ),
+    "dst": click.option("--dst", metavar="COLUMN", multiple=True, help="The edges' targets."),
+    "id": click.option("--id", metavar="COLUMN", multiple=True, help="The vertices' ids."),
     "edge_value": click.option(
         "--edge-value", metavar="COLUMN", multiple=True, help="The edges' value; repeat for a record. Default: weight."
     ),
     "unweighted": click.option("--unweighted", is_flag=True, help="Give every edge the value 1."),
     "vertex_value": click.option(
         "--vertex-value", metavar="COLUMN", multiple=True, help="Likewise for vertices. Default: value."
+    ),
+    "timestamps": click.option(
+        "--timestamp",
+        "--read-timestamp",
+        "timestamps",
+        metavar="COLUMN",
+        multiple=True,
+        help="Read this value as times; repeatable.",
     ),
     "id_type": click.option("--id-type", type=click.Choice(["int", "str"]), help="Default: int if all ids are."),
     "null_ids": click.option(
@@ -93,16 +106,19 @@ class GraphInput:
                 if path is not None and not needs_spark(path) and not local_files(path):
                     raise GraphError(f"there is no file {path}")
 
-    def read(self, runner: str = "auto") -> Reading:
-        from pregel_dataflow.io.reading import read
+    def read(self, runner: str = "auto", partitions: int | None = None) -> tuple[Graph, Sources]:
+        from pregel_dataflow.api.reading import graph_in
+        from pregel_dataflow.cli.summary import Sources
+        from pregel_dataflow.io.reading import path_list
 
         self.check_exists()
-        return read(self.edges, self.vertices, self.options, self.session(runner))
+        graph, reading = graph_in(
+            path_list(self.edges), path_list(self.vertices), self.options, self.session(runner), partitions
+        )
+        return graph, Sources(self.edges, reading)
 
     def graph(self, runner: str = "auto", partitions: int | None = None) -> Graph:
-        from pregel_dataflow.api.reading import graph_of
-
-        return graph_of(self.read(runner), partitions)
+        return self.read(runner, partitions)[0]
 
 
 def input_options(command: Callable[..., None]) -> Callable[..., None]:

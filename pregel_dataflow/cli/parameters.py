@@ -12,7 +12,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 import click
 
-from pregel_dataflow.model.program import VertexId
+from pregel_dataflow.model.program import Table, VertexId
 
 _COLLECTIONS = (list, tuple, set, frozenset, abc.Sequence, abc.Collection, abc.Iterable, abc.Set)
 _MAPPINGS = (dict, abc.Mapping)
@@ -47,7 +47,7 @@ class Parameter:
             help=f"Repeat for several. {note}" if several else note,
         )
 
-    def value(self, given: Any, id_type: type) -> Any:
+    def value(self, given: Any, id_type: Any) -> Any:
         """The first reading of the words that the annotation allows, a mapping's before all others."""
         if isinstance(given, bool):
             return given
@@ -64,7 +64,9 @@ class Parameter:
     def _choices(self) -> list[Any]:
         union = get_origin(self.annotation) in (Union, types.UnionType)
         return (
-            [choice for choice in get_args(self.annotation) if choice is not type(None)] if union else [self.annotation]
+            [choice for choice in get_args(self.annotation) if choice not in (type(None), Table)]
+            if union
+            else [self.annotation]
         )
 
 
@@ -87,7 +89,7 @@ def _metavar(annotation: Any) -> str:
     return "ID" if annotation is VertexId else _SCALARS[annotation].name.upper() if annotation in _SCALARS else "VALUE"
 
 
-def _convert(annotation: Any, words: tuple[str, ...], id_type: type) -> Any:
+def _convert(annotation: Any, words: tuple[str, ...], id_type: Any) -> Any:
     container, members = _container(annotation), _members(annotation)
     if container is None:
         if len(words) > 1:
@@ -98,7 +100,7 @@ def _convert(annotation: Any, words: tuple[str, ...], id_type: type) -> Any:
         if not all(equals for _, equals, _ in pairs):
             raise click.BadParameter(f"write each as {_metavar(annotation)}")
         return {_scalar(members[0], key, id_type): _scalar(members[1], value, id_type) for key, _, value in pairs}
-    if members[0] in (int, float) or (members[0] is VertexId and id_type is int):  # a string may hold a comma
+    if members[0] in (int, float) or (members[0] is VertexId and id_type.python is int):  # a string may hold a comma
         words = tuple(part for word in words for part in word.split(","))
     fixed = container is tuple and get_args(annotation) and ... not in members
     if fixed and len(words) != len(members):
@@ -107,12 +109,14 @@ def _convert(annotation: Any, words: tuple[str, ...], id_type: type) -> Any:
     return container(items) if container in (list, set, frozenset) else tuple(items)
 
 
-def _scalar(annotation: Any, word: str, id_type: type) -> Any:
+def _scalar(annotation: Any, word: str, id_type: Any) -> Any:
     if annotation is VertexId:
+        from pregel_dataflow.model import ids
+
         try:
-            return id_type(word)
-        except ValueError:
-            raise click.BadParameter(f"the graph's ids are ints, and {word!r} is not one") from None
+            return ids.from_text(id_type, word)
+        except (ValueError, TypeError, OverflowError):
+            raise click.BadParameter(f"the graph's ids are {ids.name_of(id_type)}s, and {word!r} is not one") from None
     if annotation in _SCALARS:
         return _SCALARS[annotation].convert(word, None, None)
     if get_origin(annotation) is Literal:

@@ -79,9 +79,8 @@ def run(
     """Run ALGORITHM on the graph in EDGES.
 
     ALGORITHM is a built-in one or file.py:Class; `pregel run ALGORITHM --help` shows its parameters.
-    EDGES is a file, a folder, a glob, a URL that Spark can read, or table:NAME.
+    EDGES is a file, a folder, a glob, a URL that Spark can read, table:NAME, or what `pregel convert` has saved.
     """
-    from pregel_dataflow.api.reading import graph_of
     from pregel_dataflow.cli import summary
     from pregel_dataflow.io import writing
 
@@ -102,17 +101,13 @@ def run(
         page = writing.LocalFile(report, overwrite) if report else None
         graph_input.session(runner)  # Spark's start is no part of loading
         started = time.perf_counter()
-        reading = graph_input.read(runner)
+        graph, sources = graph_input.read(runner, partitions)
         read_seconds = time.perf_counter() - started
-        graph = stack.enter_context(graph_of(reading, partitions))
+        stack.enter_context(graph)
         shows_progress = sys.stderr.isatty() if progress is None else progress
         result = algorithm.run(graph, runner=graph_input.runner(runner), progress=shows_progress, **run_options)
-
-        def table(name: str) -> Any:
-            rows = result if name == "vertices" else getattr(result, name)
-            return rows.to_spark() if result.stats.runner in ("spark", "dataframe") else rows.to_arrow()
-
-        written = [destination.write(table(name), _KEYS[name]) for name, destination in destinations.items()]
+        tables = {"vertices": result, "edges": result.edges, "emitted": result.emitted}
+        written = [tables[name]._write(destination) for name, destination in destinations.items()]
         if output_edges and not graph.directed:
             written.append("each undirected edge once from each end, so read the edges again as directed")
         if page:
@@ -121,9 +116,6 @@ def run(
             written.append(page.path)
         if trace:
             click.echo(summary.trace(result.stats) + "\n")
-        click.echo(summary.of_run(reading, graph.id_type, read_seconds, result, written))
+        click.echo(summary.of_run(sources, graph, read_seconds, result, written))
         if top:
-            click.echo("\n" + summary.top_rows(table("vertices"), top))
-
-
-_KEYS = {"vertices": ["id"], "edges": ["src", "dst"], "emitted": []}
+            click.echo("\n" + summary.top_rows(result, top))

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import pyarrow as pa
 from tabulate import tabulate
 
+from pregel_dataflow.api.graph import Graph
 from pregel_dataflow.api.result import Result
-from pregel_dataflow.io.profile import Profile
 from pregel_dataflow.io.reading import Reading
+from pregel_dataflow.model.ids import name_of
+from pregel_dataflow.model.types import required
 from pregel_dataflow.report.text import cell, counted, exchange, idle, printable
 from pregel_dataflow.stats import RunStats
-
-_SPARK_NUMBERS = ("tinyint", "smallint", "int", "bigint", "float", "double")
 
 
 def grid(rows: Iterable[Iterable[Any]], headers: Sequence[str]) -> str:
@@ -27,44 +27,57 @@ def facts(rows: Iterable[tuple[str, str]]) -> str:
     return tabulate(kept, tablefmt="plain", disable_numparse=True)
 
 
-def _sources(reading: Reading) -> Iterator[tuple[str, str]]:
-    for role, source in (("Edges", reading.edges), ("Vertices", reading.vertices)):
-        if source and source.path:
-            yield role, f"{source.path}: {source.format}"
-            yield "Columns", str(source.columns) if role == "Edges" or len(source.columns.names) > 1 else ""
+@dataclass(frozen=True)
+class Sources:
+    path: str | None
+    reading: Reading | None
+
+    def __iter__(self) -> Iterator[tuple[str, str]]:
+        if not self.reading:
+            yield "Edges", f"{self.path}: a saved graph"
+            return
+        for role, source in (("Edges", self.reading.edges), ("Vertices", self.reading.vertices)):
+            if source and source.path:
+                yield role, f"{source.path}: {source.format}"
+                yield "Columns", str(source.columns) if role == "Edges" or len(source.columns.names) > 1 else ""
 
 
-def _size(vertices: int, edges: int, directed: bool, id_type: type) -> str:
-    kind = "directed edge" if directed else "undirected edge"
-    return f"{counted(vertices, 'vertex', 'vertices')}, {counted(edges, kind)}, {id_type.__name__} ids"
+def _size(graph: Graph, vertices: int, edges: int) -> str:
+    kind = "directed edge" if graph.directed else "undirected edge"
+    return f"{counted(vertices, 'vertex', 'vertices')}, {counted(edges, kind)}, {name_of(graph._types.id)} ids"
 
 
-def of_graph(reading: Reading, id_type: type, found: Profile) -> str:
-    listed = reading.vertices is not None
+def of_saving(sources: Sources, graph: Graph, blocks: int, path: str) -> str:
+    size = _size(graph, graph.num_vertices, graph.num_edges)
+    return facts([*sources, ("Graph", size), ("Wrote", f"{path}: {counted(blocks, 'block')}")])
+
+
+def of_graph(sources: Sources, graph: Graph, counts: Result, largest: dict[str, list[tuple[Any, int]]]) -> str:
+    found, totals = counts.stats.graph, counts.aggregated
+    listed = not sources.reading or sources.reading.vertices is not None
     return facts(
         [
-            *_sources(reading),
-            ("Graph", _size(found.vertices, found.edges, reading.directed, id_type)),
+            *sources,
+            ("Graph", _size(graph, found.vertices, found.edges)),
+            ("Blocks", "" if sources.reading else f"{len(found.edges_per_block):,}"),
             ("Self-loops", f"{found.self_loops:,}"),
-            ("Repeated edges", f"{found.repeated_edges:,}"),
-            ("Missing values", f"{found.missing_values:,}" if reading.edges.columns.values else ""),
-            ("Isolated vertices", f"{found.isolated_vertices:,}" if listed else ""),
-            ("Unlisted vertices", f"{found.unlisted_vertices:,}" if listed else ""),
-            ("Repeated vertices", f"{found.repeated_vertices:,}" if listed else ""),
-            *(
-                (f"Largest {name}", ", ".join(f"{degree:,} at {id!r}" for id, degree in largest))
-                for name, largest in found.largest.items()
-            ),
+            ("Repeated edges", f"{totals['repeated']:,}"),
+            ("Missing values", f"{totals['missing']:,}" if graph._has_weights else ""),
+            ("Isolated vertices", f"{totals['isolated']:,}" if listed else ""),
+            ("Unlisted vertices", f"{found.unlisted_vertices:,}" if listed and sources.reading else ""),
+            ("Repeated vertices", f"{found.repeated_vertices:,}" if listed and sources.reading else ""),
+            *((f"Largest {name}", ", ".join(f"{n:,} at {id!r}" for id, n in some)) for name, some in largest.items()),
         ]
     )
 
 
-def of_run(reading: Reading, id_type: type, read_seconds: float, result: Result, written: Sequence[str]) -> str:
+def of_run(sources: Sources, loaded: Graph, read_seconds: float, result: Result, written: Sequence[str]) -> str:
     stats, graph = result.stats, result.stats.graph
     oddities = [
         (graph.self_loops, "self-loop", "self-loops"),
         (graph.unlisted_vertices, "unlisted vertex created", "unlisted vertices created"),
         (graph.repeated_vertices, "repeated vertex merged", "repeated vertices merged"),
+        (result.unknown_ids, "unknown id skipped", "unknown ids skipped"),
         (graph.missing_edge_values, "out-edge without a value", "out-edges without a value"),
     ]
     load = read_seconds + stats.load_seconds
@@ -73,8 +86,8 @@ def of_run(reading: Reading, id_type: type, read_seconds: float, result: Result,
     messages = f"{counted(stats.messages_sent, 'message')}, {stats.messages_after_combining:,} after combining"
     return facts(
         [
-            *_sources(reading),
-            ("Graph", _size(graph.vertices, graph.edges, graph.directed, id_type)),
+            *sources,
+            ("Graph", _size(loaded, graph.vertices, graph.edges)),
             ("Found", ", ".join(counted(*oddity) for oddity in oddities if oddity[0])),
             ("Ran", f"{stats.program}, {mode}, on {stats.runner}, in {counted(len(graph.edges_per_block), 'block')}"),
             ("Exchange", exchange(stats) if stats.runner in ("spark", "dataframe") else ""),
@@ -95,26 +108,14 @@ def of_run(reading: Reading, id_type: type, read_seconds: float, result: Result,
     )
 
 
-def top_rows(table: Any, count: int) -> str:
+def top_rows(result: Result, count: int) -> str:
     """The vertices with the highest values in the first numeric column, or else with the lowest ids."""
-    if isinstance(table, pa.Table):
-        names = table.column_names
-        numeric = [f.name for f in table.schema if pa.types.is_integer(f.type) or pa.types.is_floating(f.type)]
-        by = [name for name in numeric if name != "id"][:1]
-        first = table.sort_by([*((name, "descending") for name in by), ("id", "ascending")]).slice(0, count)
-        rows = [row.values() for row in first.to_pylist()]
-    else:
-        from pyspark.sql.functions import lit, nanvl
-
-        from pregel_dataflow.blocks.tables import spark_column
-
-        names = table.columns
-        by = [name for name, kind in table.dtypes if kind in _SPARK_NUMBERS and name != "id"][:1]
-        floats = {name for name, kind in table.dtypes if kind in ("float", "double")}
-        keys = [nanvl(spark_column(name), lit(None)) if name in floats else spark_column(name) for name in by]
-        first = table.orderBy(*(key.desc_nulls_last() for key in keys), "id").limit(count)
-        rows = [row.asDict(recursive=True).values() for row in first.collect()]
-    return f"{f'Highest {printable(by[0])}' if by else 'First vertices'}:\n{grid(rows, names)}"
+    view = result._typed()
+    by = [name for name, kind in view.parts.items() if required(kind).python in (int, float)][:1]
+    first = (result.top(count, by[0]) if by else result._top(view, count, [])).to_arrow()
+    rows = [row.values() for row in first.to_pylist()]
+    title = f"Highest {printable(view.part_names(by[0])[0])}" if by else "First vertices"
+    return f"{title}:\n{grid(rows, first.column_names)}"
 
 
 def trace(stats: RunStats) -> str:

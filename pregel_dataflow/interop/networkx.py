@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from numbers import Integral
 from typing import Any
+from uuid import UUID
 
 import pandas
 
@@ -14,6 +16,7 @@ from pregel_dataflow.errors import GraphError, InputWarning
 
 # Names that no attribute is likely to have, as it might "src" or "id".
 ID_COLUMNS = {"src": "<source node>", "dst": "<target node>", "id": "<node>"}
+_IDS = Integral, str, bytes, UUID, Decimal
 
 
 def arguments_for(network: Any, edge_value: ValueColumns, vertex_value: ValueColumns) -> dict[str, Any]:
@@ -45,12 +48,17 @@ def check_view(edges: Any, directed: bool | None) -> list[str]:
 
 
 def _check_ids(nodes: Any) -> None:
-    wanted = str if isinstance(first := next(iter(nodes), 0), str) else Integral
+    def family(node: Any) -> Any:
+        if isinstance(node, tuple):
+            return all(parts := tuple(map(family, node))) and parts
+        return not isinstance(node, bool) and next((cls for cls in _IDS if isinstance(node, cls)), None)
+
+    wanted = family(first := next(iter(nodes), 0))
     for node in nodes:
-        if not isinstance(node, wanted) or isinstance(node, bool):
+        if not wanted or family(node) != wanted:
             found = repr(node) if node is first else f"{first!r} and {node!r}"
             raise GraphError(
-                f"ids must be all ints or all strings, but the nodes include {found}. "
+                f"ids must be all ints, all strings or all tuples of one shape, but the nodes include {found}. "
                 "Use networkx.convert_node_labels_to_integers or networkx.relabel_nodes"
             )
 

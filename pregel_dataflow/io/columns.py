@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from pregel_dataflow.blocks.tables import OWN_EDGES
+from pregel_dataflow.blocks.tables import are_own_edges, label
 from pregel_dataflow.errors import GraphError
 from pregel_dataflow.io.options import ReadOptions
 
@@ -28,7 +28,7 @@ _NEO4J_TYPE = re.compile(r":(byte|short|int|long|float|double|boolean|char|strin
 class Columns:
     names: tuple[str, ...]
     ids: dict[str, int]
-    """The positions of "src" and "dst", or of "id"."""
+    """The positions of "src" and "dst", or of "id". A composite id's further parts are "src 2" and so on."""
     values: tuple[int, ...] = ()
     is_record: bool = False
     weight: int | None = None
@@ -46,6 +46,11 @@ class Columns:
     def id_names(self) -> list[str]:
         return [self.names[position] for position in self.ids.values()]
 
+    def id_columns(self, role: str) -> str | list[str]:
+        """As `Graph` takes them."""
+        names = [self.names[position] for name, position in self.ids.items() if name.partition(" ")[0] == role]
+        return names if names[1:] else names[0]
+
     @property
     def value(self) -> str | list[str]:
         """As `Graph` takes it."""
@@ -53,7 +58,7 @@ class Columns:
         return names[0] if names and not self.is_record else names
 
     def __str__(self) -> str:
-        parts = [f"{role} = {self.names[position]}" for role, position in self.ids.items()]
+        parts = [f"{role} = {label(self.id_columns(role))}" for role in self.ids if " " not in role]
         if self.values:
             parts.append("value = " + " + ".join(self.names[position] for position in self.values))
         return ", ".join(parts) + (f"; not used: {listing(self.unused, str)}" if self.unused else "")
@@ -80,13 +85,17 @@ def id_space(name: str) -> str | None:
 
 
 def asked_ids(role: str, options: ReadOptions) -> dict[str, str | None]:
-    return {"src": options.src, "dst": options.dst} if role == EDGES else {"id": options.id}
+    asked: dict[str, str | None] = {}
+    for ours, theirs in ({"src": options.src, "dst": options.dst} if role == EDGES else {"id": options.id}).items():
+        names = [theirs] if theirs is None or isinstance(theirs, str) else theirs
+        asked |= {f"{ours} {at + 1}" if at else ours: name for at, name in enumerate(names)}
+    return asked
 
 
 def is_header(cells: Sequence[str], role: str, options: ReadOptions) -> bool:
     """Whether the cells name all id columns, in the usual way or as the options do."""
     asked = asked_ids(role, options)
-    usual = all(any(_USUAL[ours].fullmatch(key(cell)) for cell in cells) for ours in asked)
+    usual = all(_usual(cells, ours) for ours in asked)
     return usual or all(
         _named(cells, theirs) if theirs and not theirs.isdecimal() else _usual(cells, ours)
         for ours, theirs in asked.items()
@@ -109,7 +118,7 @@ def choose(names: Sequence[str], role: str, options: ReadOptions, by_position: b
     """`by_position` lets the first columns be the ids if nothing names them."""
     names = tuple(name or default for name, default in zip(names, numbered(len(names)), strict=True))
     asked = asked_ids(role, options)
-    found = {ours: [_find(names, theirs)] if theirs else _usual(names, ours) for ours, theirs in asked.items()}
+    found = {ours: [find(names, theirs)] if theirs else _usual(names, ours) for ours, theirs in asked.items()}
     if role == EDGES and not any(found.values()) and (pair := numbered_pair(names)):
         found = {"src": pair[:1], "dst": pair[1:]}
     if by_position and not all(found.values()):
@@ -118,12 +127,12 @@ def choose(names: Sequence[str], role: str, options: ReadOptions, by_position: b
     ids = _settled(names, found)
     wanted = options.edge_value if role == EDGES else options.vertex_value
     if wanted is None:
-        default = "weight" if role == EDGES and names != OWN_EDGES else "value"
+        default = "weight" if role == EDGES and not are_own_edges(names) else "value"
         values = [at for at, name in enumerate(names) if key(name) == default and at not in ids.values()]
         if len(values) > 1:
             raise GraphError(f"several columns are named {default!r}; rename one, or give its number")
     else:
-        values = [_find(names, name) for name in ([wanted] if isinstance(wanted, str) else wanted)]
+        values = [find(names, name) for name in ([wanted] if isinstance(wanted, str) else wanted)]
     is_record = wanted is not None and not isinstance(wanted, str)
     is_weight = role == EDGES and values and not is_record and key(names[values[0]]) == "weight"
     columns = Columns(names, ids, tuple(values), is_record, values[0] if is_weight else None)
@@ -133,7 +142,7 @@ def choose(names: Sequence[str], role: str, options: ReadOptions, by_position: b
 
 
 def _settled(names: Sequence[str], found: dict[str, list[int]]) -> dict[str, int]:
-    flags = " and ".join(f"--{ours}" for ours in found)
+    flags = " and ".join(f"--{ours}" for ours in found if " " not in ours)
     if any(positions in ([], [-1]) for positions in found.values()):
         raise GraphError(f"cannot find the ids among the columns {listing(names)}; name them with {flags}")
     found = {ours: [at for at in some if key(names[at]) == ours] or some for ours, some in found.items()}
@@ -146,14 +155,15 @@ def _settled(names: Sequence[str], found: dict[str, list[int]]) -> dict[str, int
         if len(positions) > 1:
             raise GraphError(f"each of {listing([names[at] for at in positions])} could be the {ours}; give --{ours}")
     ids = {ours: positions[0] for ours, positions in found.items()}
-    if len(set(ids.values())) < len(ids):
+    ends = [[at for ours, at in ids.items() if ours.startswith(end)] for end in ("src", "dst")]
+    if ends[0] and ends[0] == ends[1]:
         raise GraphError(f"the column {names[ids['src']]!r} cannot be both the src and the dst; give {flags}")
     return ids
 
 
 def _usual(names: Sequence[str], ours: str) -> list[int]:
     """Neo4j's annotations leave no doubt."""
-    usual = [position for position, name in enumerate(names) if _USUAL[ours].fullmatch(key(name))]
+    usual = [position for position, name in enumerate(names) if ours in _USUAL and _USUAL[ours].fullmatch(key(name))]
     return [position for position in usual if _NEO4J_ID.fullmatch(names[position].strip())] or usual
 
 
@@ -162,7 +172,7 @@ def _named(names: Sequence[str], wanted: str) -> list[int]:
     return exact or [position for position, name in enumerate(names) if key(name) == key(wanted) != ""]
 
 
-def _find(names: Sequence[str], wanted: str) -> int:
+def find(names: Sequence[str], wanted: str) -> int:
     positions = _named(names, wanted)
     if len(positions) > 1:
         raise GraphError(f"several columns are named {wanted!r}; give the number of one, counting from 1")

@@ -21,9 +21,9 @@ WHITESPACE = " "
 class ReadOptions:
     """The keywords of `read_graph`. None leaves the choice to the file."""
 
-    src: str | None = None
-    dst: str | None = None
-    id: str | None = None
+    src: ValueColumns = None
+    dst: ValueColumns = None
+    id: ValueColumns = None
     edge_value: ValueColumns = None
     vertex_value: ValueColumns = None
     directed: bool | None = None
@@ -37,10 +37,20 @@ class ReadOptions:
     decimal_comma: bool = False
     verbatim: bool = False
     encoding: str = "utf-8"
+    timestamps: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        for name in ("src", "dst", "id", "edge_value", "vertex_value", "null_ids"):
+        for name in ("src", "dst", "id", "edge_value", "vertex_value", "null_ids", "timestamps"):
             setattr(self, name, _as_text(getattr(self, name)))
+        self.src, self.dst, self.id = (
+            x if isinstance(x, str) or len(x or ()) > 1 else next(iter(x or ()), None)
+            for x in (self.src, self.dst, self.id)
+        )
+        if len({len(x) if isinstance(x, list) else 1 for x in (self.src, self.dst, self.id or self.src)}) > 1 and (
+            self.src or self.dst
+        ):
+            raise GraphError("for a composite id, --src, --dst and --id must name equally many columns")
+        self.timestamps = [self.timestamps] if isinstance(self.timestamps, str) else list(self.timestamps or ())
         self.null_ids = [self.null_ids] if isinstance(self.null_ids, str) else self.null_ids
         self.id_type = {"int": int, "str": str}.get(str(self.id_type), self.id_type)
         if self.separator is not None:

@@ -6,8 +6,8 @@ import dataclasses
 import os
 import re
 import warnings
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -17,10 +17,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pregel_dataflow.blocks.doubts import of_unused
-from pregel_dataflow.blocks.tables import ValueColumns, is_connect_frame
+from pregel_dataflow.blocks.tables import ValueColumns, is_connect_frame, part_names
 from pregel_dataflow.errors import GraphError, InputWarning
-from pregel_dataflow.io import survey, typed
-from pregel_dataflow.io.columns import EDGES, VERTICES, Columns, id_space
+from pregel_dataflow.io import survey, times, typed
+from pregel_dataflow.io.columns import EDGES, VERTICES, Columns, find, id_space
 from pregel_dataflow.io.files import LocalFiles, SparkFiles, local_files, spark_url
 from pregel_dataflow.io.layout import Layout
 from pregel_dataflow.io.options import ReadOptions
@@ -45,6 +45,8 @@ class Source:
     format: str
     columns: Columns
     data: Any
+    again: Callable[[list[str]], Any] = list
+    """Reads the ids with these other columns."""
 
 
 @dataclass(frozen=True)
@@ -65,16 +67,6 @@ def path_list(given: Paths | None) -> list[str]:
     return paths
 
 
-def for_spark(table: pa.Table) -> pa.Table:
-    """Spark has no unsigned ints and no dictionaries."""
-    types = [arrow.value_type if pa.types.is_dictionary(arrow) else arrow for arrow in table.schema.types]
-    types = [pa.int64() if pa.types.is_unsigned_integer(arrow) else arrow for arrow in types]
-    try:
-        return table.cast(pa.schema(zip(table.column_names, types, strict=True)))
-    except pa.ArrowInvalid as error:
-        raise GraphError(f"a number is too large; for ids, give --id-type str: {error}") from None
-
-
 def read(edges: Paths | None, vertices: Paths | None, options: ReadOptions, session: Any) -> Reading:
     edges, listed, said_directed = path_list(edges), None, None
     if len(edges) == 1:
@@ -87,29 +79,56 @@ def read(edges: Paths | None, vertices: Paths | None, options: ReadOptions, sess
     inputs = {EDGES: _open(paths[EDGES], EDGES, options, session, ())} if edges else {}
     text = first if isinstance(first := inputs.get(EDGES), TextInput) else None
     layout = text.layout if text else None
+    own = dataclasses.replace(options, format=None, separator=None, header=None, skip_lines=0) if edges else options
     if path := paths.get(VERTICES):
-        own = dataclasses.replace(options, format=None, separator=None, header=None, skip_lines=0) if edges else options
         own = dataclasses.replace(own, header=False) if extension(path[0]) == ".v" else own
+        if edges and not own.id and not isinstance(src := _columns(inputs[EDGES]).id_columns("src"), str):
+            own = dataclasses.replace(own, id=part_names(src, _columns(inputs[EDGES]).id_columns("dst")))
         inputs[VERTICES] = _open(path, VERTICES, own, session, text.first_cells if text else ())
     _keep_id_spaces_apart(list(inputs.values()))
-    id_type = _inspect(list(inputs.values()), options)
+    id_types = _inspect(list(inputs.values()), options)
+    id_type, has_parents = id_types[0], not edges and len(id_types) == 1
 
-    sources = {}
-    for role, one in inputs.items():
-        data, format = one.table(id_type, not edges) if isinstance(one, TextInput) else (one.data, one.format)
-        columns = one.layout.columns if isinstance(one, TextInput) else one.columns
+    def table(one: TextInput | TypedInput, has_parents: bool) -> tuple[Any, str]:
+        data, format = one.table(id_types, has_parents) if isinstance(one, TextInput) else (one.data, one.format)
+        columns = _columns(one)
         if options.null_ids and isinstance(one, TypedInput):
             data = typed.without(data, options.null_ids, columns.id_names)
         if options.id_type:
             data = typed.with_id_type(data, columns.id_names, id_type)
-        sources[role] = Source(", ".join(paths[role]), format, columns, data)
+        if names := [name for wanted in options.timestamps for name in _values_named(columns, wanted)]:
+            data = times.with_timestamps(data, names)
+        return data, format
+
+    def again(names: list[str]) -> Any:
+        one = _open(
+            paths[VERTICES],
+            VERTICES,
+            dataclasses.replace(own, vertex_value=names),
+            session,
+            text.first_cells if text else (),
+        )
+        if isinstance(one, TextInput) and isinstance(before := inputs[VERTICES], TextInput):
+            one.keep_apart(before.layout.prefixes)
+            one.inspect(demands_ints=options.id_type is int)
+        return table(one, False)[0]
+
+    for wanted in options.timestamps:
+        if not any(_values_named(_columns(one), wanted) for one in inputs.values()):
+            raise GraphError(
+                f"--timestamp names {wanted!r}, which is no value; name it with --edge-value or --vertex-value too"
+            )
+    sources = {}
+    for role, one in inputs.items():
+        data, format = table(one, has_parents)
+        sources[role] = Source(", ".join(paths[role]), format, _columns(one), data, again)
     if layout and layout.size and VERTICES not in sources:
         declared = _declared_vertices(layout, id_type, session)
         sources[VERTICES] = Source(
             sources[EDGES].path, "all that the size line counts", Columns(("id",), {"id": 0}), declared
         )
     if not edges:
-        none = pa.array([], pa.int64() if id_type is int else pa.string())
+        none = pa.nulls(0)
         sources[EDGES] = Source(
             "", "", Columns(("src", "dst"), {"src": 0, "dst": 1}), pa.table({"src": none, "dst": none})
         )
@@ -121,6 +140,16 @@ def read(edges: Paths | None, vertices: Paths | None, options: ReadOptions, sess
         gephi = layout is not None and layout.directed is False  # whose `Type` has served
         doubt = of_unused([name for name in columns.unused if not (gephi and name == "Type")])
     return Reading(sources[EDGES], sources.get(VERTICES), directed, doubt, options.edge_value)
+
+
+def _columns(one: TextInput | TypedInput) -> Columns:
+    return one.layout.columns if isinstance(one, TextInput) else one.columns
+
+
+def _values_named(columns: Columns, wanted: str) -> list[str]:
+    with suppress(GraphError):
+        return [columns.names[at] for at in [find(columns.names, wanted)] if at in columns.values]
+    return []
 
 
 def _graphalytics(path: str) -> tuple[str, str | None, bool | None]:
@@ -205,34 +234,43 @@ def _keep_id_spaces_apart(inputs: list[TextInput | TypedInput]) -> None:
             one.keep_apart({name: f"{space}:" for name, space in some.items()})
 
 
-def _inspect(inputs: list[TextInput | TypedInput], options: ReadOptions) -> type:
-    """Checks the text files, and finds one type for the ids of all inputs."""
-    texts, id_type = [one for one in inputs if isinstance(one, TextInput)], options.id_type
+def _inspect(inputs: list[TextInput | TypedInput], options: ReadOptions) -> list[type]:
+    """Checks the text files, and finds one type for the ids of all inputs, or for each part of them."""
+    texts, first = [one for one in inputs if isinstance(one, TextInput)], _columns(inputs[0])
+    width = len(first.ids) // (2 if "src" in first.ids else 1)
+    if any(len(_columns(one).ids) != width for one in inputs[1:]):
+        raise GraphError("for a composite id, --src, --dst and --id must name equally many columns")
+    known = [options.id_type] * width
     if any(one.layout.prefixes for one in texts):
-        if id_type is int:
+        if options.id_type is int:
             raise GraphError("the two sides are numbered independently, so the ids get a prefix and cannot be ints")
-        id_type = str
+        known = [str] * width
     for one in inputs:
-        schema = one.layout.schema if isinstance(one, TextInput) else typed.schema_of(one.data)
-        if schema and not id_type:
-            id_type = typed.id_type_of(schema, (one.layout if isinstance(one, TextInput) else one).columns.id_names)
+        if schema := one.layout.schema if isinstance(one, TextInput) else typed.schema_of(one.data):
+            known = [x or typed.id_type_of(schema, _columns(one).id_names[at::width]) for at, x in enumerate(known)]
     if texts and texts[0].layout.size:
-        id_type = id_type or int
-    tallies = [one.inspect(demands_ints=id_type is int) for one in texts]
-    everywhere = [tally for some in tallies for tally in some if tally.counts]
-    if survey.mixes_accents(everywhere):
+        known = [x or int for x in known]
+    tallies = [one.inspect(demands_ints=set(known) == {int}) for one in texts]
+    if survey.mixes_accents([tally for some in tallies for tally in some]):
         problem = "the ids spell accents both as one character and as two, so ids that look alike may differ"
-        warnings.warn(f"{problem}; normalize the file to NFC to merge them", InputWarning, stacklevel=4)
-    if not id_type and survey.are_ints(everywhere):
+        warnings.warn(f"{problem}; normalize the file to NFC to merge them", InputWarning, stacklevel=5)
+    return [_id_type(x, texts, [some[at::width] for some in tallies], options) for at, x in enumerate(known)]
+
+
+def _id_type(
+    known: type | None, texts: list[TextInput], tallies: list[list[survey.Tally]], options: ReadOptions
+) -> type:
+    everywhere = [tally for some in tallies for tally in some if tally.counts]
+    if not known and survey.are_ints(everywhere):
         return int
-    if not id_type and survey.stray_id(everywhere):
+    if not known and survey.stray_id(everywhere):
         for one, some in zip(texts, tallies, strict=True):
             with one.placing():
                 if stray := survey.stray_id(some):
                     raise stray
     if options.null_ids is None and (doubt := survey.null_doubt(everywhere)):
-        warnings.warn(doubt, InputWarning, stacklevel=4)
-    return id_type or str
+        warnings.warn(doubt, InputWarning, stacklevel=6)
+    return known or str
 
 
 def _declared_vertices(layout: Layout, id_type: type, session: Any) -> Any:

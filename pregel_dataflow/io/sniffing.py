@@ -80,7 +80,14 @@ class _Head:
         if konect := self.konect:
             if konect[2] == "dynamic" and not self.options.edge_value:
                 layout = dataclasses.replace(layout, rule=_NO_REMOVAL)
-            sides = dict(zip(layout.columns.id_names, ("left:", "right:"), strict=True)) if konect[1] == "bip" else {}
+            sides = (
+                {
+                    layout.columns.names[layout.columns.ids[x]]: f"{side}:"
+                    for x, side in (("src", "left"), ("dst", "right"))
+                }
+                if konect[1] == "bip"
+                else {}
+            )
             return dataclasses.replace(layout, directed=konect[1] == "asym", prefixes=sides)
         if any(re.match(r"#\s*undirected graph\b", remark) for remark in self.remarks):  # SNAP's
             return dataclasses.replace(layout, directed=False)
@@ -93,7 +100,7 @@ class _Head:
     def _with_usual_header(self) -> Layout | None:
         if self.options.header is False:
             return None
-        counts_ids = (self.options.id or "").isdecimal() and self.role != EDGES
+        counts_ids = (self.asked.get("id") or "").isdecimal()
         for at in self.plain[: 1 if counts_ids else _TITLE_ROWS]:
             fitting = [
                 separator
@@ -273,7 +280,7 @@ class _Head:
         if any(first.take(numeric)) and set(first.take(numeric)).isdisjoint(("NA", "null")):
             others = []  # a word above numbers outweighs an id that comes again
         elsewhere = {cell for row in others for cell in row.take(ids)}.union(self.known_ids) - {""}
-        if not elsewhere.isdisjoint(first.take(ids)) or (self.role != EDGES and (self.options.id or "").isdecimal()):
+        if not elsewhere.isdisjoint(first.take(ids)) or (self.asked.get("id") or "").isdecimal():
             return
         raise self._unknown_header(first, f"may be a header or one of the {self.role}")
 

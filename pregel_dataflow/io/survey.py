@@ -17,7 +17,7 @@ from pregel_dataflow.io.cells import Cells, flags, is_among
 from pregel_dataflow.io.files import BadRow, Place, first_failure
 from pregel_dataflow.io.layout import Layout, shown
 
-_MISSING = r"(?i)^(na|n/a|null|none|\\n)?$"
+MISSING = r"(?i)^(na|n/a|null|none|\\n)?$"
 _NULL_WORDS = ("\\N", "NULL", "None", "nil", "NA", "N/A", "#N/A", "<NA>", "NaN", "(null)", "<null>", "undefined")
 _LIKE_NULL = [
     "-",
@@ -40,7 +40,7 @@ def _patterns(point: str) -> dict[str, str]:
         "float": f"(?i)^[+-]?(([0-9]+[{point}]?[0-9]*|[{point}][0-9]+)(e[+-]?[0-9]+)?|inf|infinity|nan)$",
         "foreign": rf"^[+-]?[0-9][0-9.,\pZ]*[{other}][0-9][0-9.,]*([eE][+-]?[0-9]+)?$",
         "empty": "^$",
-        "missing": _MISSING,
+        "missing": MISSING,
         "defused": formulas.DEFUSED,
         "live": formulas.LIVE,
     }
@@ -250,5 +250,5 @@ def as_numbers(column: pa.Array, arrow: pa.DataType, decimal_comma: bool) -> pa.
     try:
         return column.cast(arrow)
     except pa.ArrowInvalid:
-        column = pc.if_else(pc.match_substring_regex(column, _MISSING), None, column)
+        column = pc.if_else(pc.match_substring_regex(column, MISSING), None, column)
         return as_ints(column) if arrow == pa.int64() else column.cast(arrow)

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle
 from typing import Any
 
 import pyarrow as pa
@@ -70,14 +71,16 @@ class TextInput:
             )
         return [] if self.layout.schema else [self._survey[name] for name in ids]
 
-    def table(self, id_type: type, has_parents: bool) -> tuple[Any, str]:
+    def table(self, id_types: Sequence[type], has_parents: bool) -> tuple[Any, str]:
         """An Arrow table or a DataFrame, and its format in words. With `has_parents`, the first value is an id."""
         found, columns, options = self._survey, self.layout.columns, self._options
         schema = self.layout.schema
         if schema is None:
-            types = dict.fromkeys(columns.id_names, pa.int64() if id_type is int else pa.string())
+            types = {
+                name: pa.int64() if x is int else pa.string() for name, x in zip(columns.id_names, cycle(id_types))
+            }
             for name in [columns.names[position] for position in columns.values[:has_parents]]:
-                if id_type is str or not found[name].count("float", "foreign", "defused", "live", "text"):
+                if id_types[0] is str or not found[name].count("float", "foreign", "defused", "live", "text"):
                     types[name] = types[columns.id_names[0]]
             with self.placing():
                 for name, position in columns.used.items():

@@ -33,7 +33,10 @@ _ROW_GROUP = 1 << 20
 
 
 class Destination(Protocol):
-    def write(self, table: Any, order: Sequence[str] = ()) -> str:
+    keeps_types: bool
+    """Whether it takes those that Spark lacks."""
+
+    def write(self, table: Any, order: Sequence[Any] = ()) -> str:
         """Write an Arrow table or a Spark DataFrame, and say what was written. One file is sorted by `order`."""
 
 
@@ -43,12 +46,16 @@ def destination(path: str, overwrite: bool, master: str | None = None, verbatim:
     compressed = compression(path)
     if extension(path) not in (*_SEPARATORS, *(() if compressed else (".parquet", ""))):
         raise PregelError(f"cannot tell how to write {path}; end it in .csv, .tsv, .csv.gz or .parquet")
-    # In cluster mode the driver's own disk is gone when the job ends.
-    if needs_spark(path) or (
-        under_spark_submit() and active_session().conf.get("spark.submit.deployMode", "client") == "cluster"
-    ):
+    if is_for_spark(path):
         return _SparkFolder(active_session(master), path, overwrite, verbatim)
     return _TableFile(path, overwrite, verbatim)
+
+
+def is_for_spark(path: str) -> bool:
+    """In cluster mode the driver's own disk is gone when the job ends."""
+    return needs_spark(path) or (
+        under_spark_submit() and active_session().conf.get("spark.submit.deployMode", "client") == "cluster"
+    )
 
 
 def check_distinct(paths: Iterable[str | None]) -> None:
@@ -59,7 +66,7 @@ def check_distinct(paths: Iterable[str | None]) -> None:
 
 
 def _refuse_to_replace(path: str) -> PregelError:
-    return PregelError(f"{path} exists; give --overwrite to replace it")
+    return PregelError(f"{path} exists; give --overwrite (overwrite=True in Python) to replace it")
 
 
 class LocalFile:
@@ -98,7 +105,7 @@ class LocalFile:
 class _TableFile(LocalFile):
     def __init__(self, path: str, overwrite: bool, verbatim: bool) -> None:
         super().__init__(path, overwrite)
-        self._verbatim = verbatim
+        self._verbatim, self.keeps_types = verbatim, extension(path) not in _SEPARATORS
 
     def write(self, table: Any, order: Sequence[str] = ()) -> str:
         schema, batches = (table.schema, table.to_batches()) if isinstance(table, pa.Table) else _stream(table, order)
@@ -155,7 +162,9 @@ def _as_cells(batch: pa.RecordBatch, verbatim: bool) -> tuple[pa.RecordBatch, in
     """Nested values as JSON, and text that a spreadsheet would evaluate behind a '. Also how many cells got one."""
     columns, marked = [], 0
     for column in batch.columns:
-        if pa.types.is_nested(column.type) or pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):
+        if pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):
+            column = pa.array([None if value is None else value.hex() for value in column.to_pylist()], pa.string())
+        elif pa.types.is_nested(column.type):
             column = pa.array([_as_json(value, column.type) for value in column.to_pylist()], pa.string())
         elif is_text(column.type) and not verbatim:
             column, count = defused(column)
@@ -178,6 +187,8 @@ def _titles(names: list[str], verbatim: bool) -> list[str]:
 
 
 class _SparkTable:
+    keeps_types = False
+
     def __init__(self, session: Any, name: str, overwrite: bool) -> None:
         self._session, self._name, self._overwrite = session, name, overwrite
         if session.catalog.tableExists(name) and not overwrite:
@@ -196,6 +207,8 @@ class _SparkFolder:
 
     Connect has none, and on some platforms only DataFrames have credentials. There they write in place.
     """
+
+    keeps_types = False
 
     def __init__(self, session: Any, path: str, overwrite: bool, verbatim: bool) -> None:
         self._session, self._path, self._overwrite, self._verbatim = session, path.rstrip("/"), overwrite, verbatim

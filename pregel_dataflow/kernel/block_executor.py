@@ -19,6 +19,7 @@ from pregel_dataflow.kernel.combining import by_numpy
 from pregel_dataflow.kernel.executor import Cells, Effects, Notes, Work, over_budget
 from pregel_dataflow.kernel.interpreter import Interpreter
 from pregel_dataflow.model.block_program import BlockMessages, BlockProgram
+from pregel_dataflow.model.ids import Packed
 from pregel_dataflow.model.spec import Spec
 from pregel_dataflow.model.types import FLOAT, INT, Nullable, ValueType, required
 
@@ -31,7 +32,7 @@ class BlockExecutor:
 
     def initialize(self, work: Work) -> pa.Array:
         block = _Block(self.interpreter.spec, work)
-        with blamed(f"initial_value failed in the block of vertex {block.ids[0].as_py()!r}"):
+        with blamed(f"initial_value failed in the block of vertex {self.interpreter.spec.id.at(block.ids, 0)!r}"):
             block.values = self.program.initial_value(block)
             if block.sent or block.aggregates or block.halted.any():
                 raise ProgramError("sending, aggregating and halting are not possible here; do it in superstep 0")
@@ -43,7 +44,7 @@ class BlockExecutor:
     def compute(self, work: Work) -> Effects:
         spec, count, superstep = self.interpreter.spec, len(work.vertices), work.stage.superstep
         block = _Block(spec, work)
-        first_id = block.ids[0].as_py()
+        first_id = spec.id.at(block.ids, 0)
         receivers = np.repeat(np.arange(count), np.diff(work.bounds))
         with blamed(f"compute failed in the block of vertex {first_id!r} in superstep {superstep}"):
             self.program.compute(block, BlockMessages(receivers, work.messages))
@@ -182,4 +183,5 @@ def _column(kind: ValueType, given: Any, role: str, length: int | None = None) -
 def _fits(arrow: pa.DataType, kind: ValueType) -> bool:
     if pa.types.is_integer(arrow):
         return kind.stored in (INT.stored, FLOAT.stored)
-    return arrow in (kind.stored, kind.public) or (pa.types.is_floating(arrow) and kind.stored == FLOAT.stored)
+    same = arrow == kind.stored or (arrow == kind.public and not isinstance(required(kind), Packed))
+    return same or (pa.types.is_floating(arrow) and kind.stored == FLOAT.stored)

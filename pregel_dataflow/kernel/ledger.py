@@ -80,7 +80,7 @@ class Ledger:
         self._logs[name].append(rows)
 
     def overflow(self, vertex: int) -> None:
-        raise over_budget(self._budget, self._work.topology.ids[vertex].as_py(), self._work.stage.superstep)
+        raise over_budget(self._budget, self._spec.id.at(self._work.topology.ids, vertex), self._work.stage.superstep)
 
     def reduce(self, title: str | None, positions: Array | None, values: pa.Array) -> None:
         pending = self._pending[title]

@@ -161,7 +161,9 @@ class LiveBlock:
     def _input_edge_values(self) -> pa.Array | None:
         topology, kind = self.block.topology, self.spec.edge
         if (given := topology.edge_values) is not None:
-            return convert(given, self.spec.graph.edge, kind, self._name_edge)
+            if name := self.spec.graph.edge_field:
+                given = given.flatten()[given.type.get_field_index(name)]
+            return convert(given, self.spec.graph.seen_edge, kind, self._name_edge)
         if kind == FLOAT:
             return None
         filler = kind.check(1) if required(kind) in (INT, FLOAT) else kind.zero(None)
@@ -169,4 +171,4 @@ class LiveBlock:
 
     def _name_edge(self, edge: int) -> str:
         edges = self.block.topology.edge_list()
-        return f"the edge from {edges.src[edge].as_py()!r} to {edges.dst[edge].as_py()!r}"
+        return f"the edge from {self.spec.id.at(edges.src, edge)!r} to {self.spec.id.at(edges.dst, edge)!r}"

@@ -1,23 +1,37 @@
-"""Reads a finished block as rows of vertices, edges or emitted values."""
+"""Reads a block's records as rows: of a graph, of a result, or of a table that was computed from those."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import zip_longest
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pregel_dataflow.blocks.block import Block, EdgeList
+from pregel_dataflow.blocks.build import only
+from pregel_dataflow.blocks.conservation import BROKEN
+from pregel_dataflow.blocks.deriving import listed_once
 from pregel_dataflow.blocks.ids import Placement, concat
 from pregel_dataflow.errors import PregelError
 from pregel_dataflow.kernel.live_block import LiveBlock
 from pregel_dataflow.kernel.records import State
+from pregel_dataflow.model import ids as id_kinds
 from pregel_dataflow.model.composites import Record
+from pregel_dataflow.model.containers import ListOf
+from pregel_dataflow.model.guesses import Guessed
 from pregel_dataflow.model.inference import of_values
-from pregel_dataflow.model.spec import Spec
-from pregel_dataflow.model.types import Nullable, ValueType, nullable, required
+from pregel_dataflow.model.spec import GraphTypes, Spec
+from pregel_dataflow.model.types import FLOAT, Nullable, Scalar, ValueType, nullable, parts_within, required
+
+Read: TypeAlias = Callable[[Sequence[Any]], list[pa.Array]]
+"""Gives the stored ids of a block's rows, and then their values."""
+
+VERTICES, EDGES = ("id",), ("src", "dst")
 
 
 @dataclass(frozen=True)
@@ -26,96 +40,234 @@ class Final:
     state: State
 
 
-T = TypeVar("T")
-Reader: TypeAlias = Callable[[Block | None, Final], T]
-"""Gets its block only if it says that it needs it."""
+@dataclass(frozen=True)
+class Columns:
+    """Some rows of a table, as `Read` gives them."""
+
+    arrays: list[pa.Array]
 
 
 @dataclass(frozen=True)
 class View:
-    """One table of a result: some id columns, then a value."""
+    """One table: some id columns, then a value."""
 
-    spec: Spec
-    table: Literal["vertices", "edges", "emitted"]
-    fields: tuple[str, ...] = ()
-    """The fields of the value to keep, if not all."""
+    id: ValueType
+    keys: tuple[str, ...]
+    kind: ValueType
+    read: Read
+    needs_block: bool = False
+    blank: bool = False
+    """Whether the values are no input's: null for vertices, and 1.0 for edges."""
+    name: str = "value"
+    """Of a value that is no record."""
+    origin: str | None = None
+    """The field that such a value was."""
+    titles: Mapping[str, str] = field(default_factory=dict)
+    """Other names for the columns of the ids."""
+    order: tuple[tuple[str, bool], ...] = ()
+    """The parts by which rows are sorted before their ids, each with whether it rises."""
+    ends: str = "directed"
+    """Or, for undirected edges, whether each is listed "once" or "twice"."""
     inferred: ValueType | None = None
     """What values declared as `object` turned out to be."""
 
-    @property
-    def needs_block(self) -> bool:
-        return self.table == "edges"
+    @staticmethod
+    def of_result(spec: Spec, table: str) -> View:
+        keys, kind = {"vertices": (VERTICES, spec.value), "edges": (EDGES, spec.edge), "emitted": ((), spec.row)}[table]
+        return View(spec.id, keys, kind, partial(_of_result, spec, table), keys == EDGES)
+
+    @staticmethod
+    def of_vertices(types: GraphTypes, block_of: Callable[[Any], Block]) -> View:
+        kind = nullable(types.vertex or FLOAT)
+        return View(types.id, VERTICES, kind, partial(_vertices, block_of), True, blank=not types.vertex)
+
+    @staticmethod
+    def of_edges(types: GraphTypes, block_of: Callable[[Any], Block], directed: bool, blank: bool) -> View:
+        return View(
+            types.id,
+            EDGES,
+            types.edge,
+            partial(_edges, block_of, directed),
+            True,
+            blank,
+            ends="directed" if directed else "once",
+        )
 
     @property
-    def keys(self) -> tuple[str, ...]:
-        return {"vertices": ("id",), "edges": ("src", "dst"), "emitted": ()}[self.table]
+    def parts(self) -> dict[str, ValueType]:
+        """The value's fields, or else the value."""
+        if self.blank and self.keys == VERTICES:
+            return {}
+        if not isinstance(record := required(self.kind), Record):
+            return {self.name: self.kind}
+        kinds = map(nullable, record.fields) if isinstance(self.kind, Nullable) else record.fields
+        return dict(zip(record.names, kinds, strict=True))
 
-    @property
-    def whole_kind(self) -> ValueType:
-        return {"vertices": self.spec.value, "edges": self.spec.edge, "emitted": self.spec.row}[self.table]
+    def split(self, values: pa.Array) -> dict[str, pa.Array]:
+        columns = values.flatten() if isinstance(required(self.kind), Record) else [values]
+        return dict(zip(self.parts, columns, strict=False))
 
-    @property
-    def kind(self) -> ValueType:
-        record = required(self.whole_kind)
-        if not self.fields or not isinstance(record, Record):
-            return self.whole_kind
-        kinds = tuple(record.fields[record.names.index(name)] for name in self.fields)
-        kind = kinds[0] if len(kinds) == 1 else Record(self.fields, kinds)
-        return nullable(kind) if isinstance(self.whole_kind, Nullable) else kind
+    def chosen(self, names: Mapping[str, str]) -> View:
+        """With just these parts, under their new names. A single one is the value."""
+        kept = replace(self, read=partial(_chosen, self, names), blank=False, origin=None)
+        kept = replace(kept, order=tuple((names[name], rises) for name, rises in self.order if name in names))
+        record = required(self.kind)
+        kinds = dict(zip(record.names, record.fields, strict=True)) if isinstance(record, Record) else self.parts
+        if len(names) == 1:
+            ((old, new),) = names.items()
+            return replace(kept, kind=self.parts[old], name=new, origin=old)
+        kind = Record(tuple(names.values()), tuple(kinds[old] for old in names))
+        return replace(kept, kind=nullable(kind) if isinstance(self.kind, Nullable) else kind)
+
+    def halved(self) -> View:
+        return replace(self, read=partial(_halved, self.read), ends="once")
+
+    def for_spark(self) -> View:
+        return replace(self, id=id_kinds.for_spark(self.id), kind=id_kinds.for_spark(self.kind))
 
     @property
     def schema(self) -> pa.Schema:
-        ids = [pa.array([], self.spec.id.stored)] * len(self.keys)
-        return self.published([*ids, self.kind.to_arrow([])]).schema
+        return self.published([*[pa.array([], self.id.stored)] * len(self.keys), self.kind.to_arrow([])]).schema
 
-    def stored(self, block: Block | None, final: Final) -> list[pa.Array]:
-        if self.table == "vertices":
-            *ids, values = final.ids, final.state.values
-        elif self.table == "emitted":
-            ids, values = [], concat(final.state.emitted or [self.spec.row.to_arrow([])])
-        else:
-            assert block
-            edges = self._out_edges(block, final.state)
-            *ids, values = edges.src, edges.dst, edges.filled_values()
-        if self.fields:
-            parts = dict(zip((field.name for field in values.type), values.flatten(), strict=True))
-            kept = [parts[name] for name in self.fields]
-            values = kept[0] if len(kept) == 1 else pa.StructArray.from_arrays(kept, self.fields, mask=values.is_null())
-        return [*ids, values]
+    def key_names(self, key: str) -> list[str]:
+        names = [name if key == "id" else f"{key}_{name}" for name in getattr(self.id, "names", ())] or [key]
+        return [self.titles.get(name, name) for name in names]
 
-    def public(self, block: Block | None, final: Final) -> pa.RecordBatch:
-        return self.published(self.stored(block, final))
+    def part_names(self, part: str) -> list[str]:
+        """A part that holds composite ids has their columns too."""
+        taken = {name.casefold() for key in self.keys for name in self.key_names(key)}
+        kind = required(self.parts.get(part, FLOAT))
+        names = [f"{part}_{name}" for name in kind.names] if isinstance(kind, id_kinds.Composite) else [part]
+        return [f"value_{name}" if name.casefold() in taken else name for name in names]
+
+    def public(self, records: Sequence[Any]) -> pa.RecordBatch:
+        return self.published(self.read(records))
 
     def published(self, stored: list[pa.Array]) -> pa.RecordBatch:
-        """A record's fields become columns of their own."""
         *ids, values = stored
-        kind = self.inferred or self.kind
+        view = replace(self, kind=self.inferred) if self.inferred else self
+        names = [*(name for key in self.keys for name in self.key_names(key))]
+        names += [name for part in view.parts for name in view.part_names(part)]
         try:
-            if self.inferred:
-                values = kind.to_arrow([kind.check(value) for value in self.kind.to_python(values)])
-            values, ids = kind.publish(values), [self.spec.id.publish(column) for column in ids]
+            parts = [(self.id, column) for column in ids]
+            parts += zip(view.parts.values(), view.split(self.typed(values)).values(), strict=True)
+            columns = [(required(kind), kind.publish(column)) for kind, column in parts]
         except OverflowError as error:
             raise PregelError(f"a value does not fit a table: {error}. to_list() gives it exactly") from None
         except pa.ArrowInvalid as error:
-            raise PregelError(f"an id does not fit {self.spec.id.public}: {error}. Make the input's ids long") from None
-        record = required(kind)
-        names, columns = (record.names, values.flatten()) if isinstance(record, Record) else (["value"], [values])
-        names = [f"value_{name}" if name.casefold() in self.keys else name for name in names]
-        return pa.RecordBatch.from_arrays([*ids, *columns], [*self.keys, *names])
+            raise PregelError(f"an id does not fit {self.id.public}: {error}. Make the input's ids long") from None
+        flat = [
+            x
+            for kind, column in columns
+            for x in (column.flatten() if isinstance(kind, id_kinds.Composite) else [column])
+        ]
+        return pa.RecordBatch.from_arrays(flat, names)
 
-    def witnesses(self, block: Block | None, final: Final) -> pa.Array:
+    def typed(self, values: pa.Array) -> pa.Array:
+        """In the inferred type, if there is one."""
+        if not (kind := self.inferred):
+            return values
+        if (lists := self._guessed_lists(values)) is not None and lists.type == kind.stored:
+            return lists
+        return kind.to_arrow([kind.check(value) for value in self.kind.to_python(values)])
+
+    def witnesses(self, records: Sequence[Any]) -> pa.Array:
         """A few objects that together have all the shapes that occur in this block."""
-        column = self.stored(block, final)[-1]
+        column = self.read(records)[-1]
+        if (lists := self._guessed_lists(column)) is not None:
+            filled = pc.fill_null(pc.greater(pc.list_value_length(lists), 0), False)
+            return concat(
+                [column[:1], column.filter(filled)[:1], column.filter(lists.is_null())[:1], column.drop_null()[:1]]
+            )
         rows = {_shape(value): row for row, value in enumerate(self.kind.to_python(column))}
         return column.take(pa.array(rows.values(), pa.int64()))
 
-    def _out_edges(self, block: Block, state: State) -> EdgeList:
-        edges = LiveBlock(self.spec, Placement(1), block, state).topology.edge_list()
-        if edges.incoming is None:
-            return edges
-        if self.spec.program.direction == "in":
-            return EdgeList(edges.dst, edges.src, edges.values)
-        return edges.take(np.flatnonzero(~edges.incoming))
+    def _guessed_lists(self, values: pa.Array) -> pa.Array | None:
+        """The values, if machine code has stored them all as lists of one plain type."""
+        guess = required(self.kind.guess) if isinstance(self.kind, Guessed) else None
+        if not (isinstance(guess, ListOf) and guess.container is not tuple and isinstance(guess.item, Scalar)):
+            return None
+        lists, others = values.flatten()
+        return lists if others.null_count == len(others) else None
+
+    def sorting(self, stored: list[pa.Array]) -> pa.Array:
+        """The positions of the rows in their order. NaN and null come last."""
+        *ids, values = stored
+        parts = self.split(values) if self.order else {}
+        columns = [*(sortable(self.parts[name], parts[name]) for name, _ in self.order), *ids]
+        rises = [*(rises for _, rises in self.order), *[True] * len(ids)]
+        keys = [(str(at), "ascending" if up else "descending") for at, up in enumerate(rises)]
+        return pc.sort_indices(pa.table(columns, [name for name, _ in keys]), keys)
+
+
+def is_sortable(kind: ValueType) -> bool:
+    return len(parts_within(required(kind))) == 1 and (
+        required(kind).is_id or kind.flat or bool(getattr(kind, "enum", None))
+    )
+
+
+def sortable(kind: ValueType, column: pa.Array) -> pa.Array:
+    return column if required(kind).orderable else kind.publish(column)
+
+
+def of_columns(records: Sequence[Any]) -> list[pa.Array]:
+    return _joined([each.arrays for each in only(Columns, records)])
+
+
+def _joined(parts: Sequence[list[pa.Array]]) -> list[pa.Array]:
+    if not parts:
+        raise PregelError(f"{BROKEN}: the rows of a block are gone")
+    return [concat(column) for column in zip(*parts, strict=True)]
+
+
+def _of_result(spec: Spec, table: str, records: Sequence[Any]) -> list[pa.Array]:
+    parts = []
+    for final, block in zip_longest(only(Final, records), only(Block, records)):
+        if final is None or (table == "edges" and block is None):
+            return _joined([])
+        if table == "vertices":
+            parts.append([final.ids, final.state.values])
+        elif table == "emitted":
+            parts.append([concat(final.state.emitted or [spec.row.to_arrow([])])])
+        else:
+            edges = _out_edges(spec, block, final.state)
+            parts.append([edges.src, edges.dst, edges.filled_values()])
+    return _joined(parts)
+
+
+def _out_edges(spec: Spec, block: Block, state: State) -> EdgeList:
+    edges = LiveBlock(spec, Placement(1), block, state).topology.edge_list()
+    if edges.incoming is None:
+        return edges
+    if spec.program.direction == "in":
+        return EdgeList(edges.dst, edges.src, edges.values)
+    return edges.take(np.flatnonzero(~edges.incoming))
+
+
+def _vertices(block_of: Callable[[Any], Block], records: Sequence[Any]) -> list[pa.Array]:
+    ids, values = (block := block_of(records)).topology.ids, block.input_values
+    return [ids, pa.nulls(len(ids), FLOAT.stored) if values is None else values]
+
+
+def _edges(block_of: Callable[[Any], Block], directed: bool, records: Sequence[Any]) -> list[pa.Array]:
+    edges = block_of(records).topology.edge_list()
+    edges = edges if directed else listed_once(edges)
+    return [edges.src, edges.dst, edges.filled_values()]
+
+
+def _halved(read: Read, records: Sequence[Any]) -> list[pa.Array]:
+    edges = listed_once(EdgeList(*read(records)))
+    return [edges.src, edges.dst, edges.values]
+
+
+def _chosen(view: View, names: Mapping[str, str], records: Sequence[Any]) -> list[pa.Array]:
+    *ids, values = view.read(records)
+    parts = view.split(values)
+    kept = [parts[name] for name in names]
+    return [
+        *ids,
+        kept[0] if len(kept) == 1 else pa.StructArray.from_arrays(kept, list(names.values()), mask=values.is_null()),
+    ]
 
 
 def _shape(value: Any) -> Any:

@@ -145,6 +145,7 @@ class Report:
     """Vertices that messages created, which the stage's `num_vertices` could not count."""
     read_counts: bool = False
     edges_changed: bool = False
+    """In this stage. After "finish": in the whole run, or its vertices."""
     aggregates: Mapping[str, pa.Array] = field(default_factory=dict)
     seconds: float = 0.0
     trace: pa.RecordBatch | None = None

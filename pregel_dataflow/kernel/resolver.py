@@ -90,14 +90,14 @@ def admit(live: LiveBlock, missing: pa.Array, role: str, superstep: int) -> Live
         return live
     if overrides(program, handler):
         policies = []
-        for id in missing.to_pylist():
+        for id in live.spec.id.to_python(missing):
             with blamed(f"{handler} failed at vertex {id!r} before superstep {superstep}"):
                 policies.append(getattr(program, handler)(id))
                 one_of("its result", policies[-1], POLICIES)
     else:
         policies = [getattr(program, f"missing_{role}")] * len(missing)
     if "raise" in policies:
-        id = missing[policies.index("raise")].as_py()
+        id = live.spec.id.at(missing, policies.index("raise"))
         what = "a message was sent to" if role == "target" else "an edge was requested from"
         raise ProgramError(f"in superstep {superstep - 1}, {what} vertex {id!r}, which does not exist")
     return live.with_vertices(missing.filter(pa.array(np.array(policies) == "create")))
@@ -134,7 +134,7 @@ def _add_vertices(live: LiveBlock, rows: pa.StructArray, superstep: int) -> Live
     values = offers.take(bounds[:-1])
     if overrides(program, "on_competing_additions"):
         contested, chosen = np.flatnonzero(np.diff(bounds) > 1), []
-        for at, id in zip(contested, ids.take(contested).to_pylist(), strict=True):
+        for at, id in zip(contested, live.spec.id.to_python(ids.take(contested)), strict=True):
             with blamed(f"on_competing_additions failed at vertex {id!r} before superstep {superstep}"):
                 rivals = kind.to_python(offers[bounds[at] : bounds[at + 1]])
                 chosen.append(kind.check(program.on_competing_additions(id, rivals)))
@@ -144,7 +144,7 @@ def _add_vertices(live: LiveBlock, rows: pa.StructArray, superstep: int) -> Live
     if overrides(program, "on_existing_vertex"):
         current, merged = kind.to_python(live.state.values.take(found[exists])), []
         requested = kind.to_python(values.filter(pa.array(exists)))
-        for id, old, new in zip(ids.filter(pa.array(exists)).to_pylist(), current, requested, strict=True):
+        for id, old, new in zip(live.spec.id.to_python(ids.filter(pa.array(exists))), current, requested, strict=True):
             with blamed(f"on_existing_vertex failed at vertex {id!r} before superstep {superstep}"):
                 merged.append(live.spec.value.check(program.on_existing_vertex(id, old, new)))
         live = live.updated(values=replace_at(live.state.values, found[exists], kind.to_arrow(merged)))

@@ -57,7 +57,7 @@ class SpotChecked:
         if self._difference(_alone(work, rows), values.take(rows), part):
             for row in rows:  # to name the vertex
                 if difference := self._difference(_alone(work, np.array([row])), values.take([row]), part):
-                    id = work.topology.ids[work.vertices[row]].as_py()
+                    id = self.native.spec.id.at(work.topology.ids, work.vertices[row])
                     raise Disagreement(f"at vertex {id!r} in superstep {work.stage.superstep}, {difference}")
             difference = self._difference(_alone(work, rows), values.take(rows), part)
             raise Disagreement(f"in superstep {work.stage.superstep}, {difference}")

@@ -115,7 +115,8 @@ class _Turn:
         facts["posted"] += sum(len(x.messages) for x in only(Messages, records))
         facts["posted"] += sum(len(x.cells.messages) for x in self.outboxes)
         facts["requests"] = sum(len(x.rows) for x in only(Requests, records))
-        facts["edges_changed"] = not all(map(operator.is_, after.changes, before.changes))
+        changes = (None,) * len(after.changes) if self.stage.phase == "finish" else before.changes
+        facts["edges_changed"] = not all(map(operator.is_, after.changes, changes))
         facts["seconds"] = time.perf_counter() - started
         return outgoing
 
@@ -223,10 +224,10 @@ class _Turn:
             work = Work(self.stage, topology, places, inputs, bounds, nothing, self.notes, 0, self.watched)
             return self.job.executor.initialize(work)
         if self.inputs is not None and spec.graph.vertex:
-            return convert(self.inputs, spec.graph.vertex, spec.value, lambda row: f"vertex {ids[row].as_py()!r}")
+            return convert(self.inputs, spec.graph.vertex, spec.value, lambda row: f"vertex {spec.id.at(ids, row)!r}")
         if spec.value in (INT, FLOAT):
             return pa.array(np.zeros(len(ids), spec.value.stored.to_pandas_dtype()))
-        return spec.value.to_arrow([spec.value.zero(id) for id in ids.to_pylist()])
+        return spec.value.to_arrow([spec.value.zero(id) for id in spec.id.to_python(ids)])
 
     def _after(self, vertices: Array, work: Work, effects: Effects) -> LiveBlock:
         state, emitted = self.live.state, list(self.live.state.emitted)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dis
 import functools
 import inspect
@@ -9,7 +10,7 @@ import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
@@ -130,6 +131,34 @@ def values_read(function: FunctionType) -> dict[str, Any]:
                 modules[member] = f"{modules[module]}.{name}"
                 pending.append(member)
     return found
+
+
+def snapshot(value: Any, seen: dict[int, Any] | None = None) -> Any:
+    """A function as it is now, for a later call. By then its variables may hold something else, as in a loop."""
+    seen = {} if seen is None else seen
+    if id(value) in seen:
+        return seen[id(value)]
+    if (
+        isinstance(value, (list, dict, set))
+        or is_users_class(type(value))
+        or type(value).__name__ in ("ndarray", "partial")
+    ):
+        return copy.copy(value)
+    if not isinstance(value, FunctionType) or not as_function(value):
+        return value
+    cells = tuple(CellType() for _ in value.__closure__ or ())
+    made = seen[id(value)] = FunctionType(
+        value.__code__, dict(value.__globals__), value.__name__, value.__defaults__, cells
+    )
+    made.__kwdefaults__, made.__qualname__, made.__module__ = value.__kwdefaults__, value.__qualname__, value.__module__
+    made.__globals__.update(
+        {name: snapshot(x, seen) for name, x in globals_read(value).items() if name in value.__globals__}
+    )
+    held = closure_of(value)
+    for name, cell in zip(value.__code__.co_freevars, cells, strict=True):
+        if name in held:
+            cell.cell_contents = snapshot(held[name], seen)
+    return made
 
 
 def users_classes(values: Iterable[Any]) -> list[type]:

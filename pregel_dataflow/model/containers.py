@@ -15,13 +15,19 @@ import pyarrow as pa
 from pregel_dataflow.model import lanes
 from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.lanes import Lane, Sink, Source
-from pregel_dataflow.model.types import Scalar, ValueType, decoded, encoded
+from pregel_dataflow.model.types import Pickled, Scalar, ValueType, decoded, encoded
 
 Convert = Callable[[ValueType, list[Any]], pa.Array]
 
 
 def _chained(runs: Iterable[Iterable[Any]]) -> list[Any]:
     return list(itertools.chain.from_iterable(runs))
+
+
+def _contents(column: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """The bounds of each value, and the items of all."""
+    bounds: Any = lanes.bounds(column)
+    return pa.array(bounds - bounds[0], pa.int32()), column.values[bounds[0] : bounds[-1]]
 
 
 class _Container(ValueType):
@@ -96,6 +102,13 @@ class Repeated(ValueType):
 
     def with_parts(self, change: Callable[[ValueType], ValueType]) -> ValueType:
         return dataclasses.replace(self, item=change(self.item))
+
+    def publish(self, column: pa.Array) -> pa.Array:
+        def published(lists: pa.Array) -> pa.Array:
+            bounds, items = _contents(lists)
+            return pa.ListArray.from_arrays(bounds, self.item.publish(items))
+
+        return lanes.around_nulls(published, column)
 
     @property
     def width(self) -> int:
@@ -267,6 +280,14 @@ class DictOf(_Container):
     @property
     def _item(self) -> ValueType:
         return Record(("key", "value"), (self.key, self.value), tuple)
+
+    def publish(self, column: pa.Array) -> pa.Array:
+        def published(maps: pa.Array) -> pa.Array:
+            bounds, entries = _contents(maps)
+            return pa.MapArray.from_arrays(bounds, *self._item.publish(entries).flatten())
+
+        # A key that is None is pickled, and must stay so.
+        return super().publish(column) if isinstance(self.key, Pickled) else lanes.around_nulls(published, column)
 
     @property
     def _maker(self) -> Any:

@@ -9,6 +9,7 @@ import dataclasses
 import datetime
 import enum
 import operator
+import uuid
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -122,10 +123,40 @@ class NumPyNumber(Converted):
         return _number_kind(self.python)
 
     def lower(self, value: Any) -> Any:
-        return value.item()
+        return as_signed(value) if self.python is np.uint64 else value.item()
 
     def lift(self, value: Any) -> Any:
-        return self.python(value)
+        return as_unsigned(value) if self.python is np.uint64 else self.python(value)
+
+
+def as_signed(value: np.uint64) -> int:
+    return int(value.astype(np.int64))
+
+
+def as_unsigned(word: int) -> np.uint64:
+    return np.uint64(word % 2**64)
+
+
+@dataclass(frozen=True)
+class Halves(Converted):
+    python = uuid.UUID
+    form = tuple_of(INT, INT)
+    orderable = True
+
+    def lower(self, value: Any) -> Any:
+        return halves_of(value)
+
+    def lift(self, value: Any) -> Any:
+        return uuid_of(*value)
+
+
+def halves_of(value: uuid.UUID) -> tuple[int, int]:
+    """They compare as UUIDs do."""
+    return (value.int >> 64) - 2**63, value.int % 2**64 - 2**63
+
+
+def uuid_of(high: int, low: int) -> uuid.UUID:
+    return uuid.UUID(int=(high + 2**63 << 64) + low + 2**63)
 
 
 @dataclass(frozen=True)
@@ -251,7 +282,7 @@ def of_leaf(cls: type) -> ValueType | None:
         return NumPyNumber(cls)
     if issubclass(cls, enum.Enum):
         return MemberOf(cls)
-    return NONE if cls is type(None) else SCALARS.get(cls)
+    return NONE if cls is type(None) else Halves() if cls is uuid.UUID else SCALARS.get(cls)
 
 
 def is_plain_class(cls: type) -> bool:

@@ -103,7 +103,7 @@ def with_guesses(spec: Spec, guesses: Mapping[int, ValueType]) -> Spec:
         spec,
         value=refined(spec.value, None if initializes else inputs),
         message=refined(spec.message),
-        edge=refined(spec.edge, graph.found_in_edges or graph.edge),
+        edge=refined(spec.edge, graph.seen_edge if graph.edge_field else graph.found_in_edges or graph.edge),
         row=refined(spec.row),
         aggregators={
             name: dataclasses.replace(each, kind=refined(each.kind, exact.of_all([each.identity])))

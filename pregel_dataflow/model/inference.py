@@ -32,7 +32,6 @@ from pregel_dataflow.model.types import (
     STR,
     Nullable,
     Pickled,
-    Scalar,
     ValueType,
     nullable,
 )
@@ -66,7 +65,7 @@ class Vector:
 class Annotations:
     """Reads annotations for a graph with the given ids and vertex values."""
 
-    id: Scalar
+    id: ValueType
     input: ValueType | None = None
     _open: tuple[type, ...] = ()
 
@@ -119,13 +118,6 @@ def _field_names(cls: type) -> tuple[str, ...]:
     if dataclasses.is_dataclass(cls):
         return tuple(field.name for field in dataclasses.fields(cls))
     return getattr(cls, "_fields", ()) if issubclass(cls, tuple) else ()
-
-
-def id_type(arrow: pa.DataType) -> Scalar:
-    """The type of ids that come from, and go back to, a column of this Arrow type."""
-    if pa.types.is_integer(arrow):
-        return dataclasses.replace(INT, public_type=arrow, is_id=True)
-    return dataclasses.replace(STR, is_id=True)
 
 
 def is_text(arrow: pa.DataType) -> bool:

@@ -7,7 +7,7 @@ differs in two ways: flags and bools are words, and bounds are lengths, so that 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -47,6 +47,13 @@ def whole(column: pa.Array, gaps: int) -> pa.Array:
     if column.null_count > gaps:
         raise Unreadable("a value is None, which its declared type does not allow")
     return column
+
+
+def around_nulls(function: Callable[[pa.Array], pa.Array], column: pa.Array) -> pa.Array:
+    """Applies a function that takes no nulls, and leaves them where they are."""
+    if (valid := validity(column)) is None:
+        return function(column)
+    return function(column.drop_null()).take(pa.array(np.cumsum(valid) - 1, mask=~valid))
 
 
 def validity(column: pa.Array) -> Lane:

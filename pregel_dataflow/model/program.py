@@ -9,10 +9,14 @@ if TYPE_CHECKING:
     from pregel_dataflow.model.reductions import Aggregator
 
     VertexId: TypeAlias = Any
+    Table: TypeAlias = Any
 else:
 
     class VertexId:
-        """Marks a parameter, value or message that holds an id: an int or a str, as the graph has them."""
+        """Marks a parameter, value or message that holds an id: an int, a str or whatever the graph has."""
+
+    class Table:
+        """Marks an algorithm's parameter that takes anything that `Graph` takes as vertices."""
 
 
 V = TypeVar("V")

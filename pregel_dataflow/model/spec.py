@@ -21,7 +21,7 @@ from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.inference import Annotations
 from pregel_dataflow.model.program import Program, overrides
 from pregel_dataflow.model.reductions import Aggregator, BuiltIn, Combine, Reduction, Sum
-from pregel_dataflow.model.types import BOOL, FLOAT, INT, STR, Scalar, ValueType, nullable, required
+from pregel_dataflow.model.types import BOOL, FLOAT, INT, STR, ValueType, nullable, required
 
 POLICIES = ("create", "drop", "raise")
 COMBINE_AT = ("both", "sender", "receiver", "off")
@@ -31,12 +31,22 @@ REQUESTS = ("remove_edge", "remove_vertex", "add_vertex", "add_edge")
 
 @dataclass(frozen=True)
 class GraphTypes:
-    id: Scalar
+    id: ValueType
     edge: ValueType
     vertex: ValueType | None
     found_in_edges: ValueType | None = None
     found_in_vertices: ValueType | None = None
     """The exact types of values that were given as Python objects."""
+    edge_field: str | None = None
+    """The one field of the edges' values that a program is to see."""
+
+    @property
+    def seen_edge(self) -> ValueType:
+        record = required(self.edge)
+        if self.edge_field is None or not isinstance(record, Record):
+            return self.edge
+        kind = record.fields[record.names.index(self.edge_field)]
+        return kind if record is self.edge else nullable(kind)
 
 
 @dataclass(frozen=True)
@@ -76,7 +86,7 @@ class Spec:
         self.__post_init__()
 
     @property
-    def id(self) -> Scalar:
+    def id(self) -> ValueType:
         return self.graph.id
 
     @property
@@ -137,6 +147,11 @@ class Spec:
 def bind(program: Program[Any, Any], graph: GraphTypes, combine_at: str = "both") -> Spec:
     """Resolve a program's types, and refuse what is wrong with it before any work starts."""
     _check_shape(program)
+    return bind_parts(program, graph, combine_at)
+
+
+def bind_parts(program: Program[Any, Any], graph: GraphTypes, combine_at: str = "both") -> Spec:
+    """The same for a program that is not to be run, and so needs no `compute`."""
     one_of("combine_at", combine_at, COMBINE_AT)
     annotations = Annotations(graph.id, graph.vertex and required(graph.vertex))
     value, message = map(annotations.read, _declared_types(type(program)))
@@ -147,7 +162,7 @@ def bind(program: Program[Any, Any], graph: GraphTypes, combine_at: str = "both"
         graph,
         value,
         message,
-        edge=graph.edge if program.edge_type is None else annotations.read(program.edge_type),
+        edge=graph.seen_edge if program.edge_type is None else annotations.read(program.edge_type),
         row=annotations.read(program.row_type),
         aggregators={
             name: _bind_aggregator(name, aggregator, annotations) for name, aggregator in program.aggregators.items()

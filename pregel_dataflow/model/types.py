@@ -33,7 +33,7 @@ class ValueType:
     mutable = False
     flat = True
     """Whether a value has no container in it."""
-    orderable = False
+    orderable = is_id = False
     shallow = False
     """Whether a value is a container whose `copy` shares nothing mutable with it."""
     plain = True
@@ -82,6 +82,9 @@ class ValueType:
             return list(column.to_numpy().tolist())
         values: list[Any] = column.to_pylist()
         return values if self.plain else [decoded(self, value) for value in values]
+
+    def at(self, column: pa.Array, row: Any) -> Any:
+        return self.to_python(column[int(row) : int(row) + 1])[0]
 
     def iterate(self, column: pa.Array) -> Iterator[Any]:
         """Containers are made one by one, so that few are alive for the garbage collector to visit."""
@@ -287,6 +290,9 @@ class Nullable(ValueType):
 
     def decode(self, value: Any) -> Any:
         return self.inner.decode(value)
+
+    def publish(self, column: pa.Array) -> pa.Array:
+        return self.inner.publish(column)
 
     def holds(self, value: Any) -> bool:
         return self.inner.holds(value)

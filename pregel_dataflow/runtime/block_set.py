@@ -3,98 +3,136 @@
 from __future__ import annotations
 
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
-from pregel_dataflow.blocks.build import DRIVER, Addressed, Builder, Built, Inboxes, require_mirrored
-from pregel_dataflow.spark.failures import Retries, loss_in, may_be_loss
-from pregel_dataflow.transports.contract import Held, Shared, Transport
+import pyarrow as pa
+
+from pregel_dataflow.blocks.block import Block
+from pregel_dataflow.blocks.build import DRIVER, Addressed, Builder, Built, Inboxes, only, require_mirrored
+from pregel_dataflow.blocks.deriving import one
+from pregel_dataflow.blocks.facts import BlockFacts, observed_types
+from pregel_dataflow.errors import PregelError
+from pregel_dataflow.model.spec import GraphTypes
+from pregel_dataflow.runtime.feeds import Lying, needs_of
+from pregel_dataflow.runtime.holder import CLOSED, Dependent, Flow, Holder, Lease
+from pregel_dataflow.spark.failures import Loss
+from pregel_dataflow.transports.contract import Held, Read, Shared, Transport
 
 
 class View(NamedTuple):
     """The blocks, with each vertex's edges of one direction."""
 
     held: Held
-    facts: list[Built]
+    facts: Sequence[BlockFacts]
+    values: Sequence[Held] = ()
+    """Those that stand in for the blocks' own vertex values, if any."""
 
 
-class Dependent(Protocol):
-    """A run, whose result may need the blocks."""
+class BlockSet(Holder):
+    """A subclass says how the blocks are first made."""
 
-    @property
-    def abandoned(self) -> bool: ...
+    builder: Builder
+    block_of: Read[Block] = staticmethod(partial(one, Block))
+    """From the records of `sources`."""
 
-    def release(self) -> None: ...
-
-
-class BlockSet:
-    def __init__(self, transport: Transport, tables: Sequence[Any], builder: Callable[[int], Builder]) -> None:
-        """`builder` takes the number of blocks that the transport suggests."""
-        self.transport, self._tables, self._builder_for = transport, tables, builder
+    def __init__(self, transport: Transport, needs: Sequence[tuple[Holder, bool]] = ()) -> None:
+        self.transport, self._needs, self.upstream = transport, needs, [holder for holder, _ in needs]
         self._views: dict[str, View] = {}
-        self._sources: list[Held] = []
-        self._runs: list[Dependent] = []
-        self._lock = threading.RLock()
+        self._sources: list[Any] = []
+        self._dependents: list[Dependent] = []
+        self._lock, self._closed = threading.RLock(), False
         try:
             self.facts = self.view("out").facts
         except BaseException:
             self.close()
             raise
-        self.placement, self._builder_for = self._builder.placement, lambda _: self._builder
+        self.placement = self.builder.placement
+
+    @property
+    def types(self) -> GraphTypes:
+        return observed_types(self.builder.types, self.facts)
+
+    @property
+    def in_use(self) -> bool:
+        return not all(each.abandoned for each in self._dependents)
 
     def view(self, direction: str) -> View:
         with self._lock:
-            retries = Retries()
-            while direction not in self._views:
-                try:
-                    self._load_mirror(direction) if "out" in self._views else self._load()
-                except Exception as error:  # PySpark gives a failed job one of several classes
-                    if not (may_be_loss(error) and retries.allow(bool(loss_in(error)))):
-                        raise
-                    self.lose()
+            if self._closed:
+                raise PregelError(CLOSED)
+            if direction == "out" and direction not in self._views:
+                self.recovering("load the graph", self._load, lambda: [x.sources(needs) for x, needs in self._needs])
+            elif direction not in self._views:
+                self.recovering("load the in-edges", partial(self._load_mirror, direction), lambda: self.view("out"))
             return self._views[direction]
 
-    def lose(self) -> None:
-        """Blocks without lineage are loaded again when next needed."""
+    def sources(self, needs_block: bool = True) -> list[Held]:
+        view = self.view("out")
+        return [view.held, *view.values]
+
+    def to_spark(self, read: Read[pa.RecordBatch], needs_block: bool, schema: pa.Schema) -> Any:
+        self.admit(Lease(weakref.ref(self), exported=True))
+        return super().to_spark(read, needs_block, schema)
+
+    def near(self) -> list[Held]:
+        """The same, for a stage."""
+        blocks, *values = self.sources()
+        return [self.transport.near(blocks), *values]
+
+    def lose(self, loss: Loss | None) -> None:
+        """Spark can compute blocks again if they have lineage, unless that leads through a run."""
         with self._lock:
-            if not self.transport.has_lineage:
+            unsafe = (
+                loss is not Loss.WORKERS if self.upstream else loss is not Loss.STATE and not self.transport.has_lineage
+            )
+            if unsafe:
                 self._sources += [view.held for view in self._views.values()]
                 self._views.clear()
+                for holder in self.upstream:
+                    holder.lose(loss)
 
-    def admit(self, run: Dependent) -> None:
-        """Also frees what earlier runs have left for results that are gone."""
+    def admit(self, dependent: Dependent) -> None:
+        """Also frees what was made for results that are gone."""
         with self._lock:
-            for old in [old for old in self._runs if old.abandoned]:
-                self._runs.remove(old)
+            for old in [old for old in self._dependents if old.abandoned]:
+                self._dependents.remove(old)
                 old.release()
-            self._runs += [run] * self.transport.remote
+            if self.transport.remote and dependent not in self._dependents:
+                self._dependents.append(dependent)
 
     def close(self) -> None:
+        """Blocks in this process stay for as long as a result refers to them."""
         with self._lock, ExitStack() as stack:
-            stack.callback(self.transport.close)
-            for each in (*self._sources, *(view.held for view in self._views.values()), *self._runs):
-                stack.callback(each.release)  # type: ignore[attr-defined]
-            self._views.clear()
+            if self.transport not in (holder.transport for holder in self.upstream):
+                stack.callback(self.transport.close)
+            if self.transport.remote:
+                for each in (*self._sources, *(view.held for view in self._views.values()), *self._dependents):
+                    stack.callback(each.release)
+                self._views.clear()
+                self._closed = True
 
     def _load(self) -> None:
-        with self.transport.jobs("pregel: load the graph"):
-            self._builder, sources, rows = self.transport.split(self._tables, self._builder_for)
-            self._sources += sources
-            del sources
-            self._build("out", partial(self._builder.require_rows, rows))
+        """Sets the builder, and the view "out"."""
+        raise NotImplementedError
 
     def _load_mirror(self, direction: str) -> None:
-        with self.transport.jobs("pregel: load the in-edges"):
-            mirror = partial(_mirror, self.transport.share(self._builder), direction)
-            self._sources.append(self.transport.exchange(mirror, [self._views["out"].held]).held)
-            self._build(direction, partial(require_mirrored, direction, self.facts))
+        mirror = partial(_mirror, self.transport.share(self.builder), direction)
+        self._sources.append(self.transport.exchange(mirror, [self._views["out"].held]).held)
+        self._build(direction, self._sources[-1:], partial(require_mirrored, direction, self.facts))
 
-    def _build(self, direction: str, check: Callable[[list[Built]], None]) -> None:
-        transport, builder = self.transport, self.transport.share(self._builder)
-        self._follow(transport.exchange(partial(_index, builder), self._sources[-1:]).held)
-        held, facts, _ = transport.cache(partial(_assemble, builder), self._sources[-1])
+    def _build(self, direction: str, sources: list[Held], check: Callable[[list[Built]], None]) -> None:
+        """Empties the list, so that the memory of its records is free for the blocks."""
+        builder = self.transport.share(self.builder)
+        self._follow(self.transport.exchange(partial(_index, builder), sources).held)
+        sources.clear()
+        self._cache(direction, partial(_assemble, builder), self._sources[-1:], check)
+
+    def _cache(self, direction: str, task: Any, sources: Sequence[Held], check: Callable[[list[Any]], None]) -> None:
+        held, facts, _ = self.transport.cache(task, sources)
         self._follow(held)
         check(facts)
         self._views[direction] = View(self._sources.pop(), facts)
@@ -103,6 +141,36 @@ class BlockSet:
         while self._sources and not self.transport.has_lineage:
             self._sources.pop().release()
         self._sources.append(held)
+
+
+class Loaded(BlockSet):
+    """From tables of edges and vertices."""
+
+    def __init__(self, transport: Transport, tables: Sequence[Any], builder: Callable[[int], Builder]) -> None:
+        """`builder` takes the number of blocks that the transport suggests."""
+        self._tables, self._builder_for = tables, builder
+        super().__init__(transport, needs_of(tables))
+
+    def _load(self) -> None:
+        def stays(data: Any) -> bool:
+            return isinstance(data, Lying) and self.transport.remote and self.transport.reaches(data.holder.transport)
+
+        plain = [x.collected() if isinstance(x, Lying) else x for x in self._tables if not stays(x)]
+        if stays(self._tables[0]):
+            self._settle(self._builder_for(self._tables[0].holder.placement.blocks))
+        sources, rows = list[Held](), 0
+        if plain:
+            builder, sources, rows = self.transport.split(plain, self._builder_for)
+            self._settle(builder)
+            self._sources += sources
+            del sources[:-1]
+        for data in filter(stays, self._tables):
+            data.send(self.builder, flow := Flow(self.transport, self._sources))
+            sources, rows = sources + flow.arrived, rows + sum(only(int, flow.replies))
+        self._build("out", sources, partial(self.builder.require_rows, rows))
+
+    def _settle(self, builder: Builder) -> None:
+        self.builder, self._builder_for = builder, lambda _: builder
 
 
 def _mirror(builder: Shared, direction: str, inboxes: Inboxes) -> Addressed:

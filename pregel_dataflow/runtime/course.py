@@ -31,8 +31,9 @@ class Course:
         self.costs, self.transport, self._blocks, self._direction = Costs(), blocks.transport, blocks, direction
         self.name = f"pregel {type(job.spec.program).__name__}"
         self.spans = Spans(blocks, options, master.runs_anywhere(job.spec.program))
-        checksums = [facts.checksum for facts in blocks.view(direction).facts]
-        self.shipped = Shipped(self.transport.broadcast(self.transport.share((job, checksums))))
+        view = blocks.view(direction)
+        constants = job, [facts.checksum for facts in view.facts], bool(view.values)
+        self.shipped = Shipped(self.transport.broadcast(self.transport.share(constants)))
         self.stages = 0
         """How many are committed."""
         self.span: Span | None = None
@@ -47,11 +48,19 @@ class Course:
 
     @property
     def sources(self) -> list[Held]:
-        return [self.transport.near(self._blocks.view(self._direction).held), *filter(None, [self.held])]
+        return self._with(self.held, near=True)
+
+    @property
+    def unstarted_sources(self) -> list[Held]:
+        return self._with(None, near=True)
 
     @property
     def kept_sources(self) -> list[Held]:
-        return [self._blocks.view(self._direction).held, *filter(None, [self._kept])]
+        return self._with(self._kept, near=False)
+
+    def _with(self, records: Held | None, near: bool) -> list[Held]:
+        view = self._blocks.view(self._direction)
+        return [self.transport.near(view.held) if near else view.held, *([records] if records else view.values)]
 
     def prepare(self, label: str) -> None:
         """Have a span of the driver's running, if that is the way, and renew one that has lasted long enough."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
@@ -12,21 +13,21 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from pregel_dataflow.blocks.block import Block
-from pregel_dataflow.blocks.build import Addressed, Inboxes, only
-from pregel_dataflow.blocks.conservation import BROKEN, require_conserved
+from pregel_dataflow.blocks.build import Addressed, Inboxes
+from pregel_dataflow.blocks.conservation import require_conserved
 from pregel_dataflow.errors import CheckpointError, PregelError, first_line
-from pregel_dataflow.kernel.output import Final, Reader
 from pregel_dataflow.kernel.records import Combined, Report, Stage
 from pregel_dataflow.kernel.superstep import Job
 from pregel_dataflow.runtime import chunks
 from pregel_dataflow.runtime.block_set import BlockSet
 from pregel_dataflow.runtime.course import Course
+from pregel_dataflow.runtime.holder import CLOSED, Dependent, Holder
 from pregel_dataflow.runtime.loop import Led, Stages, Stretch
 from pregel_dataflow.runtime.shipped import Shipped
 from pregel_dataflow.runtime.spans import Options
 from pregel_dataflow.spark.failures import Loss, Retries, loss_in, may_be_loss
 from pregel_dataflow.spark.files import Contents, Files
-from pregel_dataflow.transports.contract import Broken, Held, Shared, Strayed
+from pregel_dataflow.transports.contract import Broken, Held, Read, Strayed
 
 T = TypeVar("T")
 OnBlock = Callable[[Job, Block, Sequence[Any]], T]
@@ -53,6 +54,7 @@ class Execution:
         """The stages since the checkpoint, or since the start. With them, no master has to run twice."""
         self._outcome: Callable[[], Outcome | None] = lambda: None
         self._closed = self._released = self.exported = False
+        self._lock = threading.RLock()
         blocks.admit(self)
 
     def run(self, stage: Stage) -> list[Report]:
@@ -81,7 +83,7 @@ class Execution:
     def inspect(self, function: OnBlock[T], label: str) -> list[T]:
         """Of each block as it was loaded."""
         read = partial(self._course.shipped.call, function)
-        return self._recovering(label, lambda: self._transport.collect(read, self._course.sources[:1]))
+        return self._recovering(label, lambda: self._transport.collect(read, self._course.unstarted_sources))
 
     def save(self, write: OnBlock[Iterator[bytes]], files: Files, folder: str) -> Contents:
         """Write the folder, and read it back."""
@@ -104,7 +106,7 @@ class Execution:
     def outcome(self) -> Outcome:
         """Called once, after the phase "finish". It outlives `close`."""
         self._recovering("result", self._course.end_span)
-        outcome = Outcome(self, [] if self._transport.remote else self._course.sources[:1])
+        outcome = Outcome(self, self._blocks)
         self._outcome = weakref.ref(outcome)
         return outcome
 
@@ -126,23 +128,27 @@ class Execution:
             self._released = True
             self._course.release(with_result=self.abandoned or not self._transport.has_lineage)
 
-    def read(self, how: Callable[..., T], reader: Reader[Any], blocks: list[Held] | None) -> T:
-        """`blocks` are those that the reader needs, or None for those of the graph."""
-
+    def read(self, needs_block: bool, action: Callable[[list[Held]], T], label: str) -> T:
         def attempt() -> T:
             self._course.end_span()
             assert self._course.held
-            if self._course.held.released or (blocks is None and self._released):
-                raise PregelError("the graph is closed, and what this reads went with it; read the result before that")
-            sources = self._course.sources if blocks is None else [*blocks, self._course.held]
-            return how(partial(_read_final, self._transport.share(reader)), sources)
+            if self._course.held.released or (needs_block and self._released):
+                raise PregelError(CLOSED)
+            return action(self._course.sources if needs_block else [self._course.held])
 
-        return self._recovering("read the result", attempt)
+        with self._lock:
+            return self._recovering(label, attempt)
+
+    def lose(self, loss: Loss | None) -> None:
+        """Something that was made from the result has missed this."""
+        with self._lock:
+            if loss is not Loss.WORKERS and not self._released:
+                self.costs.recoveries.append(self._go_back(loss or Loss.KEPT, LookupError("a result was lost")))
 
     def _recovering(self, label: str, action: Callable[[], T], starts_jobs: bool = True) -> T:
         """Spark itself recovers from most losses, by lineage. This is for the rest."""
         recoveries = self.costs.recoveries
-        retries = Retries()
+        retries, last = Retries(), None
         while True:
             noted = len(recoveries)
             try:
@@ -160,7 +166,9 @@ class Execution:
                 loss = loss_in(error) or (Loss.WORKERS if isinstance(error, Broken) else None)
                 if self._released or not (loss or may_be_loss(error)) or not retries.allow(bool(loss)):
                     raise
-                recoveries.append(self._go_back(loss or self._examine(error), error))
+                if loss is Loss.STATE and loss is last:  # so it may be that of a run from which the graph was made
+                    self._blocks.lose(loss)
+                recoveries.append(self._go_back(last := loss or self._examine(error), error))
                 starts_jobs = True
             finally:
                 recoveries[noted:] = [f"{label}: {note}" for note in recoveries[noted:]]
@@ -181,7 +189,7 @@ class Execution:
         course = self._course
         if loss is Loss.KEPT:
             course.restart(self._checkpoint_at)
-            self._blocks.lose()
+            self._blocks.lose(loss)
             origin = "the last checkpoint" if self._checkpoint else "the start"
             return f"rolled back to {origin} and ran {len(self._journal)} stages again"
         if loss is Loss.STATE or isinstance(error, Broken) or course.span:
@@ -197,7 +205,7 @@ class Execution:
         if (saved := self._checkpoint) and not course.held:
             shipped, count = course.shipped, self._blocks.placement.blocks
             rows = course.owns(self._transport.read_chunks(partial(_scatter, shipped), saved.folders, count))
-            found = course.exchange(partial(_gather, shipped, saved.combined), [*course.sources, rows])
+            found = course.exchange(partial(_gather, shipped, saved.combined), [course.sources[0], rows])
             require_conserved(f"restoring {saved.folders[0]}", saved.counts, found, CheckpointError)
             course.commit(0)
         if missing := self._journal[course.stages - self._checkpoint_at :]:
@@ -208,24 +216,28 @@ class Execution:
                 _repeat(missing, None, course)
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Holder):
     """The `Final` records of a run."""
 
-    execution: Execution
-    blocks: list[Held]
-    """Those in this process, which outlive their graph."""
+    def __init__(self, execution: Execution, blocks: BlockSet) -> None:
+        self._execution, self._blocks = execution, blocks
+        self.transport, self.placement = blocks.transport, blocks.placement
 
-    def collect(self, read: Reader[T], needs_block: bool) -> list[T]:
-        return self.execution.read(self.execution._transport.collect, read, self._sources(needs_block))
+    def sources(self, needs_block: bool) -> list[Held]:
+        return self.using(needs_block, list)
 
-    def to_spark(self, read: Reader[pa.RecordBatch], needs_block: bool, schema: pa.Schema) -> Any:
-        self.execution.exported = True
-        how = partial(self.execution._transport.to_spark, schema=schema)
-        return self.execution.read(how, read, self._sources(needs_block))
+    def using(self, needs_block: bool, action: Callable[[list[Held]], T], label: str = "read the result") -> T:
+        return self._execution.read(needs_block, action, label)
 
-    def _sources(self, needs_block: bool) -> list[Held] | None:
-        return self.blocks or None if needs_block else []
+    def lose(self, loss: Loss | None) -> None:
+        self._execution.lose(loss)
+
+    def admit(self, dependent: Dependent) -> None:
+        self._blocks.admit(dependent)
+
+    def to_spark(self, read: Read[pa.RecordBatch], needs_block: bool, schema: pa.Schema) -> Any:
+        self._execution.exported = True
+        return super().to_spark(read, needs_block, schema)
 
 
 def _repeat(journal: Sequence[Stage], job: Job | None, stages: Stages) -> None:
@@ -243,9 +255,3 @@ def _gather(shipped: Shipped, combined: int, inboxes: Inboxes) -> Addressed:
         yield 0, Combined(combined)
     for inbox in inboxes.values():
         yield from shipped.call(chunks.gather, inbox)
-
-
-def _read_final(reader: Shared, records: list[Any]) -> Any:
-    if not (finals := only(Final, records)):
-        raise PregelError(f"{BROKEN}: the result of a block is gone")
-    return reader.value(next(iter(only(Block, records)), None), finals[0])

@@ -62,7 +62,7 @@ class Barrier:
     interpreted_because: str | None = None
     changed_field: str | None = None
     edges_changed: bool = False
-    """Since the last checkpoint."""
+    """Since the last checkpoint, or by the end in the whole run."""
     converged: bool | None = None
     """None until the run is over."""
 
@@ -172,8 +172,11 @@ class Loop:
         for batch in batches:
             values = self.spec.value.to_python(batch["value"])
             received = nullable(ListOf(self.spec.message)).to_python(batch["received"])
-            ids, halted, targets = (batch[name].to_pylist() for name in ("id", "halted", "targets"))
-            vertices += map(VertexTrace, ids, values, halted, received, targets)
+            ids, targets = (
+                self.spec.id.to_python(batch["id"]),
+                nullable(ListOf(self.spec.id)).to_python(batch["targets"]),
+            )
+            vertices += map(VertexTrace, ids, values, batch["halted"].to_pylist(), received, targets)
         return sorted(vertices, key=lambda vertex: vertex.id) if batches else None
 
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from pregel_dataflow.blocks.block import Block
-from pregel_dataflow.blocks.build import DRIVER, Addressed, Inboxes, by_address
+from pregel_dataflow.blocks.build import DRIVER, Addressed, Inboxes, by_address, only
+from pregel_dataflow.blocks.deriving import Values, one, revalued
 from pregel_dataflow.errors import GraphError
 from pregel_dataflow.kernel.records import Report, Stage
 from pregel_dataflow.kernel.superstep import Job
@@ -19,6 +20,7 @@ from pregel_dataflow.transports.contract import Shared, Strayed
 @dataclass(frozen=True)
 class Shipped:
     shared: Shared
+    """The job, each block's checksum, and whether the vertex values lie apart from the blocks."""
 
     @property
     def job(self) -> Job:
@@ -31,12 +33,14 @@ class Shipped:
             raise block
         if block.checksum != self.shared.value.value[1][block.index]:
             raise GraphError(CHANGED_INPUT)
-        return block, records
+        return revalued(inbox) if only(Values, records) else block, records
 
     def call(self, function: Callable[[Job, Block, Sequence[Any]], Any], inbox: Sequence[Any]) -> Any:
         return function(self.job, *self.opened(inbox))
 
     def run(self, stage: Stage, inboxes: Inboxes) -> Addressed:
+        for inbox in inboxes.values() if self.shared.value.value[2] and not stage.superstep else ():
+            one(Values, inbox)  # without them, the block's own would pass for the input
         return self.job.run(stage, list(map(self.opened, inboxes.values())))
 
     def run_shared(self, stage: Shared, inboxes: Inboxes) -> Addressed:

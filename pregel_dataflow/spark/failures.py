@@ -9,6 +9,7 @@ from pregel_dataflow.blocks.conservation import BROKEN
 from pregel_dataflow.errors import GraphError, PregelError, first_line
 
 CHANGED_INPUT = "Spark lost a block and read the input again, but got other rows. Save the input to a table first"
+BAD_TIME = "a cell is no timestamp"
 MISSING_PACKAGE = "pregel-dataflow is not usable on the executors"
 INSTALL_IT = "Install it there, ship an environment with --archives, or set PYSPARK_PYTHON to a Python that has it"
 MISSING_STATE = "pregel: this executor cannot find the state of block"
@@ -56,6 +57,8 @@ def plain_error(error: BaseException) -> PregelError | None:
         return None
     if CHANGED_INPUT in str(error):
         return GraphError(CHANGED_INPUT)
+    if said := re.search(f"{BAD_TIME}:.*", str(error)):
+        return GraphError(said[0])
     if said := re.search(f"({MISSING_PACKAGE}|{BROKEN}):.*", str(error)):
         return PregelError(said[0])
     # These imports can fail in PySpark's own code, before ours has a say.

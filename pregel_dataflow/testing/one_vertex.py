@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from pregel_dataflow.api.graph import Graph
+from pregel_dataflow.api.runners import Place
 from pregel_dataflow.blocks.build import only
 from pregel_dataflow.blocks.facts import observed_types
 from pregel_dataflow.blocks.ids import locate
@@ -22,8 +23,6 @@ from pregel_dataflow.kernel.superstep import Job
 from pregel_dataflow.model.program import Program
 from pregel_dataflow.model.spec import bind
 from pregel_dataflow.runtime import master
-from pregel_dataflow.runtime.block_set import BlockSet
-from pregel_dataflow.transports.threads import Threads
 
 _INITIAL: Any = object()
 
@@ -64,9 +63,9 @@ def run_vertex(
 
     Without `value`, the vertex has its initial one. Aggregators that `aggregated` leaves out read as their identity.
     """
-    out_edges = [(id, *edge) if isinstance(edge, tuple) else (id, edge) for edge in edges]
+    out_edges = [(id, *edge) if _is_pair(edge, id) else (id, edge) for edge in edges]
     graph = Graph(out_edges, [(id,) if value is _INITIAL else (id, value)], partitions=1)
-    loaded = BlockSet(Threads(), [table.data for table in graph._tables], graph._builder)
+    loaded = graph._node.open(Place())
     spec = bind(program, observed_types(graph._types, loaded.facts), combine_at="off")
     spec, executor, _ = choose_executor(spec, compile, seed, 2**31)
     job = Job(spec, loaded.placement, executor)
@@ -92,6 +91,10 @@ def run_vertex(
     return _describe(LiveBlock(spec, job.placement, block, only(State, output)[0]), own_id, report, output)
 
 
+def _is_pair(edge: Any, id: Any) -> bool:
+    return isinstance(edge, tuple) and (not isinstance(id, tuple) or isinstance(edge[0], tuple))
+
+
 def _describe(live: LiveBlock, own_id: pa.Array, report: Report, output: list[Any]) -> VertexRun:
     spec, state, (at,) = live.spec, live.state, locate(live.ids, own_id)
     edges = live.topology.edge_list()
@@ -104,10 +107,10 @@ def _describe(live: LiveBlock, own_id: pa.Array, report: Report, output: list[An
             pair
             for each in only(Messages, output)
             for pair in zip(
-                messaging.target_ids(live, each).to_pylist(), spec.message.to_python(each.messages), strict=True
+                spec.id.to_python(messaging.target_ids(live, each)), spec.message.to_python(each.messages), strict=True
             )
         ],
-        edges=list(zip(own.dst.to_pylist(), spec.edge.to_python(own.filled_values()), strict=True)),
+        edges=list(zip(spec.id.to_python(own.dst), spec.edge.to_python(own.filled_values()), strict=True)),
         aggregated={name: spec.aggregators[name].kind.to_python(x)[0] for name, x in report.aggregates.items()},
         emitted=[row for rows in state.emitted for row in spec.row.to_python(rows)],
         requests=[

@@ -83,6 +83,7 @@ class Transport(ABC):
     """Whether records are computed again from their sources if lost, so that those must stay."""
     guesses_slots = False
     has_barrier = False
+    session: Any = None
 
     @abstractmethod
     def slots(self) -> int:
@@ -95,6 +96,10 @@ class Transport(ABC):
     @abstractmethod
     def exchange(self, task: Task, sources: Sequence[Held], count: int | None = None) -> Moved:
         """Run the task, `count` times or once for each block, and deliver what it yields."""
+
+    @abstractmethod
+    def send(self, task: Task, sources: Sequence[Held], blocks: int) -> Moved:
+        """As `exchange`, outside a run, to any number of blocks. The output can join any other sources."""
 
     @abstractmethod
     def collect(self, read: Read[T], sources: Sequence[Held]) -> list[T]: ...
@@ -116,9 +121,17 @@ class Transport(ABC):
         """As `exchange`, in a barrier job. Raises `Unmet` unless Spark starts one within that time."""
         raise Unmet("this runner has no barrier mode")
 
-    def cache(self, task: Task, source: Held) -> Moved:
+    def cache(self, task: Task, sources: Sequence[Held]) -> Moved:
         """As `exchange`, for a task that gives each block the block itself."""
-        return self.exchange(task, [source])
+        return self.exchange(task, sources)
+
+    def nothing(self, blocks: int) -> Held:
+        """A source for a task that needs none."""
+        return Held({}, blocks, blocks)
+
+    def reaches(self, other: Transport) -> bool:
+        """Whether what that one holds can be a source here."""
+        return type(other) is type(self) and other.session is self.session
 
     def near(self, blocks: Held) -> Held:
         """The same cached blocks, quicker for an exchange to open. It may then raise `Strayed`."""

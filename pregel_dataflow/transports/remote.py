@@ -25,7 +25,7 @@ from pregel_dataflow.spark.session import machine_memory
 from pregel_dataflow.spark.shipping import with_users_code
 from pregel_dataflow.stats import Costs
 from pregel_dataflow.transports import wire
-from pregel_dataflow.transports.contract import Held, Read, Shared, Task, Transport
+from pregel_dataflow.transports.contract import Held, Read, Shared, Strayed, Task, Transport
 
 T = TypeVar("T")
 Packets = Iterator[tuple[int, bytes]]
@@ -39,6 +39,9 @@ _COPIES_OF_A_RESULT = 4
 """As packets, joined, as one column, and sorted."""
 CACHED = -1
 """The sender of a cached block, which puts it before its records."""
+
+stamps = itertools.count(-1, -1)
+"""They tell apart the packets that one block has sent in several jobs."""
 
 _unpickled = functools.lru_cache(maxsize=4)(pickle.loads)
 """Once for each worker, not once for each task."""
@@ -147,11 +150,14 @@ def checked(inboxes: Inboxes) -> Inboxes:
     """An error in an inbox stands for records that could not be made."""
     for records in inboxes.values():
         for error in only(Exception, records):
-            raise error
+            if not isinstance(error, Strayed) or DRIVER in inboxes:  # in a block's place, it is for the task to raise
+                raise error
     return inboxes
 
 
-def perform(task: Task, blocks: Sequence[int], received: Iterable[Any], sender: int | None = None) -> Packets:
+def perform(
+    task: Task, blocks: Sequence[int], received: Iterable[Any], sender: int | None = None, stamp: int = 0
+) -> Packets:
     """An error of ours travels as data. Spark would retry a task that raises, and bury the message in a trace."""
     started, received = time.time(), list(received)
     bytes_in, bytes_out, inboxes = sum(map(len, received)), 0, wire.inboxes(received, blocks)
@@ -160,7 +166,7 @@ def perform(task: Task, blocks: Sequence[int], received: Iterable[Any], sender: 
     except PregelError as error:
         output = [(DRIVER, error)]
     for_blocks = [pair for pair in output if pair[0] != DRIVER]
-    for address, packet in wire.send(for_blocks, blocks[0] if sender is None else sender):
+    for address, packet in wire.send(for_blocks, blocks[0] if sender is None else sender, stamp):
         bytes_out += len(packet)
         yield address, packet
     receipt = Receipt(started, bytes_in, bytes_out)

@@ -25,15 +25,18 @@ _ROWS_PER_SPLIT = 1 << 20
 
 
 class Threads(Transport):
-    def __init__(self) -> None:
-        self._count, self._pool = 1, ThreadPoolExecutor(os.cpu_count())
+    def __init__(self, edges: int = 0) -> None:
+        self._count, self._pool, self._open = 1, ThreadPoolExecutor(os.cpu_count()), True
+        if edges >= THREADS_FROM_EDGES:
+            self._count = os.cpu_count() or 1
 
     def slots(self) -> int:
         return self._count
 
     def split(self, tables: Sequence[Any], builder: Callable[[int], Builder]) -> tuple[Builder, list[Held], int]:
         tables = list(map(spark_tables.to_arrow, tables))
-        self._count = (os.cpu_count() or 1) if len(tables[0]) >= THREADS_FROM_EDGES else 1
+        if len(tables[0]) >= THREADS_FROM_EDGES and self._open:
+            self._count = os.cpu_count() or 1
         chosen = builder(self._count)
         batches = [batch for table in tables for batch in table.to_batches(_ROWS_PER_SPLIT) if len(batch)]
         return chosen, [self._moved(chosen.split, batches, chosen.placement.blocks).held], sum(map(len, tables))
@@ -42,6 +45,9 @@ class Threads(Transport):
         count, inboxes = count or sources[0].blocks, _inboxes(sources)
         shares = [{block: inboxes[block] for block in blocks_of(at, count, len(inboxes))} for at in range(count)]
         return self._moved(task, shares, len(inboxes))
+
+    def send(self, task: Task, sources: Sequence[Held], blocks: int) -> Moved:
+        return self._moved(task, [{block: inbox} for block, inbox in _inboxes(sources).items()], blocks)
 
     def collect(self, read: Read[T], sources: Sequence[Held]) -> list[T]:
         return list(map(read, _inboxes(sources).values()))
@@ -61,7 +67,7 @@ class Threads(Transport):
 
     def close(self) -> None:
         self._pool.shutdown(wait=False)
-        self._count = 1
+        self._count, self._open = 1, False
 
     def _moved(self, task: Callable[[T], Addressed], items: Sequence[T], blocks: int) -> Moved:
         outputs = self._each(lambda item: list(task(item)), items)

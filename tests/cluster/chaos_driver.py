@@ -17,7 +17,7 @@ import pregel_dataflow as pregel
 from pregel_dataflow.blocks.conservation import BROKEN
 from pregel_dataflow.errors import first_line
 from pregel_dataflow.runtime import course, spans
-from pregel_dataflow.runtime.block_set import BlockSet
+from pregel_dataflow.runtime.block_set import Loaded
 from pregel_dataflow.runtime.checkpoints.keeper import Keeper
 from pregel_dataflow.spark.failures import may_be_loss
 from pregel_dataflow.transports.contract import Broken
@@ -26,7 +26,7 @@ from pregel_dataflow.transports.rdd import cached
 
 PORTS = range(23_100, 23_200)
 MOMENTS = {
-    "loading": [(BlockSet, "_load")],
+    "loading": [(Loaded, "_load")],
     "meeting": [(Span, "__init__")],
     "ending a span": [(Span, "_end")],
     "checkpointing": [(Keeper, "_write"), (Keeper, "_probe")],

@@ -27,3 +27,17 @@ def test_a_killed_executor(cluster, spark_on, runner, exchange, monkeypatch):
     if runner == "spark":  # local checkpoints go with their executor, so the dataframe runner rolls back
         assert ("a span broke" if exchange == "direct" else "from lineage") in notes
         assert "rolled back" not in notes
+
+
+@on("classic-defaults", "connect-defaults")
+def test_an_executor_dies_under_a_derived_graph(cluster, spark_on):
+    edges = spark_on.range(40).selectExpr("id src", "(id + 2) % 40 dst")
+    with pregel.Graph(edges, partitions=WORKERS) as graph:
+        labels = pregel.algorithms.connected_components(graph)
+        with labels.graph.subgraph(lambda vertex: vertex.value == 1) as odd:
+            assert odd.num_edges == 20
+            cluster.executors()[0].kill()
+            hops = pregel.algorithms.bfs(odd, 1, cutoff=2, compile=False).rename("hops")
+            assert hops.join(labels).top(2, "hops").to_list() == [(5, (2, 1)), (3, (1, 1))]
+    wait_until(lambda: len(cluster.executors()) == WORKERS, "a new executor")
+    spark_on.range(0, 9, 1, 9).selectExpr("reflect('java.lang.Thread', 'sleep', 1500 + 0 * id)").collect()

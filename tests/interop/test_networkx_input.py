@@ -51,7 +51,7 @@ def test_a_graph_without_edges(nodes):
 @pytest.mark.parametrize(
     ("network", "options", "message"),
     [
-        (nx.grid_2d_graph(2, 2), {}, r"include \(0, 0\). Use networkx.convert_node_labels_to_integers"),
+        (nx.Graph([(0.5, 1.5)]), {}, r"include 0.5. Use networkx.convert_node_labels_to_integers"),
         (nx.Graph([(1, "1")]), {}, "include 1 and '1'"),
         (nx.Graph([(1, 2**64)]), {}, "beyond 64 bits"),
         (nx.Graph([(1, 2, {"km": 3})]), {"edge_value": "miles"}, "no edge has the attribute 'miles'; they have 'km'"),

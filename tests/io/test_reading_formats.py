@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import networkx as nx
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -5,11 +7,10 @@ import pytest
 import scipy.io
 
 import pregel_dataflow as pregel
-from pregel_dataflow.api.reading import graph_of
+from pregel_dataflow.api.reading import graph_in
+from pregel_dataflow.cli.profile import profile
 from pregel_dataflow.io import writing
 from pregel_dataflow.io.options import ReadOptions
-from pregel_dataflow.io.profile import profile
-from pregel_dataflow.io.reading import read
 
 PUBLISHED = {
     "wiki-Vote.txt.gz": (7115, 103689, True),
@@ -36,8 +37,12 @@ def neighbors(graph):
 
 
 def profile_of(path, vertices=None, session=None, **options):
-    reading = read(str(path), vertices and str(vertices), ReadOptions(**options), session)
-    return profile(reading, graph_of(reading).id_type)
+    with graph_in([str(path)], [str(vertices)] * bool(vertices), ReadOptions(**options), session)[0] as graph:
+        result, largest = profile(graph)
+    counts = {
+        name: getattr(result.stats.graph, name) for name in ("vertices", "edges", "self_loops", "unlisted_vertices")
+    }
+    return SimpleNamespace(**counts, **result.aggregated, largest=largest)
 
 
 @pytest.mark.parametrize("name", PUBLISHED)
@@ -188,7 +193,7 @@ def test_the_profile_agrees_with_networkx(directed, on_spark, tmp_path, request)
     found = profile_of(f"{scheme}{tmp_path}/e.csv", tmp_path / "v.csv", session, directed=directed)
     graph = (nx.MultiDiGraph if directed else nx.MultiGraph)(edges)
     assert (found.vertices, found.edges, found.self_loops) == (len(graph) + 1, 90, nx.number_of_selfloops(graph))
-    assert found.repeated_edges == 90 - (nx.DiGraph if directed else nx.Graph)(edges).number_of_edges()
-    assert (found.isolated_vertices, found.unlisted_vertices, found.repeated_vertices) == (1, len(graph) - 1, 1)
+    assert found.repeated == 90 - (nx.DiGraph if directed else nx.Graph)(edges).number_of_edges()
+    assert (found.isolated, found.unlisted_vertices, found.repeated_vertices) == (1, len(graph) - 1, 1)
     degrees = [(vertex, sum(map(len, graph[vertex].values()))) for vertex in sorted(graph)]
     assert found.largest["out-degrees" if directed else "degrees"] == sorted(degrees, key=lambda pair: -pair[1])[:5]

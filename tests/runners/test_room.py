@@ -7,7 +7,7 @@ import pytest
 from programs import ShortestPaths
 
 import pregel_dataflow as pregel
-from pregel_dataflow.api import result
+from pregel_dataflow.api import rows
 from pregel_dataflow.blocks import batches
 from pregel_dataflow.transports.rdd import local_files
 
@@ -21,7 +21,7 @@ def test_slices_stay_small_where_the_long_rows_lie_together(monkeypatch):
 
 def test_python_objects_that_cannot_fit_are_refused(monkeypatch):
     found = pregel.run(ShortestPaths(0), pregel.Graph([(0, n) for n in range(1, 100)]), compile=False)
-    monkeypatch.setattr(result, "machine_memory", lambda: 10_000)
+    monkeypatch.setattr(rows, "machine_memory", lambda: 10_000)
     with pytest.raises(pregel.PregelError, match="to_arrow"):
         found.to_dict()
     assert len(found.to_arrow()) == 100

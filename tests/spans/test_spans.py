@@ -255,7 +255,7 @@ def test_a_run_that_stops_ends_its_span(interruption):
 
 
 def test_ending_spans_takes_a_twentieth_of_the_time(monkeypatch):
-    policy = spans.Spans(graph_on(2, EDGES)._held[("local",)], spans.Options(), True)
+    policy = spans.Spans(graph_on(2, EDGES)._blocks, spans.Options(), True)
     monkeypatch.setattr(spans, "time", clock := SimpleNamespace(monotonic=lambda: 0))
     policy.ended(seconds=1.5)
     policy.began(seconds=0.5)

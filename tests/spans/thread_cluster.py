@@ -2,9 +2,10 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pregel_dataflow as pregel
-from pregel_dataflow.runtime.block_set import BlockSet
+from pregel_dataflow.api.runners import Place
 from pregel_dataflow.transports.threads import Threads
 
 
@@ -37,6 +38,5 @@ class ThreadCluster(Threads):
 def graph_on(slots, *tables, free=None, **options):
     """Its local runner has that many slots, of which maybe fewer are free."""
     graph = pregel.Graph(*tables, **options)
-    data = [table.data for table in graph._tables]
-    graph._hold(("local",), lambda: BlockSet(ThreadCluster(slots, free), data, graph._builder))
+    graph._node.held[Place()] = graph._node.make(SimpleNamespace(transport=lambda: ThreadCluster(slots, free)))
     return graph

@@ -196,6 +196,8 @@ class Sampler:
             return self._of(kind.choices[self.pick % len(kind.choices)]) if kind.choices else 1.0
         if kind.cls is HOOKS["Handle"]:
             return HELD[kind.parts[1].object]  # type: ignore[attr-defined]
+        if python is uuid.UUID:
+            return HELD[python]
         if python in NUMBERS or python is decimal.Decimal:
             return python(self.number)
         if issubclass(python, enum.Enum):

@@ -122,7 +122,7 @@ class Outside(Arithmetic):
             return struct(type(value), [self.from_outside(*part) for part in parts])
         if is_static(value) or (is_constant(value) and (not is_field or exact.of_all([value]) == Pickled())):
             return self.fixed(value)
-        if stays_in_python(value):
+        if stays_in_python(value) and not (is_field and exact.of_leaf(type(value))):
             return self.library("through_python", static(self.memory.closures.setdefault((Given, key), Given(value))))
         if type(value) is MappingProxyType:
             return self.from_outside(key, lambda program: dict(fetch(program)), is_field)

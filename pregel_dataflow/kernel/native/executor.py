@@ -79,7 +79,7 @@ class Native:
             reason = str(stop)
             if stop.row is not None:
                 interpret(work.only(np.array([stop.row])))  # so that an error comes quickly
-                id = work.topology.ids[work.vertices[stop.row]].as_py()
+                id = self.spec.id.at(work.topology.ids, work.vertices[stop.row])
                 reason = f"at vertex {id!r} in superstep {work.stage.superstep}, {reason}"
         result = interpret(work)
         self._note_fallback(work.notes, reason)

@@ -24,6 +24,7 @@ from pregel_dataflow.blocks.block import Block
 from pregel_dataflow.blocks.ids import Array, hashes, scramble
 from pregel_dataflow.kernel.superstep import Job
 from pregel_dataflow.model import code
+from pregel_dataflow.model.ids import name_of
 from pregel_dataflow.model.reductions import BuiltIn
 from pregel_dataflow.model.spec import Spec, parameters_of
 from pregel_dataflow.model.types import FLOAT, INT, ValueType, nullable
@@ -60,6 +61,8 @@ def of_run(spec: Spec, seed: int, block_prints: Sequence[tuple[int, int]]) -> Id
         "the graph's edges": [_digest(str(edges))],
         "the program's types": [_digest(_canonical([_shape(k.stored) for k in (spec.value, spec.message, spec.row)]))],
         "the type of edge values": [_shape(spec.edge.stored)],
+        "the type of ids": [name_of(spec.id)],
+        "the weight": [repr(spec.graph.edge_field)],
         "the combiner": [spec.combiner.name if isinstance(spec.combiner, BuiltIn) else str(bool(spec.combiner))],
     }
     for name, aggregator in spec.aggregators.items():

@@ -34,10 +34,10 @@ def scatter(function: Callable[[bytes], Addressed], some: Batches) -> Iterator[p
             yield from _rows(wire.send(function(cell.as_py()), sender.as_py()))
 
 
-def exchange(task: Task, sender: int | None, some: Batches) -> Iterator[pa.RecordBatch]:
+def exchange(task: Task, sender: int | None, stamp: int, some: Batches) -> Iterator[pa.RecordBatch]:
     blocks, packets = _received(some)
     if blocks:
-        yield from _rows(remote.perform(task, blocks, packets, sender))
+        yield from _rows(remote.perform(task, blocks, packets, sender, stamp))
 
 
 def read(cells: Callable[[int, list[Any]], Iterator[bytes]], some: Batches) -> Iterator[pa.RecordBatch]:

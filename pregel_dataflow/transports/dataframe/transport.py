@@ -73,8 +73,16 @@ class DataFrames(remote.OnSpark):
             job.join()
         return self._moved(task, sources, count, barrier=True)
 
-    def cache(self, task: Task, source: Held) -> Moved:
-        return self._moved(task, [source], source.blocks, remote.CACHED)
+    def send(self, task: Task, sources: Sequence[Held], blocks: int) -> Moved:
+        moved = self._moved(task, sources, sources[0].blocks, stamp=next(remote.stamps))
+        moved.held.blocks = moved.held.tasks = blocks
+        return moved
+
+    def cache(self, task: Task, sources: Sequence[Held]) -> Moved:
+        return self._moved(task, sources, sources[0].blocks, remote.CACHED)
+
+    def nothing(self, blocks: int) -> Held:
+        return Held(self.session.range(0).selectExpr("cast(id as int) address", "X'' packet"), blocks, blocks)
 
     def files(self, root: str) -> files.Files:
         return files.MountedFiles(self.session) if files.is_local(root) else files.FrameFiles(self.session)
@@ -90,11 +98,17 @@ class DataFrames(remote.OnSpark):
         self._store.close()
 
     def _moved(
-        self, task: Task, sources: Sequence[Held], count: int, sender: int | None = None, barrier: bool = False
+        self,
+        task: Task,
+        sources: Sequence[Held],
+        count: int,
+        sender: int | None = None,
+        barrier: bool = False,
+        stamp: int = 0,
     ) -> Moved:
         started = time.time()
         output = self._together(sources, count).mapInArrow(
-            shipped(tasks.exchange, task, sender), tasks.PACKETS, barrier
+            shipped(tasks.exchange, task, sender, stamp), tasks.PACKETS, barrier
         )
         if barrier:  # whatever read its local checkpoint would be a barrier stage too
             output = output.repartition(count)

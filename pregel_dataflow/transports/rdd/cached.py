@@ -16,6 +16,8 @@ from pregel_dataflow.transports.rdd import tasks
 
 INLINE_BYTES = 1 << 20
 """A block up to this size is its own handle, and so much of its state travels in the shuffle."""
+_DEEPEST = 3
+"""Each takes a Python worker of its own. Beyond this, a shuffle ends the chain."""
 _SWEEPS = (0, 0, 1, 2)
 """The seconds before each. A task that Spark has killed holds its slot for about two."""
 
@@ -26,19 +28,29 @@ class CachedBlocks:
     The copy is what tasks read, through the page cache, so `whole` lies on disk and leaves the heap alone.
     """
 
-    def __init__(self, jvm: Jvm, whole: Any, count: int) -> None:
-        self.may_have_copies = True
+    def __init__(self, jvm: Jvm, whole: Any, count: int, depth: int) -> None:
+        self.may_have_copies, self.folder = True, f"pregel-{uuid.uuid4().hex}"
+        self.depth = depth
+        """How many other sets of blocks a task may have to compute to get these."""
         self.stale: set[str] = set()
         """Folders of parked records, for the next stage to remove. That spares a job."""
-        self._jvm, self._count, self._folder = jvm, count, f"pregel-{uuid.uuid4().hex}"
+        self._jvm, self._count = jvm, count
         self._whole, self._handles = {count: whole}, dict[int, Any]()
         self._shuffles: list[int] = []
         self._misses = self._piped_jobs = 0
-        self._lock = threading.RLock()
+        self._lock, self._first = threading.RLock(), None
+        if depth > _DEEPEST:
+            self._whole[count], shuffle = jvm.shuffle(jvm.python(jvm.of_tasks(whole, count), tasks.in_place), count)
+            self._shuffles, self.depth = [shuffle], 0
 
     def build(self) -> list[bytes]:
         """Returns the packets for the driver."""
         return self._make_handles(self._count)
+
+    def build_from(self, handles: Any, spread: bool) -> list[bytes]:
+        """As `build`, from tasks that write their copies themselves. `whole` is computed only if it is asked for."""
+        self._first = self._handles[self._count] = handles
+        return self._cache_handles(self._count, spread)
 
     def whole(self, count: int) -> Any:
         """For that many tasks."""
@@ -89,15 +101,18 @@ class CachedBlocks:
 
         It spreads them over the executors, so that the tasks of a span can all run at once and beside their blocks.
         """
+        if self._handles.get(count, self._first) is self._first:
+            making = tasks.make_handles, self.folder, INLINE_BYTES, tasks.Layout(self._count, count)
+            self._handles[count] = self._jvm.python(self.whole(count), *making)
+        return self._cache_handles(count, spread=True)
+
+    def _cache_handles(self, count: int, spread: bool) -> list[bytes]:
         jvm = self._jvm
         jvm.persist(self.whole(self._count), StorageLevel.DISK_ONLY, "pregel blocks")
-        if count not in self._handles:
-            layout = tasks.Layout(self._count, count)
-            self._handles[count] = jvm.python(self.whole(count), tasks.make_handles, self._folder, INLINE_BYTES, layout)
         handles = jvm.of_tasks(
             jvm.persist(self._handles[count], StorageLevel.MEMORY_AND_DISK, "pregel block handles"), count
         )
-        return jvm.collect(jvm.python(jvm.anywhere(handles), tasks.for_driver))
+        return jvm.collect(jvm.python(jvm.anywhere(handles) if spread else handles, tasks.for_driver))
 
     def _remove_copies(self) -> None:
         """No job can be sent to every executor, but one with a task for each slot reaches all that are not busy."""
@@ -105,6 +120,6 @@ class CachedBlocks:
         for pause in _SWEEPS if self.may_have_copies else ():
             time.sleep(pause)
             everywhere = jvm.empty(1 if jvm.is_local else slots_of(jvm.session))
-            swept.update(jvm.collect(jvm.python(everywhere, tasks.remove_copies, self._folder)))
+            swept.update(jvm.collect(jvm.python(everywhere, tasks.remove_copies, self.folder)))
             if len(swept) >= jvm.executors():
                 break

@@ -16,6 +16,7 @@ import pyarrow as pa
 from pyspark import TaskContext
 
 from pregel_dataflow.blocks import batches
+from pregel_dataflow.blocks.block import Block
 from pregel_dataflow.blocks.build import DRIVER, Addressed, Inboxes, only
 from pregel_dataflow.errors import PregelError
 from pregel_dataflow.spark.failures import MISSING_STATE
@@ -136,14 +137,32 @@ def exchange(
     return layout.keyed(remote.perform(watched, layout.of(partition), received))
 
 
-def reshape(task: Task, old: Layout, new: Layout, partition: int, received: Packets) -> Iterator[bytes]:
-    """For a task that addresses another number of blocks."""
-    return new.keyed(remote.perform(task, old.of(partition), received))
+def send(task: Task, old: Layout, new: Layout, stamp: int, partition: int, received: Packets) -> Iterator[bytes]:
+    guarded = partial(_unless_strayed, task, new.blocks)
+    return new.keyed(remote.perform(guarded, old.of(partition), received, stamp=stamp))
 
 
 def cache(task: Task, layout: Layout, partition: int, received: Packets) -> Iterator[bytes]:
     packets = remote.perform(lambda inboxes: task(_opened(inboxes)), layout.of(partition), received, remote.CACHED)
     return (packet for _, packet in packets) if partition < layout.tasks else iter(())
+
+
+def as_handles(task: Task, folder: str, inline_bytes: int, inboxes: Inboxes) -> Addressed:
+    """For `cache`. A task that has strayed leaves handles that lead nowhere, as if those had strayed."""
+    try:
+        output = list(task(inboxes))
+    except Strayed as strayed:
+        output = [(DRIVER, strayed), *((block, Strayed()) for block in inboxes)]
+    for address, record in output:
+        if isinstance(record, Block) and sum(map(len, wire.pieces(record))) > inline_bytes:
+            with suppress(OSError):
+                record = local_files.copy(folder, address, record)
+        yield address, record
+
+
+def in_place(partition: int, received: Packets) -> Iterator[bytes]:
+    """For a shuffle that moves nothing."""
+    return (cell for packet in received for cell in (struct.pack(">q", partition), packet))
 
 
 def make_handles(folder: str, inline_bytes: int, layout: Layout, partition: int, received: Packets) -> Iterator[bytes]:

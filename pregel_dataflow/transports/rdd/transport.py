@@ -7,6 +7,7 @@ import pickle
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -43,6 +44,10 @@ class _Records:
     bytes_parked: int = 0
 
 
+class _Nothing(_Records):
+    pass
+
+
 @dataclass(frozen=True)
 class _Near:
     blocks: CachedBlocks
@@ -55,8 +60,8 @@ class Rdds(remote.OnSpark):
         if is_connect_frame(session):
             raise PregelError("Spark Connect has no RDDs, which the spark runner needs; use runner='dataframe'")
         super().__init__(session)
-        self._jvm, self._cached = Jvm(session), list[CachedBlocks]()
-        self._results, self._uploads = list[Any](), list[Shared]()
+        self._jvm, self._cached = Jvm(session), set[CachedBlocks]()
+        self._results = list[Any]()
 
     def broadcast(self, value: Any) -> Shared:
         return tasks.Broadcast(self._jvm.context.broadcast(pickle.dumps(value)))
@@ -74,14 +79,15 @@ class Rdds(remote.OnSpark):
         inputs = [data if isinstance(data, pa.Table) else plain_scan(data, cores) or data for data in tables]
         known = all(isinstance(data, pa.Table | Scan) for data in inputs)
         first = builder_for(rows := sum(data.num_rows for data in inputs)) if known else builder(cores)
-        parts = [self._source(self.share(first), number, data) for number, data in enumerate(inputs)]
-        held, counts, _ = self._moved(self._jvm.united(parts), Layout(*2 * [first.placement.blocks]))
+        with ExitStack() as uploads:
+            parts = [self._source(self.share(first), number, data, uploads) for number, data in enumerate(inputs)]
+            held, counts, _ = self._moved(self._jvm.united(parts), Layout(*2 * [first.placement.blocks]))
+            held.cleanups.append(uploads.pop_all().close)
         chosen = builder_for(rows := rows if known else sum(counts))
         if chosen.placement.blocks == first.placement.blocks:
             return first, [held], rows
-        layout, again = Layout(*2 * [chosen.placement.blocks]), partial(_split_again, self.share(chosen))
-        keyed = self._pass([held], held.tasks, tasks.reshape, again, layout)
-        return chosen, [held, self._moved(keyed, layout).held], rows
+        again = self.send(partial(_split_again, self.share(chosen)), [held], chosen.placement.blocks)
+        return chosen, [held, again.held], rows
 
     def exchange(self, task: Task, sources: Sequence[Held], count: int | None = None) -> Moved:
         layout = Layout(sources[0].blocks, count or sources[0].blocks)
@@ -103,24 +109,50 @@ class Rdds(remote.OnSpark):
             costs.recoveries.append(f"Spark recomputed lost stages from lineage: {listing}")
         return Moved(held, [reply for reply in replies if not isinstance(reply, Attempt)], costs)
 
-    def cache(self, task: Task, source: Held) -> Moved:
-        jvm, count = self._jvm, source.blocks
-        blocks = CachedBlocks(jvm, jvm.python(source.data.rdd, tasks.cache, task, Layout(count, count)), count)
-        held = Held(blocks, count, count, [blocks.close])
+    def send(self, task: Task, sources: Sequence[Held], blocks: int) -> Moved:
+        records = [held for held in sources if isinstance(held.data, _Records)]
+        count = records[0].tasks if len(records) == 1 else sources[0].blocks
+        regrouped, layout = self._regrouped(sources, count), Layout(blocks, blocks)
+        keyed = self._pass(regrouped, count, tasks.send, task, layout, next(remote.stamps))
+        return self._moved(keyed, layout, 0, [x.release for x in regrouped if x not in sources])
+
+    def cache(self, task: Task, sources: Sequence[Held]) -> Moved:
+        """From other blocks or from nothing, the new ones need not pass through the JVM."""
+        jvm, count, first = self._jvm, sources[0].blocks, sources[0].data
+        records, layout = [x.data.rdd for x in sources if isinstance(x.data, _Records)], Layout(count, count)
+        parent = first.blocks if isinstance(first, _Near) else None
+        whole = jvm.python(
+            jvm.united([parent.whole(count), *records] if parent else records), tasks.cache, task, layout
+        )
+        blocks = CachedBlocks(jvm, whole, count, parent.depth + 1 if parent else 0)
+        held = Held(blocks, count, count, [blocks.close, partial(self._cached.discard, blocks)])
         try:
-            replies, costs = remote.replies(blocks.build(), 0)
-            blocks.may_have_copies = costs.bytes_written > cached.INLINE_BYTES
-            self._cached.append(blocks)
+            handles = parent.handles(count) if parent and blocks.depth else None
+            if handles or isinstance(first, _Nothing):
+                inputs = jvm.united([handles, *jvm.second_vote(handles), *records] if handles else records)
+                writing = partial(tasks.as_handles, task, blocks.folder, cached.INLINE_BYTES)
+                replies, costs = remote.replies(
+                    blocks.build_from(jvm.python(inputs, tasks.cache, writing, layout), not handles), 0
+                )
+            else:
+                replies, costs = remote.replies(blocks.build(), 0)
+                blocks.may_have_copies = costs.bytes_written > cached.INLINE_BYTES
+            self._cached.add(blocks)
             return Moved(held, replies, costs)
         except BaseException:
             held.release()
             raise
 
+    def nothing(self, blocks: int) -> Held:
+        held = self._shuffled(self._jvm.empty(1), Layout(blocks, blocks))
+        held.data = _Nothing(held.data.rdd)
+        return held
+
     def near(self, blocks: Held) -> Held:
         return Held(_Near(blocks.data), blocks.blocks, blocks.tasks)
 
     def avoid_straying(self) -> None:
-        for blocks in self._cached:
+        for blocks in list(self._cached):
             blocks.missed()
 
     def keep(self, held: Held) -> Held:
@@ -148,7 +180,7 @@ class Rdds(remote.OnSpark):
     def to_spark(self, read: Read[pa.RecordBatch], sources: Sequence[Held], schema: pa.Schema) -> Any:
         """The DataFrame has only Spark's own recovery, which cannot repeat a span. So two executors cache it."""
         jvm, result = self._jvm, sources[-1]
-        if not jvm.is_local and self._cached:
+        if not jvm.is_local and self._cached and isinstance(result.data, _Records):
             self._results.append(jvm.persist(result.data.rdd, StorageLevel.DISK_ONLY_2, "pregel result"))
             self._check(result)
         return super().to_spark(read, sources, schema)
@@ -157,8 +189,6 @@ class Rdds(remote.OnSpark):
         self._cached.clear()
         while self._results:
             self._jvm.unpersist(self._results.pop())
-        while self._uploads:
-            self._uploads.pop().release()
 
     def _check(self, held: Held) -> None:
         checked = self._jvm.python(held.data.rdd, tasks.check, Layout(held.blocks, held.tasks))
@@ -172,8 +202,7 @@ class Rdds(remote.OnSpark):
 
     def _read(self, cells: Callable[[int, list[Any]], Iterator[bytes]], sources: Sequence[Held]) -> Any:
         """Spark may run it later and on its own, so it must not depend on local copies."""
-        whole = [Held(x.data.blocks, x.blocks, x.tasks) if isinstance(x.data, _Near) else x for x in sources]
-        return self._pass(whole, sources[-1].tasks, tasks.read, cells)
+        return self._pass(list(map(_whole, sources)), sources[-1].tasks, tasks.read, cells)
 
     def _pass(self, sources: Sequence[Held], count: int, function: Any, *extra: Any) -> Any:
         """`function(extra[0], layout, *extra[1:], partition, packets)` on the records of all sources."""
@@ -208,18 +237,22 @@ class Rdds(remote.OnSpark):
             held.release()
             raise
 
-    def _source(self, builder: Shared, number: int, data: Any) -> Any:
+    def _source(self, builder: Shared, number: int, data: Any, uploads: ExitStack) -> Any:
         jvm = self._jvm
         if isinstance(data, pa.Table):
             # Data in a task has a limit, and stays in the driver's heap. A broadcast spills to its disk.
             parts: list[Any] = []
             for cells in batches.uploads(data, min(data.nbytes // jvm.context.defaultParallelism, _UPLOAD_BYTES)):
-                self._uploads.append(upload := self.broadcast(cells))
+                uploads.callback((upload := self.broadcast(cells)).release)
                 parts.append(jvm.python(jvm.empty(1), tasks.split_uploads, builder, number << 32 | len(parts), upload))
             return jvm.united(parts)
         if isinstance(data, Scan):
             return jvm.python(jvm.empty(len(data.shares)), tasks.split_scan, builder, number, data)
         return jvm.from_frame(data.mapInArrow(shipped(tasks.split_batches, builder, number), "packet binary"))
+
+
+def _whole(held: Held) -> Held:
+    return Held(held.data.blocks, held.blocks, held.tasks) if isinstance(held.data, _Near) else held
 
 
 def _split_again(builder: Shared, inboxes: Inboxes) -> Addressed:

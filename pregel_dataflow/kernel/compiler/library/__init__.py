@@ -23,4 +23,5 @@ from pregel_dataflow.kernel.compiler.library import (  # noqa: F401 - they regis
     sets,
     text,
     times,
+    uuids,
 )

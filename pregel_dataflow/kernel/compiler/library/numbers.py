@@ -274,6 +274,8 @@ class Number:
         return -self if self < 0 else +self
 
     def __hash__(self: Any) -> Any:
+        if isinstance(self, np.uint64):
+            return cast(self % np.uint64(_MODULUS), int)
         return _hash_of_float(float(self)) if isinstance(self, REAL) else hash_of_int(cast(self, int))
 
     def __round__(self: Any, digits: Any = None) -> Any:

@@ -1,0 +1,324 @@
+"""Tables that stay with their blocks: a result, or a graph's vertices and edges."""
+
+from __future__ import annotations
+
+import copy
+import os
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any, Self
+
+import pyarrow as pa
+
+from pregel_dataflow.api import lying
+from pregel_dataflow.api.family import Node
+from pregel_dataflow.api.runners import Place
+from pregel_dataflow.blocks import tables
+from pregel_dataflow.blocks.ids import concat
+from pregel_dataflow.blocks.tables import ALL_OTHERS, IdColumns, Table, ValueColumns
+from pregel_dataflow.errors import GraphError, PregelError
+from pregel_dataflow.io import writing
+from pregel_dataflow.kernel.output import VERTICES, View, is_sortable, of_columns
+from pregel_dataflow.model import ids as id_kinds
+from pregel_dataflow.model.composites import Record
+from pregel_dataflow.model.inference import of_values
+from pregel_dataflow.model.types import OBJECT, Pickled, ValueType, nullable, required
+from pregel_dataflow.runtime import tables as computing
+from pregel_dataflow.runtime.holder import Holder
+from pregel_dataflow.spark.session import machine_memory
+
+_BYTES_OF_A_TUPLE = 150
+"""At least: with its id and its value, in lists and in columns."""
+
+
+@dataclass(frozen=True)
+class Unused:
+    """The columns of a graph's vertices that are not their value."""
+
+    names: Sequence[str] = ()
+    read: Callable[[list[str]], Any] = list
+    """Gives a table that has at least these and the ids, and the names of the ids' columns."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The graphs on which some rows stand."""
+
+    nodes: tuple[Node, ...]
+    place: Place
+    unused: Unused
+    users: tuple[object, ...] = ()
+    """While one of these lives, its graph is in use."""
+
+
+class Rows:
+    """A table that stays with the blocks until it is asked for.
+
+    The id columns come first, then `value`, or a column for each field of the value.
+    Rows that come to this process are sorted by id, or by rank after `top`; emitted rows are in no particular order.
+    """
+
+    def __init__(self, holder: Holder, view: View, origin: Origin) -> None:
+        self._holder, self._view, self._origin = holder, view, origin
+
+    def select(self, *fields: str) -> Self:
+        """Keep only these fields of the value. A single one becomes the value."""
+        view = self._view
+        names = list(view.parts) if isinstance(required(view.kind), Record) else [x for x in [view.origin] if x]
+        if fields and set(fields) <= {view.origin, view.name} and not isinstance(required(view.kind), Record):
+            return self._viewed(view)
+        if not fields or not set(fields) <= set(names):
+            raise PregelError(f"cannot select {fields}; the value's fields are: {', '.join(names) or 'none'}")
+        return self._viewed(view.chosen({name: "value" if len(set(fields)) == 1 else name for name in fields}))
+
+    def rename(self, *names: str, **changes: str) -> Self:
+        """Give the value's columns these names in turn, or rename some columns, as in `rename(id="user")`."""
+        view = self._typed() if names[1:] or set(changes) - {"value", "id"} else self._view
+        keys = {
+            new: old
+            for key in view.keys
+            for old, new in zip(replace(view, titles={}).key_names(key), view.key_names(key), strict=True)
+        }
+        if names and len(names) != len(view.parts):
+            raise PregelError(
+                f"cannot give {len(names)} names to the value's columns: {', '.join(view.parts) or 'none'}"
+            )
+        for old in changes.keys() - {*keys, *view.parts}:
+            raise PregelError(f"cannot rename {old!r}; the columns are {', '.join([*keys, *view.parts])}")
+        changes = dict(zip(view.parts, names, strict=False)) | changes
+        titles = {original: changes.get(name, name) for name, original in keys.items()}
+        parts = {name: changes.get(name, name) for name in view.parts}
+        _require_distinct([*titles.values(), *(new for old, new in parts.items() if old != new or old not in keys)])
+        return self._viewed(replace(view if list(parts) == list(parts.values()) else view.chosen(parts), titles=titles))
+
+    def join(self, *others: Any, id: str | Sequence[str] | None = None) -> Rows:
+        """Each row with the other tables' columns for its id, or nulls where they lack it.
+
+        Each is a `Rows`, or anything that `Graph` takes as vertices. `id` names their id columns, if they differ.
+        """
+        rows: Rows = self
+        for other in others:
+            rows = rows._joined(other, id, None)
+        return rows
+
+    def _joined(self, other: Any, id: str | Sequence[str] | None, columns: list[str] | None) -> Rows:
+        if self._view.keys != VERTICES:
+            raise PregelError("only rows of vertices can be joined, since edges and emitted rows have no single id")
+        own, origin = self._typed(), self._origin
+        if isinstance(other, Rows):
+            origin = replace(origin, nodes=origin.nodes + other._origin.nodes, users=(*origin.users, other._origin))
+            other = other._viewed(other._typed())
+        table = table_of_ids(other, own.id, id, columns, every_column=columns is None)
+        if table.value_type is None:
+            return self
+        described = View(own.id, VERTICES, nullable(table.value_type), of_columns, name=_name_of_value(other))
+        _require_distinct([*own.key_names("id"), *own.parts, *described.parts])
+        return Rows(*computing.joined(self._holder, own, table, described), origin)
+
+    def with_input(self, *columns: str) -> Rows:
+        """Joined with these columns of the graph's vertices as they were given, or with all that went unused."""
+        unused = self._origin.unused
+        if not unused.names:
+            raise PregelError("the graph's vertices have no unused columns. To get their values, join graph.vertices")
+        _, names, _ = tables.chosen(unused.names, "vertices' unused columns", {}, list(columns or unused.names), "")
+        table, id = unused.read(wanted := list(names or ()))
+        return self._joined(table, id, wanted)
+
+    def top(self, k: int, by: str | None = None, *, per: str | Sequence[str] = (), ascending: bool = False) -> Rows:
+        """The k rows that are highest in the column `by`, or as many for each value of `per`.
+
+        `by` can be left out if there is one choice. The smaller id wins a tie, and NaN and null come last.
+        """
+        view, groups = self._typed(), [per] if isinstance(per, str) else list(per)
+        if not isinstance(k, Integral) or k < 0:
+            raise PregelError(f"k must be a whole number of at least 0, not {k!r}")
+        choices = [name for name in view.parts if name not in groups]
+        if by is None and len(choices) != 1:
+            raise PregelError(f"top needs `by`, one of the columns: {', '.join(choices) or 'none'}")
+        keys = {view.titles.get(key, key): key for key in view.keys}
+        by, groups = by or choices[0], [name if name in view.parts else keys.get(name, name) for name in groups]
+        for name in (by, *(name for name in groups if name not in view.keys)):
+            if name not in view.parts:
+                raise PregelError(f"there is no column {name!r}; the value's are {', '.join(view.parts) or 'none'}")
+            if not is_sortable(view.parts[name]):
+                raise PregelError(f"cannot rank or group by {name!r}, which is {view.parts[name]}")
+        order = (*((name, True) for name in groups if name in view.parts), (by, bool(ascending)))
+        return self._top(replace(view, order=order), int(k), groups)
+
+    def _top(self, view: View, count: int, groups: Sequence[str]) -> Rows:
+        view = replace(view, ends="directed") if view.ends == "twice" else view
+        return Rows(*computing.top(self._holder, view, count, groups), self._origin)
+
+    def to_list(self) -> list[Any]:
+        """Tuples of the ids and the value, as the program had it. For emitted rows, just the values."""
+        *ids, values = self._columns()
+        if ids and len(values) * _BYTES_OF_A_TUPLE > machine_memory():
+            raise PregelError(f"{len(values):,} rows do not fit this machine as Python objects; use to_arrow()")
+        objects = self._view.kind.to_python(values)
+        return list(zip(*map(self._view.id.to_python, ids), objects, strict=True)) if ids else objects
+
+    def to_dict(self) -> dict[Any, Any]:
+        if self._view.keys != VERTICES:
+            raise PregelError("only rows of vertices have one id each; use to_list()")
+        return dict(self.to_list())
+
+    def to_arrow(self) -> pa.Table:
+        return pa.Table.from_batches([self._typed_view.published(self._columns())])
+
+    def to_pandas(self) -> Any:
+        import pandas
+
+        view = self._typed_view
+        if isinstance(view.inferred or view.kind, Pickled):
+            *ids, values = self._columns()
+            frame = _as_pandas(
+                replace(view, blank=False, inferred=None, kind=_NOTHING).published([*ids, _nulls(values)])
+            )
+            return frame.assign(**{view.name: pandas.Series(view.kind.to_python(values), dtype=object)})
+        return _as_pandas(self.to_arrow())
+
+    def to_spark(self) -> Any:
+        view = self._typed_view.for_spark()
+        frame = self._holder.to_spark(view.public, view.needs_block, view.schema)
+        return frame.orderBy(*_spark_order(view, frame)) if view.order else frame
+
+    def write(self, path: str | os.PathLike[str], *, overwrite: bool = False, verbatim: bool = False) -> None:
+        """As the command's `--output` does: to .csv, .tsv, .parquet, a URL that Spark can reach, or "table:NAME"."""
+        self._write(writing.destination(os.fspath(path), overwrite, None, verbatim))
+
+    def __repr__(self) -> str:
+        return f"<Rows: {', '.join(self._view.schema.names)}>"
+
+    def _write(self, destination: writing.Destination) -> str:
+        if not self._origin.place.is_spark:
+            view = self._typed_view if destination.keeps_types else self._typed_view.for_spark()
+            return destination.write(pa.Table.from_batches([view.published(self._columns())]))
+        return destination.write(frame := self.to_spark(), _spark_order(self._typed_view, frame))
+
+    def _viewed(self, view: View) -> Self:
+        other = copy.copy(self)
+        other._view = view
+        vars(other).pop("_typed_view", None)
+        return other
+
+    def _typed(self) -> View:
+        """With the inferred type as its own, so that it has parts to name."""
+        typed = self._typed_view
+        if not typed.inferred:
+            return typed
+        return replace(typed, kind=typed.inferred, inferred=None, read=_Typed(typed))
+
+    @cached_property
+    def _typed_view(self) -> View:
+        view = self._view
+        if not isinstance(view.kind, Pickled) or view.kind.enum:
+            return view
+        witnesses = self._holder.collect(view.witnesses, view.needs_block)
+        kind = of_values([value for some in witnesses for value in view.kind.to_python(some)])
+        return view if kind == OBJECT else replace(view, inferred=kind)
+
+    def _columns(self) -> list[pa.Array]:
+        view = self._view
+        columns = [concat(column) for column in zip(*self._holder.collect(view.read, view.needs_block), strict=True)]
+        if not view.keys and not view.order:
+            return columns
+        order = view.sorting(columns)
+        return [column.take(order) for column in columns]
+
+
+_NOTHING = nullable(of_values([]))
+
+
+def _nulls(like: pa.Array) -> pa.Array:
+    return pa.nulls(len(like), _NOTHING.stored)
+
+
+@dataclass(frozen=True)
+class _Typed:
+    view: View
+
+    def __call__(self, records: Sequence[Any]) -> list[pa.Array]:
+        *ids, values = self.view.read(records)
+        return [*ids, self.view.typed(values)]
+
+
+def _as_pandas(table: Any) -> Any:
+    import pandas
+
+    # Plain pandas would turn ints with a null among them into floats, which corrupts large ids.
+    gaps = {column.type for column in table.columns if column.null_count}
+    exact = {pa.int64(): pandas.Int64Dtype(), pa.int32(): pandas.Int32Dtype(), pa.uint64(): pandas.UInt64Dtype()}
+    frame = table.to_pandas(types_mapper=lambda arrow: exact.get(arrow) if arrow in gaps else None)
+    for name in (field.name for field in table.schema if field.type == id_kinds.UUID_COLUMN):
+        frame[name] = [uuid.UUID(bytes=x) if isinstance(x, bytes) else x for x in frame[name]]
+    return frame
+
+
+def _spark_order(view: View, frame: Any) -> list[Any]:
+    from pyspark.sql.functions import lit, nanvl
+
+    floats, keys = {name for name, kind in frame.dtypes if kind == "double"}, []
+    for name, rises in ((name, rises) for part, rises in view.order for name in view.part_names(part)):
+        column = nanvl(tables.spark_column(name), lit(None)) if name in floats else tables.spark_column(name)
+        keys.append(column.asc_nulls_last() if rises else column.desc_nulls_last())
+    return [*keys, *(tables.spark_column(name) for key in view.keys for name in view.key_names(key))]
+
+
+def _require_distinct(names: Sequence[str]) -> None:
+    folded = [name.casefold() if isinstance(name, str) and name else None for name in names]
+    for name, key in zip(names, folded, strict=True):
+        if key is None:
+            raise PregelError(f"a column's name must be a string, not {name!r}")
+        if folded.count(key) > 1:
+            raise PregelError(f"there would be two columns named {name!r}; rename one first, as in rename('rank')")
+
+
+def _name_of_value(data: Any) -> str:
+    return data._view.name if isinstance(data, Rows) else "value"
+
+
+def table_of(data: Any, role: str, ids: IdColumns, value: ValueColumns, default_value: str) -> Table:
+    if not isinstance(data, Rows):
+        return tables.select(data, role, ids, value, default_value)
+    view = data._view if data._view.keys and value is None else data._typed()
+    return lying.select(data._holder, view, role, ids, value, default_value)
+
+
+def table_of_ids(
+    data: Any,
+    kind: ValueType,
+    id: str | Sequence[str] | None = None,
+    value: ValueColumns = None,
+    every_column: bool = False,
+) -> Table:
+    """A table with ids of a graph. If it has just as many columns as an id, those are the id whatever their names."""
+    names = data._view.schema.names if isinstance(data, Rows) and not data._view.keys else tables.column_names(data)
+    usual: Any = getattr(kind, "names", "id")
+    parts = usual if isinstance(kind, id_kinds.Composite) else [usual]
+    if id is None and len(names) == len(parts) and {"id", *parts}.isdisjoint(name.casefold() for name in names):
+        id = names if isinstance(kind, id_kinds.Composite) else names[0]
+    if isinstance(data, Rows) and data._view.keys == VERTICES and id is None:
+        id = "id"
+    ids = {"id": usual if id is None else id}
+    if every_column and names:
+        value = list(tables.chosen(names, "table's rows", ids, [], "")[2])
+    table = table_of(data, "table's rows", ids, value, ALL_OTHERS)
+    for name, given in table.id_types.items():
+        if not id_kinds.can_name(given, kind):
+            found, wanted = id_kinds.name_of(given), id_kinds.name_of(kind)
+            raise GraphError(
+                f"the graph's ids are of type {wanted}, but those in the table's column {name!r} of {found}"
+            )
+    return lying.with_ids_of(kind, table)
+
+
+def places_of(*inputs: Any) -> list[Place]:
+    frames = [Place.on(data.sparkSession) for data in inputs if tables.is_spark_frame(data)]
+    return frames + [data._origin.place for data in inputs if isinstance(data, Rows)]
+
+
+def nodes_of(*inputs: Any) -> list[Node]:
+    return [node for data in inputs if isinstance(data, Rows) for node in data._origin.nodes]

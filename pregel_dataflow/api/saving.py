@@ -1,0 +1,237 @@
+"""The folder of a saved graph. Its newest manifest counts, so writing that is what makes or replaces the graph."""
+
+from __future__ import annotations
+
+import os
+import re
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from pregel_dataflow.api.runners import Place
+from pregel_dataflow.blocks import saved
+from pregel_dataflow.blocks.block import Block
+from pregel_dataflow.blocks.build import Builder
+from pregel_dataflow.blocks.ids import Placement
+from pregel_dataflow.blocks.saved import Manifest
+from pregel_dataflow.blocks.tables import is_connect_frame
+from pregel_dataflow.errors import GraphError, PregelError, first_line
+from pregel_dataflow.io.files import spark_url
+from pregel_dataflow.io.places import TABLE, needs_spark, spark_cause
+from pregel_dataflow.io.writing import is_for_spark
+from pregel_dataflow.model.described import describe
+from pregel_dataflow.model.spec import GraphTypes
+from pregel_dataflow.runtime.block_set import BlockSet
+from pregel_dataflow.runtime.opened import Opened, damaged
+from pregel_dataflow.spark import files
+from pregel_dataflow.spark.failures import loss_in, may_be_loss
+from pregel_dataflow.spark.files import Contents
+from pregel_dataflow.spark.session import active_session
+from pregel_dataflow.spark.tables import from_arrow
+from pregel_dataflow.transports.contract import Transport
+
+_OURS = re.compile(r"\.?pregel-graph-(\d{10})(\.json|\.json\.partial|-[0-9a-f]{32})(\.crc)?")
+_MANIFEST = re.compile(r"pregel-graph-\d{10}\.json")
+
+
+def require_storable(types: GraphTypes) -> None:
+    for role, kind in (("edges", types.edge), ("vertices", types.vertex)):
+        try:
+            kind and describe(kind)
+        except TypeError:
+            raise GraphError(
+                f"a saved graph holds no pickles, but the values of these {role} are of type {kind}. "
+                "Declare their type in the program, select() other fields, or give them as columns of a table"
+            ) from None
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: str
+    session: Any = None
+    """If the path is Spark's."""
+    overwrite: bool = False
+
+    @staticmethod
+    def for_writing(path: str, overwrite: bool, session: Any) -> Folder:
+        """Fails now if it is in the way."""
+        if not path or path.startswith(TABLE):
+            raise PregelError(f"a graph is saved to a folder, not to {path or 'an empty path'}")
+        folder = (
+            Folder(path, session or active_session(), overwrite)
+            if is_for_spark(path)
+            else Folder(_here(path), None, overwrite)
+        )
+        folder._vacant()
+        return folder
+
+    @staticmethod
+    def for_reading(path: str, session: Any) -> Folder:
+        """As for other files, a path that is not on this machine is Spark's."""
+        if needs_spark(path) or (session and not os.path.exists(_here(path))):
+            return Folder(path, session or active_session())
+        return Folder(_here(path))
+
+    @property
+    def files(self) -> files.Files:
+        if self.session is None:
+            return files.LocalFiles()
+        return (
+            files.FrameFiles(self.session)
+            if is_connect_frame(self.session)
+            else files.with_credentials(self.session, self.path)
+        )
+
+    def at(self, name: str) -> str:
+        return f"{self.path.rstrip('/')}/{name}"
+
+    def holds_graph(self) -> bool:
+        """Or a part of one."""
+        with suppress(Exception):  # it may be a file or a glob, and their readers will say what is wrong
+            return not self.path.startswith(TABLE) and any(map(_OURS.fullmatch, self.files.names(self.path)))
+        return False
+
+    def open(self, session: Any = None) -> Saved:
+        try:
+            names = self.files.names(self.path)
+        except Exception as error:
+            raise GraphError(f"there is no saved graph in {self.path}: {spark_cause(error)}") from None
+        if not (manifests := sorted(filter(_MANIFEST.fullmatch, names))):
+            if any(map(_OURS.fullmatch, names)):
+                raise GraphError(
+                    f"the saved graph {self.path} is partial: it has no manifest, so saving it never ended"
+                )
+            raise GraphError(
+                f"there is no saved graph in {self.path}" + "; use read_graph for other files" * bool(names)
+            )
+        try:
+            manifest = Manifest.from_bytes(self.files.read(self.at(manifests[-1])))
+        except saved.Newer as newer:
+            raise GraphError(
+                f"the saved graph {self.path} has format {newer}; upgrade pregel-dataflow to read it"
+            ) from None
+        except Exception as error:  # each file system has its own
+            raise damaged(self.path, f"{manifests[-1]} cannot be read: {first_line(error)}") from None
+        if manifest.folder not in names:
+            raise damaged(self.path, f"its folder {manifest.folder} is missing")
+        return Saved(self, manifest, [Place.on(each) for each in [self.session or session] if each])
+
+    def save(self, blocks: BlockSet, weighted: bool, doubt: str) -> None:
+        before, storage, is_new = self._vacant(), self.files, self.session is None and not os.path.exists(self.path)
+        stem = f"pregel-graph-{1 + max((int(x[1]) for x in map(_OURS.fullmatch, before) if x), default=0):010}"
+        name, hashed = f"{stem}-{uuid.uuid4().hex}", blocks.placement.partitioner is None
+        try:
+            self._write_chunks(blocks, self.at(name))
+            digests = self._read_back(storage.contents(self.at(name)), blocks.placement.blocks)
+            edges = sum(facts.edges for facts in blocks.facts)
+            manifest = Manifest(
+                blocks.builder.types, blocks.builder.directed, weighted, doubt, hashed, edges, name, digests
+            )
+            if set(filter(_MANIFEST.fullmatch, storage.names(self.path))) - set(before):
+                raise PregelError(f"another graph was saved to {self.path} meanwhile")
+            storage.write(self.at(f"{stem}.json"), manifest.to_bytes())
+        except BaseException as error:
+            with suppress(Exception):
+                for leftover in (name, f"{stem}.json.partial"):
+                    storage.delete(self.at(leftover))
+                if is_new:
+                    os.rmdir(self.path)
+            if isinstance(error, PregelError) or not isinstance(error, Exception):
+                raise
+            raise PregelError(f"cannot save the graph to {self.path}: {spark_cause(error)}") from error
+        for old in sorted(before, key=lambda name: ".json" not in name):
+            storage.delete(self.at(old))
+
+    def _vacant(self) -> list[str]:
+        """Returns what earlier saves have left."""
+        try:
+            names = self.files.names(self.path)
+        except Exception as error:
+            raise PregelError(f"cannot save a graph to {self.path}: {spark_cause(error)}") from error
+        for name in (name for name in names if not _OURS.fullmatch(name) and not name.startswith(".")):
+            raise PregelError(f"will not save a graph to {self.path}, since that is no saved graph: it holds {name}")
+        if any(map(_MANIFEST.fullmatch, names)) and not self.overwrite:
+            raise PregelError(f"{self.path} exists; give overwrite=True (--overwrite) to replace it")
+        return list(filter(_OURS.fullmatch, names))
+
+    def _write_chunks(self, blocks: BlockSet, folder: str) -> None:
+        transport, chunks = blocks.transport, partial(_chunks, blocks.block_of)
+        target = folder if bool(self.session) == transport.remote else _shares_disk(transport) and spark_url(folder)
+        if target:
+            return blocks.using(True, lambda sources: transport.write_chunks(chunks, sources, target), "save the graph")
+        parts = blocks.collect(lambda records: list(chunks(records)), True)
+        if self.session:
+            return files.write_chunks(from_arrow(_table([x for part in parts for x in part]), self.session), folder)
+        for index, part in enumerate(parts):
+            files.LocalFiles().write_chunks(folder, index, part)
+
+    def _read_back(self, contents: Contents, blocks: int) -> list[list[int]]:
+        seals = saved.seals(contents.small_chunks)
+        digests = [digest for _, digest, _ in seals]
+        total = [sum(column) for column in zip(saved.digest(chunk for *_, chunk in seals), *digests, strict=True)]
+        if [block for block, *_ in seals] != list(range(blocks)) or total != contents.digest:
+            raise PregelError(
+                f"{blocks} blocks were written to {self.path}, but not all can be read back. "
+                "It must be one folder for all hosts, as on HDFS, an object store or a shared mount"
+            )
+        return digests
+
+
+def _here(path: str) -> str:
+    return os.path.abspath(os.path.expanduser(path))
+
+
+def _chunks(block_of: Callable[[Any], Block], records: Sequence[Any]) -> Iterator[bytes]:
+    return saved.chunks_of(block_of(records))
+
+
+def _table(chunks: Sequence[bytes]) -> pa.Table:
+    return pa.table({files.COLUMN: pa.chunked_array([[chunk] for chunk in chunks], pa.binary())})
+
+
+def _shares_disk(transport: Transport) -> bool:
+    session = transport.session
+    return bool(session) and not is_connect_frame(session) and session.conf.get("spark.master").startswith("local")
+
+
+def _unknown(id: Any) -> int:
+    raise AssertionError("the partitioner of a saved graph is not saved, so its blocks are placed anew")
+
+
+@dataclass(frozen=True)
+class Saved:
+    folder: Folder
+    manifest: Manifest
+    places: list[Place]
+
+    @property
+    def placement(self) -> Placement:
+        return Placement(len(self.manifest.blocks), None if self.manifest.hashed else _unknown, self.manifest.types.id)
+
+    def load(self, place: Place) -> BlockSet:
+        manifest, path, transport = self.manifest, self.folder.path, place.transport(self.manifest.edges)
+        chunks, mounted = self.folder.at(manifest.folder), None
+        if path.startswith("file:") or (
+            self.folder.session is None and (not transport.remote or _shares_disk(transport))
+        ):
+            mounted = files.local_path(chunks)
+        builder = Builder(manifest.types, self.placement, manifest.directed, True, {})
+        try:
+            return Opened(transport, builder, manifest, path, mounted, partial(self._chunks, chunks))
+        except Exception as error:
+            if not may_be_loss(error) or loss_in(error):
+                raise
+            raise damaged(path, spark_cause(error)) from error
+
+    def _chunks(self, folder: str) -> Any:
+        try:
+            if self.folder.session:
+                return files.read_chunks(self.folder.session, folder)
+            return _table(list(files.LocalFiles().read_chunks(folder)))
+        except Exception as error:
+            raise damaged(self.folder.path, spark_cause(error)) from None

@@ -1,0 +1,124 @@
+"""Graphs as values on the shared session, classic and through Connect. tests/cluster has several hosts."""
+
+import datetime
+import uuid
+from decimal import Decimal
+from pathlib import Path
+
+import pipelines
+import pytest
+from samples import assert_same, random_network
+from test_losses_on_spark import block_files, drop_cached, drop_shuffles
+from test_saving import DAMAGE
+
+import pregel_dataflow as pregel
+from pregel_dataflow import algorithms
+from pregel_dataflow.runtime.feeds import Lying
+from pregel_dataflow.transports.rdd import cached
+
+longer, slow = pytest.mark.spans, pytest.mark.slow
+EACH = [
+    pytest.param("spark", marks=longer),
+    pytest.param("connect", marks=longer),
+    pytest.param("serverless", marks=slow),
+]
+
+
+@pytest.fixture(autouse=True)
+def nothing_stays_or_passes_the_driver(spark, monkeypatch):
+    def leftovers():
+        names = {str(rdd.name()) for rdd in spark.sparkContext._jsc.getPersistentRDDs().values()}
+        scratch = list(Path(spark.conf.get("spark.sql.warehouse.dir").removeprefix("file:")).glob("pregel_*"))
+        return {name for name in names if "pregel" in name}, block_files(spark), scratch
+
+    def collected(data):
+        assert not data.holder.transport.remote
+        return original(data)
+
+    before, original = leftovers(), Lying.collected
+    monkeypatch.setattr(Lying, "collected", collected)
+    monkeypatch.setattr(cached, "INLINE_BYTES", 0)
+    yield
+    assert leftovers() == before
+
+
+@pytest.fixture
+def session(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.mark.parametrize("session", ["spark", *EACH[1:]], indirect=True)
+def test_a_short_chain(session):
+    pipelines.short_chain(session, 2)
+
+
+@pytest.mark.parametrize(
+    "session", [EACH[0], *(pytest.param(x, marks=slow) for x in ("connect", "serverless"))], indirect=True
+)
+@pytest.mark.parametrize("scheme", ["", pytest.param("file://", marks=slow)])
+def test_a_long_chain_that_is_saved(session, tmp_path, scheme):
+    expected = pipelines.long_chain(session, 3, f"{scheme}{tmp_path}/a graph")
+    assert_same(pregel.open_graph(tmp_path / "a graph"), expected)
+
+
+@slow
+@pytest.mark.parametrize("session", ["spark", "connect"], indirect=True)
+def test_the_example(session):
+    pipelines.the_example(session, 2)
+
+
+@longer
+def test_all_is_lost_under_a_derived_graph(spark):
+    def lose_all():
+        drop_cached(spark)
+        drop_shuffles(spark)
+
+    with pregel.Graph(spark.createDataFrame([(1, 2), (2, 3), (7, 8)], "src int, dst int"), partitions=2) as graph:
+        labels = algorithms.connected_components(graph)
+        with labels.graph.subgraph(lambda vertex: vertex.value == 1) as part:
+            top = part.vertices.top(2)
+            assert top.to_list() == [(1, 1), (2, 1)]
+            lose_all()
+            assert algorithms.bfs(part, 1, compile=False).to_dict() == {1: 0, 2: 1, 3: 2}
+            lose_all()
+            assert top.to_list() == [(1, 1), (2, 1)]
+
+
+@longer
+def test_a_joined_frame_outlives_its_graph(spark):
+    with pregel.Graph([(1, 2), (3, 4)], partitions=2) as graph:
+        labels = algorithms.connected_components(graph, runner="spark")
+        frame = labels.top(1).join(spark.createDataFrame([(3, "c")], "id long, name string")).to_spark()
+    assert frame.collect() == [(3, 3, "c")]
+    assert labels.top(1, ascending=True).to_list() == [(1, 1)]
+
+
+@pytest.mark.parametrize("session", EACH[:2], indirect=True)
+def test_other_ids_and_times(session, tmp_path):
+    pairs = session.createDataFrame(
+        [("crm", Decimal(1), "erp", Decimal(7))], "sys_l string, key_l decimal(20), sys_r string, key_r decimal(20)"
+    )
+    with pregel.Graph(pairs, src=["sys_l", "key_l"], dst=["sys_r", "key_r"]) as graph:
+        frame = algorithms.bfs(graph, pairs.select("sys_l", "key_l")).to_spark()
+        assert (frame.dtypes[1], sorted(frame.collect())) == (("key", "decimal(20,0)"), [("crm", 1, 0), ("erp", 7, 1)])
+    ends = uuid.UUID(int=5), uuid.UUID(int=2**127)
+    with pregel.Graph([ends]) as graph:
+        assert graph.edges.to_spark().collect() == [(*map(str, ends), 1.0)]
+    (path := tmp_path / "log.csv").write_text("src,dst,at\n1,2,2024-01-31 09:30:00\n")
+    with pregel.read_graph(path.as_uri(), edge_value="at", timestamps="at", spark=session) as graph:
+        assert graph.edges.to_list() == [(1, 2, datetime.datetime(2024, 1, 31, 9, 30))]
+
+
+@slow
+@pytest.mark.parametrize("session", ["spark", "connect"], indirect=True)
+@pytest.mark.parametrize("cause", ["missing", "checksum", "Parquet"])
+def test_a_local_graph_is_saved_by_spark_replaced_and_damaged(session, tmp_path, cause):
+    network, url = random_network(0, True), f"file://{tmp_path}/graph"
+    pregel.Graph([(1, 2)]).save(url)
+    pregel.Graph.from_networkx(network, partitions=2).save(url, overwrite=True)
+    with pregel.read_graph(url) as graph:
+        assert_same(graph, network, backwards=False)
+    pregel.Graph.from_networkx(network, partitions=2).save(tmp_path / "graph", overwrite=True)
+    DAMAGE[cause](tmp_path / "graph")
+    with pregel.open_graph(url) as graph, pytest.raises(pregel.GraphError, match="damaged"):
+        graph.num_edges  # noqa: B018
