@@ -6,14 +6,23 @@ import tempfile
 
 import click
 
-from benchmarks import everyday, growth, on_cluster, one_process, peers_on_spark, sockets, whole_process
+from benchmarks import everyday, growth, on_cluster, one_process, peers_on_spark, sockets, values, whole_process
 from benchmarks.contenders import compile_peer
 
 RACES = [
     *(peers_on_spark.pagerank, peers_on_spark.graphx, peers_on_spark.bfs, peers_on_spark.graphframes),
     *(peers_on_spark.frontiers, peers_on_spark.grid, whole_process.process, one_process.local, everyday.everyday),
+    *(values.deriving, values.pipeline),
 ]
-TABLES = [growth.sizes, growth.blocks, growth.checkpoints, growth.long_run, sockets.sockets, on_cluster.cluster]
+TABLES = [
+    growth.sizes,
+    growth.blocks,
+    growth.checkpoints,
+    growth.long_run,
+    sockets.sockets,
+    on_cluster.cluster,
+    values.mutation,
+]
 SUITES = {suite.__name__: suite for suite in (*RACES, *TABLES)}
 
 

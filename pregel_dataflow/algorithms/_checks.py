@@ -97,7 +97,8 @@ def weighted_by(weight: str | None, graph: pregel.Graph) -> pregel.Graph:
 
 
 def is_table(given: Any) -> bool:
-    return isinstance(given, pregel.Rows) or bool(tables.column_names(given))
+    is_indexed = "id" in getattr(getattr(given, "index", None), "names", ())  # a Series of pandas
+    return isinstance(given, pregel.Rows) or is_indexed or bool(tables.column_names(given))
 
 
 def rows_of(name: str, table: Any, graph: pregel.Graph, with_values: bool) -> list[tuple[Any, Any]]:

@@ -6,7 +6,8 @@ import copy
 import os
 import warnings
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -28,7 +29,7 @@ from pregel_dataflow.model import ids as id_kinds
 from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.reductions import Sum
 from pregel_dataflow.model.spec import GraphTypes
-from pregel_dataflow.model.types import BOOL, FLOAT, INT, required
+from pregel_dataflow.model.types import BOOL, FLOAT, INT, ValueType, required
 from pregel_dataflow.runtime import derived
 from pregel_dataflow.runtime.block_set import BlockSet, Loaded
 from pregel_dataflow.runtime.functions import merging
@@ -276,7 +277,7 @@ class Graph:
         return Rows(blocks, view_of(blocks), Origin((self._node,), self._node.place, self._unused, (user,)))
 
     def _chosen(self, table: Any) -> tables.Table:
-        if isinstance(table, Rows) and required(table._view.kind) == BOOL:
+        if _has_flags(table, self._types.id):
             advice = "To choose by value, write with_values(table).subgraph(lambda vertex: vertex.value)"
             warnings.warn(
                 f"subgraph keeps every id of a table, also where it is False. {advice}", InputWarning, stacklevel=3
@@ -322,6 +323,16 @@ class Graph:
         self._doubts = doubts.Doubts(
             of_edges if edge_value is None else "", of_vertices, tables.asks_for_none(edge_value)
         )
+
+
+def _has_flags(table: Any, id: ValueType) -> bool:
+    if isinstance(table, Rows):
+        return required(table._view.kind) == BOOL
+    with suppress(GraphError):
+        few = 0 < len(tables.column_names(table)) <= 1 + len(getattr(id, "names", [""]))
+        if few or isinstance(table, Mapping) or str(getattr(table, "dtype", "")) == "bool":
+            return required(table_of_ids(table, id).value_type or FLOAT) == BOOL
+    return False
 
 
 def _check_partitions(partitions: Any) -> None:

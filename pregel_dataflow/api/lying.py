@@ -24,7 +24,7 @@ from pregel_dataflow.runtime.holder import Holder
 def select(holder: Holder, view: View, role: str, ids: IdColumns, value: ValueColumns, default_value: str) -> Table:
     """As `tables.select`. Where the ids are the rows' own, so is the value by default."""
     kinds = dict.fromkeys(view.keys, view.id) | {
-        view.part_names(x)[0] if x in view.keys else x: kind for x, kind in view.parts.items()
+        f"value_{x}" if x in view.keys else x: kind for x, kind in view.parts.items()
     }
     aliases = {tuple(view.key_names(key)): key for key in view.keys}
     ids = {

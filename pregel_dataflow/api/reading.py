@@ -105,7 +105,7 @@ def graph_in(
             name for name, value in vars(usual).items() if vars(options)[name] != value
         ]
         if given:
-            raise GraphError(f"{edges[0]} is a saved graph, so it takes no --{given[0].replace('_', '-')}")
+            raise GraphError(f"{edges[0]} is a saved graph, whose {given[0].replace('_', ' ')} cannot be chosen again")
         return graph.undirected() if graph.directed and options.directed is False else graph, None
     reading = read(edges or None, vertices or None, options, session)
     columns, listed = reading.edges.columns, reading.vertices

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import copy
 import os
-import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -20,13 +19,15 @@ from pregel_dataflow.blocks import tables
 from pregel_dataflow.blocks.ids import concat
 from pregel_dataflow.blocks.tables import ALL_OTHERS, IdColumns, Table, ValueColumns
 from pregel_dataflow.errors import GraphError, PregelError
+from pregel_dataflow.interop import pandas
 from pregel_dataflow.io import writing
-from pregel_dataflow.kernel.output import VERTICES, View, is_sortable, of_columns
+from pregel_dataflow.kernel.output import VERTICES, Column, View, is_sortable, of_columns
 from pregel_dataflow.model import ids as id_kinds
 from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.inference import of_values
-from pregel_dataflow.model.types import OBJECT, Pickled, ValueType, nullable, required
+from pregel_dataflow.model.types import FLOAT, OBJECT, Pickled, ValueType, nullable, required
 from pregel_dataflow.runtime import tables as computing
+from pregel_dataflow.runtime.block_set import BlockSet
 from pregel_dataflow.runtime.holder import Holder
 from pregel_dataflow.spark.session import machine_memory
 
@@ -66,7 +67,7 @@ class Rows:
 
     def select(self, *fields: str) -> Self:
         """Keep only these fields of the value. A single one becomes the value."""
-        view = self._view
+        view = self._typed()
         names = list(view.parts) if isinstance(required(view.kind), Record) else [x for x in [view.origin] if x]
         if fields and set(fields) <= {view.origin, view.name} and not isinstance(required(view.kind), Record):
             return self._viewed(view)
@@ -111,6 +112,8 @@ class Rows:
         if isinstance(other, Rows):
             origin = replace(origin, nodes=origin.nodes + other._origin.nodes, users=(*origin.users, other._origin))
             other = other._viewed(other._typed())
+        if id is None and set(titles := own.key_names("id")) <= set(tables.column_names(other)):
+            id = titles if titles[1:] else titles[0]
         table = table_of_ids(other, own.id, id, columns, every_column=columns is None)
         if table.value_type is None:
             return self
@@ -122,7 +125,9 @@ class Rows:
         """Joined with these columns of the graph's vertices as they were given, or with all that went unused."""
         unused = self._origin.unused
         if not unused.names:
-            raise PregelError("the graph's vertices have no unused columns. To get their values, join graph.vertices")
+            raise PregelError(
+                "the graph's vertices have no unused columns, and a saved graph keeps none. Join graph.vertices for their values, or join the table itself"
+            )
         _, names, _ = tables.chosen(unused.names, "vertices' unused columns", {}, list(columns or unused.names), "")
         table, id = unused.read(wanted := list(names or ()))
         return self._joined(table, id, wanted)
@@ -138,17 +143,17 @@ class Rows:
         choices = [name for name in view.parts if name not in groups]
         if by is None and len(choices) != 1:
             raise PregelError(f"top needs `by`, one of the columns: {', '.join(choices) or 'none'}")
-        keys = {view.titles.get(key, key): key for key in view.keys}
-        by, groups = by or choices[0], [name if name in view.parts else keys.get(name, name) for name in groups]
-        for name in (by, *(name for name in groups if name not in view.keys)):
+        by = by or choices[0]
+        for name in (by, *(name for name in groups if name not in view.id_columns)):
             if name not in view.parts:
                 raise PregelError(f"there is no column {name!r}; the value's are {', '.join(view.parts) or 'none'}")
             if not is_sortable(view.parts[name]):
                 raise PregelError(f"cannot rank or group by {name!r}, which is {view.parts[name]}")
-        order = (*((name, True) for name in groups if name in view.parts), (by, bool(ascending)))
-        return self._top(replace(view, order=order), int(k), groups)
+        columns = [name if name in view.parts else view.id_columns[name] for name in groups]
+        order = (*((column, True) for column in columns), (by, bool(ascending)))
+        return self._top(replace(view, order=order), int(k), columns)
 
-    def _top(self, view: View, count: int, groups: Sequence[str]) -> Rows:
+    def _top(self, view: View, count: int, groups: Sequence[Column]) -> Rows:
         view = replace(view, ends="directed") if view.ends == "twice" else view
         return Rows(*computing.top(self._holder, view, count, groups), self._origin)
 
@@ -169,16 +174,12 @@ class Rows:
         return pa.Table.from_batches([self._typed_view.published(self._columns())])
 
     def to_pandas(self) -> Any:
-        import pandas
-
         view = self._typed_view
-        if isinstance(view.inferred or view.kind, Pickled):
-            *ids, values = self._columns()
-            frame = _as_pandas(
-                replace(view, blank=False, inferred=None, kind=_NOTHING).published([*ids, _nulls(values)])
-            )
-            return frame.assign(**{view.name: pandas.Series(view.kind.to_python(values), dtype=object)})
-        return _as_pandas(self.to_arrow())
+        if not isinstance(view.inferred or view.kind, Pickled):
+            return pandas.as_frame(self.to_arrow())
+        *ids, values = self._columns()
+        frame = pandas.as_frame(replace(view, kind=FLOAT).published([*ids, pa.nulls(len(values), FLOAT.stored)]))
+        return frame.assign(**{view.name: pandas.objects(view.kind.to_python(values))})
 
     def to_spark(self) -> Any:
         view = self._typed_view.for_spark()
@@ -229,13 +230,6 @@ class Rows:
         return [column.take(order) for column in columns]
 
 
-_NOTHING = nullable(of_values([]))
-
-
-def _nulls(like: pa.Array) -> pa.Array:
-    return pa.nulls(len(like), _NOTHING.stored)
-
-
 @dataclass(frozen=True)
 class _Typed:
     view: View
@@ -245,26 +239,14 @@ class _Typed:
         return [*ids, self.view.typed(values)]
 
 
-def _as_pandas(table: Any) -> Any:
-    import pandas
-
-    # Plain pandas would turn ints with a null among them into floats, which corrupts large ids.
-    gaps = {column.type for column in table.columns if column.null_count}
-    exact = {pa.int64(): pandas.Int64Dtype(), pa.int32(): pandas.Int32Dtype(), pa.uint64(): pandas.UInt64Dtype()}
-    frame = table.to_pandas(types_mapper=lambda arrow: exact.get(arrow) if arrow in gaps else None)
-    for name in (field.name for field in table.schema if field.type == id_kinds.UUID_COLUMN):
-        frame[name] = [uuid.UUID(bytes=x) if isinstance(x, bytes) else x for x in frame[name]]
-    return frame
-
-
 def _spark_order(view: View, frame: Any) -> list[Any]:
     from pyspark.sql.functions import lit, nanvl
 
     floats, keys = {name for name, kind in frame.dtypes if kind == "double"}, []
-    for name, rises in ((name, rises) for part, rises in view.order for name in view.part_names(part)):
+    for name, rises in ((name, rises) for x, rises in view.whole_order for name in view.names_of(x)):
         column = nanvl(tables.spark_column(name), lit(None)) if name in floats else tables.spark_column(name)
         keys.append(column.asc_nulls_last() if rises else column.desc_nulls_last())
-    return [*keys, *(tables.spark_column(name) for key in view.keys for name in view.key_names(key))]
+    return keys
 
 
 def _require_distinct(names: Sequence[str]) -> None:
@@ -284,7 +266,10 @@ def table_of(data: Any, role: str, ids: IdColumns, value: ValueColumns, default_
     if not isinstance(data, Rows):
         return tables.select(data, role, ids, value, default_value)
     view = data._view if data._view.keys and value is None else data._typed()
-    return lying.select(data._holder, view, role, ids, value, default_value)
+    table = lying.select(data._holder, view, role, ids, value, default_value)
+    if isinstance(data._holder, BlockSet):
+        return replace(table, data=replace(table.data, reload=partial(data._origin.nodes[0].load, data._origin.place)))
+    return table
 
 
 def table_of_ids(
@@ -295,10 +280,12 @@ def table_of_ids(
     every_column: bool = False,
 ) -> Table:
     """A table with ids of a graph. If it has just as many columns as an id, those are the id whatever their names."""
-    names = data._view.schema.names if isinstance(data, Rows) and not data._view.keys else tables.column_names(data)
     usual: Any = getattr(kind, "names", "id")
     parts = usual if isinstance(kind, id_kinds.Composite) else [usual]
-    if id is None and len(names) == len(parts) and {"id", *parts}.isdisjoint(name.casefold() for name in names):
+    data = pandas.with_index_as_columns(data, ["id", *parts, *([id] if isinstance(id, str) else id or ())], value != [])
+    names = data._view.schema.names if isinstance(data, Rows) and not data._view.keys else tables.column_names(data)
+    telling = {"id", *map(str.casefold, parts), *([] if isinstance(data, Rows) else ["value"])}
+    if id is None and len(names) == len(parts) and telling.isdisjoint(map(str.casefold, names)):
         id = names if isinstance(kind, id_kinds.Composite) else names[0]
     if isinstance(data, Rows) and data._view.keys == VERTICES and id is None:
         id = "id"
@@ -312,7 +299,7 @@ def table_of_ids(
             raise GraphError(
                 f"the graph's ids are of type {wanted}, but those in the table's column {name!r} of {found}"
             )
-    return lying.with_ids_of(kind, table)
+    return tables.with_uuids_unpickled(lying.with_ids_of(kind, table))
 
 
 def places_of(*inputs: Any) -> list[Place]:

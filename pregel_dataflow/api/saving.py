@@ -220,6 +220,8 @@ class Saved:
             self.folder.session is None and (not transport.remote or _shares_disk(transport))
         ):
             mounted = files.local_path(chunks)
+        if manifest.folder not in self.folder.files.names(path):
+            raise GraphError(f"the saved graph {path} was replaced or removed after it was opened; open it again")
         builder = Builder(manifest.types, self.placement, manifest.directed, True, {})
         try:
             return Opened(transport, builder, manifest, path, mounted, partial(self._chunks, chunks))

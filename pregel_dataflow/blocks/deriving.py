@@ -27,6 +27,10 @@ class Values(VertexList):
     """They stand in for a block's own vertex values. The ids are sorted, but need not be those of the block."""
 
 
+class Joined(VertexList):
+    """Likewise, but they are for the rows of a table."""
+
+
 class Chosen(VertexList):
     """Sorted ids."""
 

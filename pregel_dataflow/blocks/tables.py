@@ -9,6 +9,7 @@ import sys
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,8 +19,10 @@ import pyarrow.compute as pc
 from pregel_dataflow.errors import GraphError
 from pregel_dataflow.model import exact
 from pregel_dataflow.model import ids as id_kinds
+from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.inference import of_arrow, of_values
-from pregel_dataflow.model.types import INT_MAX, Pickled, ValueType, parts_within
+from pregel_dataflow.model.lanes import around_nulls
+from pregel_dataflow.model.types import INT_MAX, OBJECT, Pickled, ValueType, parts_within, required
 
 ValueColumns: TypeAlias = str | Sequence[str] | None
 IdColumns: TypeAlias = Mapping[str, str | Sequence[str]]
@@ -72,8 +75,10 @@ def part_names(src: Sequence[str], dst: Sequence[str]) -> list[str]:
     """For the parts of a composite id: what the names of both ends share, as `key` in `key_l` and `key_r`."""
     if len(src) != len(dst):
         raise GraphError(f"src names {len(src)} columns, but dst {len(dst)}")
-    words = [[re.findall(r"[^\W_]+", str(name)) for name in pair] for pair in zip(src, dst, strict=True)]
-    shared = ["_".join(word for word in ours if word in theirs) for ours, theirs in words]
+    ours, theirs = ([re.findall(r"[^\W_]+", str(name)) for name in names] for names in (src, dst))
+    shared = ["_".join(word for word in a if word in b) for a, b in zip(ours, theirs, strict=True)]
+    if not any(shared) and all(any(word.isalpha() and word in b for b in theirs for word in a) for a in ours):
+        raise GraphError(f"the parts of {label(src)} and {label(dst)} go by position, but seem to be in another order")
     usable = all(name[:1].isalpha() for name in shared) and len({"value", *map(str.casefold, shared)}) > len(shared)
     return shared if usable else [f"id_{at + 1}" for at in range(len(src))]
 
@@ -150,7 +155,8 @@ def chosen(
 def are_own_edges(names: Sequence[str]) -> bool:
     """Whether these are the columns of `Result.edges`. In just such a table, `value` stands for `weight`."""
     parts = [name.removeprefix("src") for name in names[: len(names) // 2]]
-    return list(names) == [*(end + part for end in ("src", "dst") for part in parts), "value"] and bool(parts)
+    fits = list(names) == [*(end + part for end in ("src", "dst") for part in parts), "value"]
+    return fits and (parts == [""] or len(parts) > 1)
 
 
 def _flat(*groups: ValueColumns) -> list[str]:
@@ -202,8 +208,29 @@ def _from_arrow(table: pa.Table, ids: IdColumns, value: ValueColumns) -> Table:
     columns = {ours: column(theirs) for ours, theirs in ids.items()}
     id_types = _id_types({label(theirs): columns[ours] for ours, theirs in ids.items()})
     if value is not None:
-        columns["value"] = column(value)
-    return Table(pa.table(columns), id_types, None if value is None else of_arrow(columns["value"].type))
+        columns["value"], kind = _values(column(value))
+    return Table(pa.table(columns), id_types, None if value is None else kind)
+
+
+def _values(column: Any) -> tuple[Any, ValueType]:
+    """UUIDs and ints past 63 bits have no type but that of ids."""
+    if not ("arrow.uuid" in str(column.type) or _is_wide(column)):
+        return column, of_arrow(column.type)
+    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if pa.types.is_struct(column.type):
+        names, (parts, kinds) = tuple(x.name for x in column.type), zip(*map(_values, column.flatten()), strict=True)
+        return pa.StructArray.from_arrays(parts, names, mask=column.is_null()), Record(names, kinds)
+    kind = id_kinds.of_column(column.type, wide=True) or of_arrow(column.type)
+    return around_nulls(partial(id_kinds.stored_ids, kind), column), kind
+
+
+def with_uuids_unpickled(table: Table) -> Table:
+    """So that they can be labels, and be saved."""
+    if not (table.found and required(table.found).python is uuid.UUID and isinstance(table.data, pa.Table)):
+        return table
+    ids = _id_column(OBJECT.to_python(table.data["value"].combine_chunks()), "the values")
+    column, kind = _values(ids)
+    return dataclasses.replace(table, data=table.data.set_column(1, "value", column), value_type=kind, found=None)
 
 
 def _id_types(columns: Mapping[str, Any]) -> dict[str, ValueType]:

@@ -19,7 +19,7 @@ from pregel_dataflow.model.inference import is_text
 from pregel_dataflow.spark.failures import BAD_TIME
 from pregel_dataflow.spark.shipping import shipped
 
-_ZONE = re.compile(r"\d:\d\d[\d:.]*(Z|[+-]\d\d(:?\d\d)?)$")
+_ZONE = re.compile(r"\d:\d\d[\d:.]* ?(Z|UTC|[+-]\d\d(:?\d\d)?)$")
 _LAST_SECOND = 10**11
 """In the year 5138. A larger number is one of smaller units."""
 
@@ -75,11 +75,14 @@ def _times(column: pa.Array, field: pa.Field) -> pa.Array:
 
 def _parsed(arrow: pa.DataType, column: pa.Array) -> pa.Array:
     if is_text(column.type):
-        return pc.replace_substring_regex(_present(column), r"(\.\d{6})\d+", r"\1").cast(arrow)
+        text = pc.replace_substring_regex(_present(column), r"(\.\d{6})\d+", r"\1")
+        text = pc.replace_substring_regex(pc.replace_substring_regex(text, " ?UTC$", "Z"), " ([+-])", r"\1")
+        return text.cast(arrow)
     if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
         return column.cast(arrow)
     seconds = column.cast(pa.float64(), safe=False)
-    like_a_date = pc.and_(pc.greater(seconds, 19_000_100), pc.less(seconds, 21_000_000))
-    if pc.any(pc.or_(pc.greater(pc.abs(seconds), _LAST_SECOND), like_a_date)).as_py():
+    numbers = seconds.drop_null().to_numpy()
+    like_dates = any(((1900 * unit <= numbers) & (numbers < 2100 * unit)).any() for unit in (1, 100, 10_000))
+    if like_dates or (abs(numbers) > _LAST_SECOND).any():
         raise ValueError("these are no seconds")
     return pc.round(pc.multiply(seconds, 1e6)).cast(pa.int64()).cast(arrow)

@@ -22,9 +22,9 @@ _EDGES_LIKE_A_PART = 10_000
 
 
 @functools.lru_cache(maxsize=64)
-def _one_of_each(kind: ValueType) -> ValueType:
+def _one_of_each(kind: ValueType, field: str | None) -> object:
     """So that a later run finds the edge values converted."""
-    return kind
+    return kind, field
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class LiveBlock:
         def typed() -> Topology:
             return dataclasses.replace(own, edge_values=self._input_edge_values() if written is None else written)
 
-        return own.remember("typed", typed, (_one_of_each(self.spec.edge), written))
+        return own.remember("typed", typed, (_one_of_each(self.spec.edge, self.spec.graph.edge_field), written))
 
     def updated(self, **changes: Any) -> LiveBlock:
         """Takes the fields of a `State`, or all its `values` and `active`."""

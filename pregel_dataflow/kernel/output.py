@@ -31,6 +31,9 @@ from pregel_dataflow.model.types import FLOAT, Nullable, Scalar, ValueType, null
 Read: TypeAlias = Callable[[Sequence[Any]], list[pa.Array]]
 """Gives the stored ids of a block's rows, and then their values."""
 
+Column: TypeAlias = str | tuple[str, int | None]
+"""A part of the value, or a key: whole, or one part of a composite id."""
+
 VERTICES, EDGES = ("id",), ("src", "dst")
 
 
@@ -64,8 +67,8 @@ class View:
     """The field that such a value was."""
     titles: Mapping[str, str] = field(default_factory=dict)
     """Other names for the columns of the ids."""
-    order: tuple[tuple[str, bool], ...] = ()
-    """The parts by which rows are sorted before their ids, each with whether it rises."""
+    order: tuple[tuple[Column, bool], ...] = ()
+    """The columns by which rows are sorted before their ids, each with whether it rises."""
     ends: str = "directed"
     """Or, for undirected edges, whether each is listed "once" or "twice"."""
     inferred: ValueType | None = None
@@ -110,7 +113,8 @@ class View:
     def chosen(self, names: Mapping[str, str]) -> View:
         """With just these parts, under their new names. A single one is the value."""
         kept = replace(self, read=partial(_chosen, self, names), blank=False, origin=None)
-        kept = replace(kept, order=tuple((names[name], rises) for name, rises in self.order if name in names))
+        order = [(names.get(x) if isinstance(x, str) else x, rises) for x, rises in self.order]
+        kept = replace(kept, order=tuple((column, rises) for column, rises in order if column))
         record = required(self.kind)
         kinds = dict(zip(record.names, record.fields, strict=True)) if isinstance(record, Record) else self.parts
         if len(names) == 1:
@@ -192,22 +196,39 @@ class View:
 
     def sorting(self, stored: list[pa.Array]) -> pa.Array:
         """The positions of the rows in their order. NaN and null come last."""
-        *ids, values = stored
-        parts = self.split(values) if self.order else {}
-        columns = [*(sortable(self.parts[name], parts[name]) for name, _ in self.order), *ids]
-        rises = [*(rises for _, rises in self.order), *[True] * len(ids)]
-        keys = [(str(at), "ascending" if up else "descending") for at, up in enumerate(rises)]
+        keys = [(str(at), "ascending" if rises else "descending") for at, (_, rises) in enumerate(self.whole_order)]
+        columns = [self.sortable(stored, column) for column, _ in self.whole_order]
         return pc.sort_indices(pa.table(columns, [name for name, _ in keys]), keys)
+
+    @property
+    def whole_order(self) -> list[tuple[Column, bool]]:
+        return [*self.order, *(((key, None), True) for key in self.keys)]
+
+    def sortable(self, stored: list[pa.Array], column: Column) -> pa.Array:
+        if isinstance(column, str):
+            kind, cells = self.parts[column], self.split(stored[-1])[column]
+            return cells if required(kind).orderable else kind.publish(cells)
+        ids = stored[self.keys.index(column[0])]
+        return ids if column[1] is None else id_kinds.for_spark(self.id).publish(ids).field(column[1])
+
+    def names_of(self, column: Column) -> list[str]:
+        if isinstance(column, str):
+            return self.part_names(column)
+        names = self.key_names(column[0])
+        return names if column[1] is None else [names[column[1]]]
+
+    @property
+    def id_columns(self) -> dict[str, Column]:
+        """By their names."""
+        parts = range(len(self.id.names)) if isinstance(self.id, id_kinds.Composite) else ()
+        whole: dict[str, Column] = {self.titles.get(key, key): (key, None) for key in self.keys}
+        return whole | {self.key_names(key)[at]: (key, at) for key in self.keys for at in parts}
 
 
 def is_sortable(kind: ValueType) -> bool:
     return len(parts_within(required(kind))) == 1 and (
         required(kind).is_id or kind.flat or bool(getattr(kind, "enum", None))
     )
-
-
-def sortable(kind: ValueType, column: pa.Array) -> pa.Array:
-    return column if required(kind).orderable else kind.publish(column)
 
 
 def of_columns(records: Sequence[Any]) -> list[pa.Array]:

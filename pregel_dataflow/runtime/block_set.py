@@ -17,7 +17,7 @@ from pregel_dataflow.blocks.deriving import one
 from pregel_dataflow.blocks.facts import BlockFacts, observed_types
 from pregel_dataflow.errors import PregelError
 from pregel_dataflow.model.spec import GraphTypes
-from pregel_dataflow.runtime.feeds import Lying, needs_of
+from pregel_dataflow.runtime.feeds import Lying, current, needs_of
 from pregel_dataflow.runtime.holder import CLOSED, Dependent, Flow, Holder, Lease
 from pregel_dataflow.spark.failures import Loss
 from pregel_dataflow.transports.contract import Held, Read, Shared, Transport
@@ -148,8 +148,8 @@ class Loaded(BlockSet):
 
     def __init__(self, transport: Transport, tables: Sequence[Any], builder: Callable[[int], Builder]) -> None:
         """`builder` takes the number of blocks that the transport suggests."""
-        self._tables, self._builder_for = tables, builder
-        super().__init__(transport, needs_of(tables))
+        self._tables, self._builder_for = list(map(current, tables)), builder
+        super().__init__(transport, needs_of(self._tables))
 
     def _load(self) -> None:
         def stays(data: Any) -> bool:

@@ -17,7 +17,7 @@ from pregel_dataflow.blocks.deriving import Chosen, Values
 from pregel_dataflow.blocks.facts import describe
 from pregel_dataflow.blocks.ids import Placement, locate
 from pregel_dataflow.blocks.tables import Table
-from pregel_dataflow.errors import CompileWarning, PregelError
+from pregel_dataflow.errors import CompileWarning, InputWarning, PregelError
 from pregel_dataflow.kernel.executor import Notes
 from pregel_dataflow.model.spec import GraphTypes
 from pregel_dataflow.runtime import feeds
@@ -133,6 +133,8 @@ class Filtered(BlockSet):
         for notes in [notes for notes in only(Notes, flow.replies) if notes.interpreted_because][:1]:
             message = f"a function of subgraph ran partly interpreted: {notes.interpreted_because}"
             warnings.warn(message, CompileWarning, stacklevel=2)
+        if (matches := only(tuple, flow.replies)) and any(ids for ids, _ in matches) and not any(x for _, x in matches):
+            warnings.warn("no id of the table is a vertex, so the subgraph is empty", InputWarning, stacklevel=2)
         task = partial(each_block, self.transport.share(partial(_on_block, parent.block_of, _filter)))
         self._cache("out", task, [*parent.near(), *flow.arrived], lambda _: None)
 
@@ -142,6 +144,8 @@ def _choose(
 ) -> Addressed:
     ids, notes = block.topology.ids, Notes()
     kept = locate(deriving.one(Chosen, records).ids, ids) >= 0 if listed else np.ones(len(ids), bool)
+    if listed:
+        yield DRIVER, (len(deriving.one(Chosen, records).ids), kept.any())
     if vertices:
         kept = vertices.marks(block, np.arange(len(ids)), notes)
     yield from deriving.tell_kept(block, kept, edges.marks(block, np.flatnonzero(kept), notes) if edges else None)

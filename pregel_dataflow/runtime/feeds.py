@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -28,6 +28,8 @@ class Lying:
     needs_block: bool
     placed: bool = False
     """Whether each row is with the block of its id."""
+    reload: Callable[[], Holder] | None = None
+    """Gives the holder as it is now, if that is a graph, which may have been closed and loaded again."""
 
     def collected(self) -> pa.Table:
         return pa.Table.from_batches(self.holder.collect(self.read, self.needs_block))
@@ -43,13 +45,21 @@ def _split(builder: Builder, read: Read[pa.RecordBatch], index: int, records: li
     yield DRIVER, len(batch)
 
 
+def current(data: Any) -> Any:
+    return replace(data, holder=data.reload()) if isinstance(data, Lying) and data.reload else data
+
+
 def needs_of(tables: Sequence[Any]) -> list[tuple[Holder, bool]]:
     return [(data.holder, data.needs_block) for data in tables if isinstance(data, Lying)]
 
 
 def listed(beside: Holder, id: ValueType, table: Table, record: type[VertexList]) -> Computed:
     """One record for each block, with its rows of the table in order. The replies say where the values have nulls."""
-    transport, data, names = beside.transport, table.data, {"id": f"the column {next(iter(table.id_types), 'id')!r}"}
+    transport, data, names = (
+        beside.transport,
+        current(table.data),
+        {"id": f"the column {next(iter(table.id_types), 'id')!r}"},
+    )
     builder = Builder(GraphTypes(id, FLOAT, table.value_type), replace(beside.placement, id=id), True, True, names)
     merge, blocks = partial(_merge, builder, record), builder.placement.blocks
 

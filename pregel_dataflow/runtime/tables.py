@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pregel_dataflow.blocks.build import Addressed, only
-from pregel_dataflow.blocks.deriving import Values, one, values_for
+from pregel_dataflow.blocks.deriving import Joined, one, values_for
 from pregel_dataflow.blocks.ids import Array, Placement, groups, offsets_of, ranked, stable_order
 from pregel_dataflow.blocks.tables import Table
-from pregel_dataflow.kernel.output import Columns, View, of_columns, sortable
+from pregel_dataflow.kernel.output import Column, Columns, View, of_columns
 from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.types import ValueType, nullable
 from pregel_dataflow.runtime import feeds
@@ -24,7 +24,7 @@ from pregel_dataflow.runtime.holder import Computed, Flow, Holder
 
 def joined(holder: Holder, view: View, table: Table, other: View) -> tuple[Holder, View]:
     """`other` describes the table's values."""
-    values = feeds.listed(holder, view.id, table, Values)
+    values = feeds.listed(holder, view.id, table, Joined)
     parts = view.parts | {name: _with_gaps(kind) for name, kind in other.parts.items()}
 
     def make(flow: Flow) -> None:
@@ -44,12 +44,12 @@ def _with_gaps(kind: ValueType) -> ValueType:
 
 def _join(view: View, other: View, index: int, records: list[Any]) -> Addressed:
     ids, values = view.read(records)
-    parts = view.split(values) | other.split(values_for(ids, one(Values, records)))
+    parts = view.split(values) | other.split(values_for(ids, one(Joined, records)))
     yield index, Columns([ids, pa.StructArray.from_arrays(list(parts.values()), list(parts))])
 
 
-def top(holder: Holder, view: View, count: int, per: Sequence[str]) -> tuple[Holder, View]:
-    """The first rows of each group, in the view's order. `per` names parts or keys."""
+def top(holder: Holder, view: View, count: int, per: Sequence[Column]) -> tuple[Holder, View]:
+    """The first rows of each group, in the view's order."""
     placement, plain = replace(holder.placement, id=view.id), replace(view, read=of_columns, needs_block=False)
 
     def make(flow: Flow) -> None:
@@ -62,13 +62,10 @@ def top(holder: Holder, view: View, count: int, per: Sequence[str]) -> tuple[Hol
     return Computed(holder, [(holder, view.needs_block)], "top", make), plain
 
 
-def _cut(view: View, count: int, per: Sequence[str], stored: list[pa.Array]) -> tuple[list[pa.Array], pa.Array]:
+def _cut(view: View, count: int, per: Sequence[Column], stored: list[pa.Array]) -> tuple[list[pa.Array], pa.Array]:
     """Also the group of each row that is left, as bytes."""
-    columns = dict(zip(view.keys, stored, strict=False))
-    columns |= {name: sortable(view.parts[name], x) for name, x in view.split(stored[-1]).items() if name in per}
-    names = [_as_bytes(columns[name]) for name in per] or [
-        pa.repeat(pa.scalar(b"", pa.large_binary()), len(stored[-1]))
-    ]
+    names = [_as_bytes(view.sortable(stored, column)) for column in per]
+    names = names or [pa.repeat(pa.scalar(b"", pa.large_binary()), len(stored[-1]))]
     numbers = ranked(names[0])[1]
     for more in names[1:]:
         numbers = ranked(pa.array(numbers.astype(np.int64) << 32 | ranked(more)[1]))[1]
@@ -92,13 +89,13 @@ def _sent(stored: list[pa.Array], homes: Array, blocks: int) -> Addressed:
     return ((block, Columns([column.take(rows) for column in stored])) for block, rows in groups(homes, blocks))
 
 
-def _to_groups(view: View, count: int, per: Sequence[str], blocks: int, index: int, records: list[Any]) -> Addressed:
+def _to_groups(view: View, count: int, per: Sequence[Column], blocks: int, index: int, records: list[Any]) -> Addressed:
     stored, names = _cut(view, count, per, view.read(records))
     return _sent(stored, Placement(blocks).of(names), blocks)
 
 
 def _to_homes(
-    view: View, count: int, per: Sequence[str], placement: Placement, index: int, records: list[Any]
+    view: View, count: int, per: Sequence[Column], placement: Placement, index: int, records: list[Any]
 ) -> Addressed:
     if only(Columns, records):
         stored, _ = _cut(view, count, per, of_columns(records))

@@ -3,6 +3,7 @@
 import gc
 import weakref
 from decimal import Decimal
+from types import SimpleNamespace
 
 import networkx as nx
 import pandas as pd
@@ -11,7 +12,7 @@ import pytest
 import samples
 from samples import assert_same, random_network
 from survivor import EDGES, Survivor, undisturbed
-from thread_cluster import graph_on
+from thread_cluster import ThreadCluster, graph_on
 
 import pregel_dataflow as pregel
 from pregel_dataflow import algorithms
@@ -142,8 +143,20 @@ def test_bad_arguments(derive, cause):
 
 def test_a_table_of_flags_is_no_filter():
     graph = pregel.Graph([(1, 2)], [(1, True), (2, False)])
-    with pytest.warns(pregel.InputWarning, match="with_values"):
-        assert graph.subgraph(graph.vertices).num_vertices == 2
+    for table in (graph.vertices, graph.vertices.to_dict(), graph.vertices.to_pandas()):
+        with pytest.warns(pregel.InputWarning, match="with_values"):
+            assert graph.subgraph(table).num_vertices == 2
+    with pytest.warns(pregel.InputWarning, match="no id"):
+        assert graph.subgraph([7]).num_vertices == 0
+
+
+def test_ids_in_the_index_of_pandas():
+    graph, frame = pregel.Graph([(1, 2), (2, 3)]), pd.DataFrame({"id": [3, 2], "label": [1, 1]}).set_index("id")
+    for table in (frame, frame["label"]):
+        assert graph.subgraph(table).edges.to_list() == [(2, 3, 1.0)]
+        assert graph.with_values(table).vertices.to_dict() == {1: None, 2: 1, 3: 1}
+        assert algorithms.bfs(graph, table, compile=False).to_dict() == {1: None, 2: 0, 3: 0}
+    assert graph.with_values(pd.Series({1: "a"})).vertices.to_dict()[1] == "a"
 
 
 class Peel(pregel.Program[int, int]):
@@ -219,6 +232,16 @@ def test_what_closing_frees():
     assert child.edges.to_list() == sorted((b, a, x) for a, b, x in EDGES)
     child.close()
     assert is_open(*sets) == [False] * 4
+
+
+def test_graphs_that_were_all_closed_load_again():
+    root = graph_on(2, EDGES, partitions=2)
+    made = root._node.make
+    root._node.make = lambda _: made(SimpleNamespace(transport=lambda: ThreadCluster(2, None)))
+    with root, pregel.Graph(root.edges) as child:
+        assert child.num_edges == len(EDGES)
+    with child:
+        assert child.num_edges == len(EDGES)
 
 
 def test_graphs_that_nobody_has_do_not_pile_up():

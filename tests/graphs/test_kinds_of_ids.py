@@ -119,6 +119,9 @@ def test_through_tables_checkpoints_and_a_saved_graph(kind, tmp_path):
         pa.table(result._view.for_spark().published(result._columns())),
     ):
         assert graph.with_values(table).vertices.to_list() == result.to_list()
+    labels = algorithms.strongly_connected_components(graph, compile=False)
+    assert graph.contract(labels.to_pandas()).vertices.to_list() == graph.contract(labels).vertices.to_list()
+    assert len(algorithms.bfs(graph, names[0], paths=True, compile=False).to_pandas()["path"][0]) == 1
 
 
 @pytest.mark.parametrize(
@@ -153,6 +156,11 @@ def test_the_parts_of_an_id_are_columns_of_their_own():
     assert list(edges) == ["src_system", "src_key", "dst_system", "dst_key", "value"]
     again = pregel.Graph(edges.assign(value=2.0), src=["src_system", "src_key"], dst=["dst_system", "dst_key"])
     assert algorithms.shortest_paths(again, ("crm", 1), compile=False).to_dict()["web", 1] == 4
+    assert list(algorithms.pagerank(graph, compile=False).top(1, per="key").to_dict()) == [
+        ("web", 1),
+        ("erp", 7),
+        ("a", 11),
+    ]
     assert graph.contract(labels).vertices.to_dict() == {("a", 11): 2, ("crm", 1): 3}
     assert pregel.Graph(PAIRS, **ENDS, id=["s", "k"]).vertices.to_arrow().column_names == ["s", "k"]
 
@@ -191,6 +199,10 @@ def test_a_grid_of_networkx():
         (lambda: pregel.Graph(PAIRS.assign(system_l=["a", None, "b"]), **ENDS), r"null.*1 in.*system_l \+ key_l"),
         (lambda: pregel.Graph(PAIRS, src=["system_l", "key_l"], dst=["key_r", "system_r"]), "differ in type"),
         (lambda: pregel.Graph(PAIRS, src=["system_l", "key_l"], dst="key_r"), "differ in type"),
+        (
+            lambda: pregel.Graph(PAIRS.astype(str), src=["system_l", "key_l"], dst=["key_r", "system_r"]),
+            "another order",
+        ),
         (lambda: pregel.Graph(PAIRS.assign(key_l=0.5), **ENDS), "ids must be"),
         (lambda: pregel.Graph([((1, 2), (1, 2)), ((1, 2, 3), (1, 2))]), "one length"),
         (lambda: pregel.Graph([(b"a", b"b"), ("a", b"c")]), "mixes"),

@@ -59,6 +59,9 @@ def test_joins_keep_the_left_rows():
         "note": [None, None, None, "x"],
         "name": ["Ann", None, "Cy", None],
     }
+    assert hops.graph.vertices.with_input("age").select("age").to_dict() == {1: 10, 2: 20, 3: 30, 4: None}
+    assert graph.with_values(labels.rename(id="who", label="id")).vertices.to_dict()[4] == 4
+    assert labels.rename(id="who").join(pd.DataFrame({"who": [9], "n": [5]})).to_dict()[9] == (4, 5)
     assert hops.select("distance").top(1).with_input().to_list() == [(4, (2, None, None))]
     assert graph.with_values(joined).subgraph(lambda vertex: vertex.value.label == 1).edges.to_list() == [(1, 2, 1.0)]
 
@@ -167,6 +170,20 @@ def test_a_field_as_the_weight(tmp_path, name):
         algorithm(graph, *source, weight="miles")
 
 
+def test_one_graph_has_several_weights():
+    graph = pregel.Graph(pa.table({"src": [1], "dst": [2], "km": [1.0], "toll": [30.0]}), edge_value=["km", "toll"])
+    assert [algorithms.shortest_paths(graph, 1, weight=x, **PLAIN).to_dict()[2] for x in ("km", "toll", "km")] == [
+        1,
+        30,
+        1,
+    ]
+
+
+def test_a_column_named_value_is_no_weight_beside_other_ids():
+    graph = pregel.Graph(pa.table({"src_ip": [1], "dst_ip": [2], "value": [50]}), src="src_ip", dst="dst_ip")
+    assert graph.edges.to_list() == [(1, 2, 1.0)]
+
+
 def test_the_command_takes_a_weight_times_and_unknown_sources(tmp_path):
     (path := tmp_path / "roads.csv").write_text(ROADS)
     flags = "--edge-value km --edge-value opened --timestamp opened --weight km --source a --source z --skip-unknown"
@@ -185,7 +202,9 @@ def test_the_command_takes_a_weight_times_and_unknown_sources(tmp_path):
         (["2024-01-31", "01/02/2024"], "01/02/2024"),
         (["2024-01-31 09:30:00", "2024-01-31 09:30:00Z"], "00Z"),
         (["1706693400", "1706693400000"], "1706693400000"),
+        (["2024-01-31 09:30:00 UTC", ""], datetime.datetime(2024, 1, 31, 9, 30, tzinfo=datetime.UTC)),
         (["20240131", ""], "20240131"),
+        (["2019", ""], "2019"),
     ],
 )
 def test_timestamps_in_a_file(tmp_path, cells, expected):

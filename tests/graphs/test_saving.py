@@ -100,7 +100,10 @@ def test_it_replaces_only_a_saved_graph_and_only_on_request(path):
     with pytest.raises(pregel.PregelError, match="overwrite"):
         other.save(path)
     assert_same(pregel.open_graph(path), NETWORK)
+    stale = pregel.open_graph(path)
     other.save(path, overwrite=True)
+    with pytest.raises(pregel.GraphError, match="replaced"):
+        stale.num_edges  # noqa: B018
     assert_same(pregel.open_graph(path), NETWORK.subgraph(range(9)))
     assert len(list(path.iterdir())) == 2
     (path / "notes.txt").write_text("mine")
@@ -196,5 +199,5 @@ def test_every_command_reads_what_convert_has_saved(tmp_path, monkeypatch):
     assert "agree" in command("compare connected-components roads --runners local,local-interpreted")
     command("run shortest-paths roads --undirected --source c --partitions 3 --no-compile -o out.csv")
     assert Path("out.csv").read_text().split() == ["id,value", '"a",11', '"b",6', '"c",0']
-    assert "no --edge-value" in command("info roads --edge-value km", 1)
+    assert "cannot be chosen" in command("info roads --edge-value km", 1)
     assert "1 block" in command("convert roads -o roads --partitions 1 --overwrite")

@@ -40,7 +40,8 @@ def profile_of(path, vertices=None, session=None, **options):
     with graph_in([str(path)], [str(vertices)] * bool(vertices), ReadOptions(**options), session)[0] as graph:
         result, largest = profile(graph)
     counts = {
-        name: getattr(result.stats.graph, name) for name in ("vertices", "edges", "self_loops", "unlisted_vertices")
+        name: getattr(result.stats.graph, name)
+        for name in ("vertices", "edges", "self_loops", "unlisted_vertices", "repeated_vertices")
     }
     return SimpleNamespace(**counts, **result.aggregated, largest=largest)
 
