@@ -22,14 +22,15 @@ ROUNDS = 5
 
 
 def deriving(scale, repeats):
-    """Each graph is built and counted. Each round compiles its predicates anew."""
+    """Each graph is built and counted. The first round is cold, and later ones find their machine code in the cache."""
     spark, data, folder = session(), graphs.rmat(scale), tempfile.TemporaryDirectory()
     graph, (ids, src, dst, _) = load(spark, data.path, partitions=CORES), data.edges
     ranks, saved = pregel.run(PageRank(), graph), f"{folder.name}/graph"
     graph.save(saved)
     least, values = np.median(data.ranks()) * 1.0001, graph.with_values(ranks)
     high = data.ranks() > least
-    chosen = values.subgraph(lambda vertex: vertex.value > least).vertices
+    chosen = ranks.top(int(high.sum()))
+    chosen.to_arrow()
     between = np.count_nonzero(high[src] & high[dst])
     works = {
         "load": (lambda: load(spark, data.path, partitions=CORES), data.size),
@@ -55,6 +56,8 @@ def deriving(scale, repeats):
 
     seconds = race({name: lambda make=make: built(make) for name, (make, _) in works.items()}, 1 + repeats, after)
     loading = seconds.pop("load")[1:]
+    name = "subgraph, by a function of vertices"
+    report(f"{name}, first use", "our load", seconds[name][:1], loading[:1])
     for name, times in seconds.items():
         report(name, "our load", times[1:], loading)
 

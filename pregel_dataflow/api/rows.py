@@ -125,9 +125,8 @@ class Rows:
         """Joined with these columns of the graph's vertices as they were given, or with all that went unused."""
         unused = self._origin.unused
         if not unused.names:
-            raise PregelError(
-                "the graph's vertices have no unused columns, and a saved graph keeps none. Join graph.vertices for their values, or join the table itself"
-            )
+            remedy = "Join graph.vertices for their values, or join the table itself"
+            raise PregelError(f"the graph's vertices have no unused columns, and a saved graph keeps none. {remedy}")
         _, names, _ = tables.chosen(unused.names, "vertices' unused columns", {}, list(columns or unused.names), "")
         table, id = unused.read(wanted := list(names or ()))
         return self._joined(table, id, wanted)

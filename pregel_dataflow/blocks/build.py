@@ -20,7 +20,7 @@ import pyarrow.compute as pc
 from pregel_dataflow.blocks.block import Block, EdgeList, Topology, index_edges, spread_offsets
 from pregel_dataflow.blocks.conservation import require_conserved
 from pregel_dataflow.blocks.facts import BlockFacts, describe
-from pregel_dataflow.blocks.ids import Array, Placement, concat, groups, offsets_of, ranked, stable_order
+from pregel_dataflow.blocks.ids import Array, Placement, concat, groups, offsets_of, ranked
 from pregel_dataflow.errors import GraphError
 from pregel_dataflow.model.ids import count_nulls, stored_ids
 from pregel_dataflow.model.spec import GraphTypes
@@ -152,9 +152,9 @@ class Builder:
     def index(self, block: int, records: Sequence[Any]) -> Addressed:
         _require_no_nulls(records)
         no_ids = pa.array([], self.types.id.stored)
-        edges = EdgeList.concat(only(EdgeList, records) or [EdgeList(no_ids, no_ids)])
-        if edges.incoming is not None:  # out-edges first, wherever the reversed ones came from
-            edges = edges.take(stable_order(edges.incoming))
+        # Out-edges first, wherever the reversed ones came from.
+        lists = sorted(only(EdgeList, records), key=lambda x: x.incoming is not None and bool(x.incoming[:1].any()))
+        edges = EdgeList.concat(lists or [EdgeList(no_ids, no_ids)])
         topology = index_edges(edges, self.placement)
         yield block, topology
         for vertices in only(VertexList, records):

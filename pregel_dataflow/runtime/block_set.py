@@ -18,7 +18,7 @@ from pregel_dataflow.blocks.facts import BlockFacts, observed_types
 from pregel_dataflow.errors import PregelError
 from pregel_dataflow.model.spec import GraphTypes
 from pregel_dataflow.runtime.feeds import Lying, current, needs_of
-from pregel_dataflow.runtime.holder import CLOSED, Dependent, Flow, Holder, Lease
+from pregel_dataflow.runtime.holder import CLOSED, Dependent, Flow, Holder, Lease, each_block
 from pregel_dataflow.spark.failures import Loss
 from pregel_dataflow.transports.contract import Held, Read, Shared, Transport
 
@@ -120,8 +120,8 @@ class BlockSet(Holder):
         raise NotImplementedError
 
     def _load_mirror(self, direction: str) -> None:
-        mirror = partial(_mirror, self.transport.share(self.builder), direction)
-        self._sources.append(self.transport.exchange(mirror, [self._views["out"].held]).held)
+        mirror = partial(each_block, self.transport.share(partial(_mirror, self.builder, direction)))
+        self._sources.append(self.transport.send(mirror, self.near(), self.placement.blocks).held)
         self._build(direction, self._sources[-1:], partial(require_mirrored, direction, self.facts))
 
     def _build(self, direction: str, sources: list[Held], check: Callable[[list[Built]], None]) -> None:
@@ -173,9 +173,8 @@ class Loaded(BlockSet):
         self.builder, self._builder_for = builder, lambda _: builder
 
 
-def _mirror(builder: Shared, direction: str, inboxes: Inboxes) -> Addressed:
-    for (block,) in inboxes.values():
-        yield from builder.value.mirror(block, direction)
+def _mirror(builder: Builder, direction: str, index: int, records: list[Any]) -> Addressed:
+    return builder.mirror(one(Block, records), direction)
 
 
 def _index(builder: Shared, inboxes: Inboxes) -> Addressed:

@@ -58,7 +58,7 @@ class Execution:
         blocks.admit(self)
 
     def run(self, stage: Stage) -> list[Report]:
-        self._tried = stage
+        self._tried, self.spans.messages_in_transit = stage, stage.left.get("messages", 0)
         return self._recovering(
             str(stage), partial(self._course.run, stage), not self._course.span or self.spans.is_due
         )

@@ -22,6 +22,8 @@ IDLE_SECONDS = 2.0
 SHORTEST_SECONDS = 3.0
 WORK_PER_SPAN = 20
 """A span lasts this many times as long as it takes to end one and begin the next."""
+_SECONDS_TO_KEEP_A_MESSAGE = 4e-7
+"""In one task. What the last ending took says nothing of a superstep with far more of them."""
 _LONGEST_FIRST_SECONDS = 60.0
 _MOST_EDGES_IN_A_TASK = 128_000_000
 _MOST_BROKEN_IN_A_ROW = 3
@@ -44,6 +46,7 @@ class Spans:
             self.leader = "task" if master_runs_anywhere and blocks.placement.blocks == 1 else "driver"
         self._most_members, self._slots, self._broken = blocks.placement.blocks, 0, 0
         self._ending_seconds: float | None = None
+        self._began_at, self.messages_in_transit = 0.0, 0
         self.have_met, self._idled_at = False, -math.inf
         self._due, self._first_refusal, self._first_cause = 0.0, "", ""
 
@@ -53,7 +56,8 @@ class Spans:
 
     @property
     def is_due(self) -> bool:
-        return time.monotonic() > self._due
+        ending = _SECONDS_TO_KEEP_A_MESSAGE * self.messages_in_transit / max(min(self._most_members, self._slots), 1)
+        return time.monotonic() > max(self._due, self._began_at + WORK_PER_SPAN * ending)
 
     def idle_slots(self) -> int:
         transport, facts = self._blocks.transport, self._blocks.facts
@@ -83,7 +87,8 @@ class Spans:
             length = min(WORK_PER_SPAN * 2 * seconds, _LONGEST_FIRST_SECONDS)
         else:
             length = WORK_PER_SPAN * (self._ending_seconds + min(seconds, _LONGEST_FIRST_SECONDS))
-        self.have_met, self._due = True, time.monotonic() + max(length, SHORTEST_SECONDS)
+        self.have_met, self._began_at = True, time.monotonic()
+        self._due = self._began_at + max(length, SHORTEST_SECONDS)
 
     def ended(self, seconds: float) -> None:
         self._ending_seconds, self._broken = seconds, 0

@@ -263,6 +263,8 @@ def test_ending_spans_takes_a_twentieth_of_the_time(monkeypatch):
     assert not policy.is_due
     clock.monotonic = lambda: 41
     assert policy.is_due
+    policy.messages_in_transit = 30_000_000
+    assert not policy.is_due
 
 
 @pytest.mark.parametrize(
