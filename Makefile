@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 OLD := build/old-stack
 OLD_BEAM := build/old-beam
-SHORT_HOSTS := (classic-defaults and not (sizes or disks or below)) or (own_disk and spark-classic) or not_trusted \
+SHORT_HOSTS := (classic-defaults and not (sizes or disks or below or (saved and driver))) or (own_disk and spark-classic) or not_trusted \
 	or (classic-no-wait and above) or (connect-defaults and (above or losses and direct))
 
 .PHONY: cluster demo test fuzz fuzz-short test-slow test-spans test-hosts test-hosts-short test-notebooks test-platforms test-old test-old-short test-old-beam test-slow-short chaos-short lint jars environment benchmark chaos
@@ -112,4 +112,5 @@ $(OLD_BEAM)/installed: pyproject.toml
 	touch $@
 
 test-old-short: $(OLD)/installed
-	$(OLD_PYTEST) tests/runners/test_conformance.py tests/runners/test_inputs.py tests/io tests/interop pregel_dataflow/algorithms
+	$(OLD_PYTEST) tests/runners/test_conformance.py tests/runners/test_inputs.py tests/io tests/interop \
+		tests/graphs/test_kinds_of_ids.py tests/graphs/test_saving.py tests/graphs/test_rows.py pregel_dataflow/algorithms

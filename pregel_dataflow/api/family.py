@@ -40,7 +40,7 @@ class Node:
     def place(self) -> Place:
         """For work that names no runner: where it or its origin was loaded last."""
         node = self
-        while not (places := [x for x in node.held if x.runner != "beam"]) and node.parents:
+        while not (places := [x for x in list(node.held) if x.runner != "beam"]) and node.parents:
             node = node.parents[0]
         is_fit = places and (node is self or places[-1].is_spark or not self.home.is_spark)
         return places[-1] if is_fit else self.home.chosen()
@@ -55,11 +55,11 @@ class Node:
     def load(self, place: Place) -> Any:
         """Built on the first call."""
         with self._lock:
-            if place not in self.held:
-                self.held[place] = self._on_beam(place) if place.runner == "beam" else self.make(place)
+            if (loaded := self.held.get(place)) is None:
+                loaded = self.held[place] = self._on_beam(place) if place.runner == "beam" else self.make(place)
                 if place.runner != "local":
                     self._note_cached()
-            return self.held[place]
+            return loaded
 
     def close(self) -> None:
         """Also closes the graphs made from it that the user does not have, as those within a chain of calls."""
@@ -96,7 +96,7 @@ class Node:
         needed, doomed = {spared}, list[Any]()
         with _lock:
             for node in self._family():
-                in_use = node.user() is not None or any(getattr(x, "in_use", False) for x in node.held.values())
+                in_use = node.user() is not None or any(getattr(x, "in_use", False) for x in list(node.held.values()))
                 if node in needed or (in_use and not node._closed):
                     needed |= {node, *node.parents}
                 else:

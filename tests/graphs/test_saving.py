@@ -81,6 +81,14 @@ def test_values_keep_their_types(tmp_path):
     assert_rich(pregel.open_graph(tmp_path))
 
 
+def test_format_1_opens():
+    """Commit bd9b263 wrote these. They must never be written again."""
+    assert_rich(pregel.open_graph(Path(__file__).with_name("format_1") / "rich"))
+    plain = pregel.open_graph(Path(__file__).with_name("format_1") / "plain")
+    assert plain.edges.to_list() == [(1, 2, 1.0), (2, 3, 1.0), (3, 1, 1.0), (3, 4, 1.0), (3, 4, 1.0)]
+    assert algorithms.bfs(plain, 4, direction="in", compile=False).to_dict() == {1: 3, 2: 2, 3: 1, 4: 0}
+
+
 def test_an_empty_graph_and_a_doubt_are_saved(tmp_path):
     pregel.Graph([]).save(tmp_path / "empty")
     assert pregel.open_graph(tmp_path / "empty").num_vertices == 0

@@ -61,6 +61,14 @@ def test_entity_resolution_follows_chains_and_ignores_the_placeholder(run_notebo
     assert "|shop:5|shop:5|EmmyNoether|NULL|" in printed
 
 
+def test_the_leaders_are_the_founders_of_the_clubs(run_notebook):
+    printed = outputs(run_notebook("community_leaders"), "stdout")
+    assert "3 components; the largest has 140 people, and its 3-core 120" in printed
+    assert [printed.count(f"of club {club}") for club in range(5)] == [5, 5, 5, 0, 0]
+    assert all(f"Founder of club {club}" in printed for club in range(3))
+    assert "Opened again: 120 people" in printed
+
+
 def test_pregel_and_mapreduce_agree(run_notebook):
     assert "The answers agree: True" in outputs(run_notebook("pregel_against_mapreduce"), "stdout")
 
