@@ -56,7 +56,7 @@ chaos: $(VENV)/installed
 chaos-short:
 	$(MAKE) chaos CHAOS='--faults 15 --tally build/chaos-short.jsonl'
 
-# SUITES picks some, as in `make benchmark SUITES=graphx`. Only graphframes needs `make jars`.
+# SUITES picks some, as in `make benchmark SUITES=graphx`. Only graphframes and pipeline need `make jars`.
 benchmark: $(VENV)/installed
 	tests/cluster/inside $(BIN)/python -m benchmarks $(SUITES)
 

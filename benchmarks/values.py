@@ -98,7 +98,7 @@ def _leaders(spark, data, people):
         links = GraphFrame(inner, links).filterVertices("true").edges.localCheckpoint()
     core = kept(inner, giant.edges)
     ranks = core.pageRank(maxIter=20).vertices.selectExpr("id", "pagerank rank")
-    communities = core.labelPropagation(ROUNDS, "graphframes", **local)
+    communities = core.labelPropagation(ROUNDS)  # Its default, on GraphX: the other kind is far slower at hubs.
     place = f.row_number().over(Window.partitionBy("label").orderBy(f.desc("rank"), "id"))
     return ranks.join(communities, "id").withColumn("place", place).where("place <= 5").join(people, "id").toArrow()
 

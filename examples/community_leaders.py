@@ -13,7 +13,7 @@ def leaders(graph, ranking=None, grouping=None):
     components = algorithms.connected_components(graph)
     [(largest, _)] = graph.contract(components).vertices.top(1).to_list()
     giant = graph.with_values(components).subgraph(lambda vertex: vertex.value == largest)
-    core = giant.with_values(algorithms.core_number(giant)).subgraph(lambda vertex: vertex.value >= 3)
+    core = giant.with_values(algorithms.core_number(giant, cutoff=3)).subgraph(lambda vertex: vertex.value >= 3)
     ranks = algorithms.pagerank(core, **ranking or {}).rename("rank")
     communities = algorithms.label_propagation(core, **grouping or {}).rename("community")
     return ranks.join(communities).top(5, "rank", per="community").with_input("name")

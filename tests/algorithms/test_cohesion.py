@@ -34,7 +34,11 @@ def test_cores_of_a_clique_with_a_tail(both_ways):
 def test_triangles_and_cores_agree_with_networkx(id_type, compile):
     for _, sample in samples(id_type):
         assert triangle_count(sample.graph(), compile=compile).to_dict() == nx.triangles(sample.simple())
-        assert core_number(sample.graph(), compile=compile).to_dict() == nx.core_number(sample.simple())
+        cores = nx.core_number(sample.simple())
+        assert core_number(sample.graph(), compile=compile).to_dict() == cores
+        for cutoff in (1, 2, 3):
+            capped = {id: min(core, cutoff) for id, core in cores.items()}
+            assert core_number(sample.graph(), cutoff=cutoff, compile=compile).to_dict() == capped
 
 
 @each_way
