@@ -4,13 +4,20 @@ from pregel_dataflow.algorithms.bfs import bfs
 from pregel_dataflow.algorithms.bipartite_matching import bipartite_matching
 from pregel_dataflow.algorithms.connected_components import connected_components
 from pregel_dataflow.algorithms.core_number import core_number
+from pregel_dataflow.algorithms.degrees import degrees
+from pregel_dataflow.algorithms.eigenvector_centrality import eigenvector_centrality
 from pregel_dataflow.algorithms.extremes import max_value, min_value
 from pregel_dataflow.algorithms.flatten_hierarchy import flatten_hierarchy
+from pregel_dataflow.algorithms.graph_coloring import graph_coloring
+from pregel_dataflow.algorithms.hits import hits
+from pregel_dataflow.algorithms.katz_centrality import katz_centrality
 from pregel_dataflow.algorithms.label_propagation import label_propagation
+from pregel_dataflow.algorithms.maximal_independent_set import maximal_independent_set
 from pregel_dataflow.algorithms.pagerank import pagerank
 from pregel_dataflow.algorithms.semi_clustering import semi_clustering
 from pregel_dataflow.algorithms.shortest_paths import shortest_paths
 from pregel_dataflow.algorithms.strongly_connected_components import strongly_connected_components
+from pregel_dataflow.algorithms.topological_levels import topological_levels
 from pregel_dataflow.algorithms.triangles import clustering_coefficient, triangle_count
 
 __all__ = [
@@ -19,13 +26,20 @@ __all__ = [
     "clustering_coefficient",
     "connected_components",
     "core_number",
+    "degrees",
+    "eigenvector_centrality",
     "flatten_hierarchy",
+    "graph_coloring",
+    "hits",
+    "katz_centrality",
     "label_propagation",
     "max_value",
+    "maximal_independent_set",
     "min_value",
     "pagerank",
     "semi_clustering",
     "shortest_paths",
     "strongly_connected_components",
+    "topological_levels",
     "triangle_count",
 ]

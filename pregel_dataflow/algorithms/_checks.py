@@ -25,6 +25,10 @@ FOUND = pregel.Aggregator(pregel.Sum, int, sticky=True)
 """For a program's aggregator "found": how many of the ids in some option are vertices."""
 
 
+OVERFLOWS = pregel.Aggregator(pregel.Or, bool, sticky=True)
+"""For a program's aggregator "overflows"."""
+
+
 def check_count(name: str, value: Any, least: int = 1) -> None:
     if not isinstance(value, Integral) or int(value) < least:
         raise pregel.PregelError(f"{name} must be a whole number of at least {least}, not {value!r}")
@@ -46,6 +50,22 @@ def lightest_weight(vertex: pregel.Vertex[Any, Any], negative_allowed: bool) -> 
             return math.nan
         lightest = min(lightest, weight)
     return lightest
+
+
+def has_usable_weights(vertex: pregel.Vertex[Any, Any], negative_allowed: bool) -> bool:
+    return not math.isnan(lightest_weight(vertex, negative_allowed))
+
+
+def finite(vertex: pregel.Vertex[Any, Any], number: float) -> float:
+    """The number, which the aggregator "overflows" notes if it is none."""
+    if not math.isfinite(number):
+        vertex.aggregate("overflows", True)
+    return number
+
+
+def refuse_overflow(result: pregel.Result, remedy: str) -> None:
+    if result.aggregated["overflows"]:
+        raise pregel.GraphError(f"the sums overflow a float; {remedy}")
 
 
 def total_weight(vertex: pregel.Vertex[Any, Any], copies: float) -> float:
@@ -75,12 +95,12 @@ def refuse_bad_edge(result: pregel.Result, if_negative: str = "weights must not 
         raise pregel.GraphError(f"the edge from {src!r} to {dst!r} has {fault}; {rule}")
 
 
-def warn_of_cap(result: pregel.Result, algorithm: str, iterations: int | None) -> None:
+def warn_of_cap(result: pregel.Result, algorithm: str, iterations: int | None, stacklevel: int = 3) -> None:
     """For a run that left work undone. If `max_supersteps` was the cause, `run` has said so."""
     if result.converged:
         result.converged = False
         message = f"{algorithm} stopped at iterations={iterations} before it settled"
-        warnings.warn(message, pregel.ConvergenceWarning, stacklevel=3)
+        warnings.warn(message, pregel.ConvergenceWarning, stacklevel=stacklevel)
 
 
 def warn_of_unused(graph: pregel.Graph, problem: str, pattern: str = "") -> None:

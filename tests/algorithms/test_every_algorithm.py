@@ -11,20 +11,23 @@ import pregel_dataflow as pregel
 from pregel_dataflow import algorithms
 
 EACH = pytest.mark.parametrize("name", algorithms.__all__)
+SCORES = "eigenvector_centrality", "hits", "katz_centrality"
 
 
 def call(name, id_type, **run_options):
     _, sample = next(samples(id_type, size=8))
     if name == "bipartite_matching":
         sample = sample._replace(directed=False)
-    elif name == "flatten_hierarchy":
+    elif name in ("flatten_hierarchy", "topological_levels"):
         sample = sample._replace(edges=[edge for edge in sample.edges if edge[0] < edge[1]])
     values = {id: number for number, id in enumerate(sample.ids)} if name.endswith("_value") else None
     search = {"source": sample.edges[0][0]}
     options = {"bfs": search, "shortest_paths": search, "pagerank": {"iterations": 3}}.get(name, {})
+    options = {"tolerance": 0.05} if name in SCORES else options
     with sample._replace(partitions=2).graph(values) as graph:
         found = getattr(algorithms, name)(graph, **options, **run_options).to_dict()
-    return pytest.approx(found) if name == "pagerank" and run_options["runner"] == "local" else found
+    rounds = name in ("pagerank", *SCORES) and run_options["runner"] == "local"
+    return {id: pytest.approx(value) for id, value in found.items()} if rounds else found
 
 
 @EACH
@@ -49,7 +52,8 @@ def test_values_that_go_unread_may_be_of_any_type(name, compile):
     day, edges = datetime.date(2020, 1, 1), [("a", "b"), ("a", "c")]
     reads_weights = name in ("flatten_hierarchy", "semi_clustering", "shortest_paths")
     cluttered = pregel.Graph(edges if reads_weights else [(*edge, day) for edge in edges], {"a": day})
-    run = partial(getattr(algorithms, name), **{"source": "a"} if name in ("bfs", "shortest_paths") else {})
+    options = {"source": "a"} if name in ("bfs", "shortest_paths") else {"tolerance": 0.05} if name in SCORES else {}
+    run = partial(getattr(algorithms, name), **options)
     assert run(cluttered, compile=compile).to_dict() == run(pregel.Graph(edges), compile=False).to_dict()
 
 
@@ -61,6 +65,7 @@ def test_values_that_go_unread_may_be_of_any_type(name, compile):
         ("pagerank", {"personalization": {"a": 1e308, "b": 1e308}}),
         ("label_propagation", {"weighted": True}),
         ("semi_clustering", {}),
+        *((name, {"weighted": True}) for name in ("degrees", *SCORES)),
     ],
 )
 def test_sums_that_overflow_are_refused(name, options):
