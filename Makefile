@@ -113,4 +113,4 @@ $(OLD_BEAM)/installed: pyproject.toml
 
 test-old-short: $(OLD)/installed
 	$(OLD_PYTEST) tests/runners/test_conformance.py tests/runners/test_inputs.py tests/io tests/interop \
-		tests/graphs/test_kinds_of_ids.py tests/graphs/test_saving.py tests/graphs/test_rows.py pregel_dataflow/algorithms
+		tests/graphs pregel_dataflow/algorithms

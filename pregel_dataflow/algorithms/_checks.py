@@ -117,8 +117,9 @@ def weighted_by(weight: str | None, graph: pregel.Graph) -> pregel.Graph:
 
 
 def is_table(given: Any) -> bool:
-    is_indexed = "id" in getattr(getattr(given, "index", None), "names", ())  # a Series of pandas
-    return isinstance(given, pregel.Rows) or is_indexed or bool(tables.column_names(given))
+    if isinstance(given, pregel.Rows) or tables.column_names(given):  # first, as a DataFrame makes up attributes
+        return True
+    return "id" in getattr(getattr(given, "index", None), "names", ())  # a Series of pandas
 
 
 def rows_of(name: str, table: Any, graph: pregel.Graph, with_values: bool) -> list[tuple[Any, Any]]:

@@ -209,17 +209,17 @@ def filtered(block: Block, records: Sequence[Any]) -> Block:
     renumbered = np.where(slots, _numbers(slots), -1).take(old.slots)
     edges &= renumbered >= 0
     topology = Topology(
-        old.ids.filter(vertices),
+        old.ids.filter(pa.array(vertices)),
         offsets_of(_counts(edges, old.offsets)[vertices]),
         renumbered[edges],
-        old.targets.filter(slots),
+        old.targets.filter(pa.array(slots)),
         offsets_of(_counts(slots, old.target_starts)),
-        None if old.edge_values is None else old.edge_values.filter(edges),
+        None if old.edge_values is None else old.edge_values.filter(pa.array(edges)),
     )
     return Block(
         block.index,
         topology,
-        None if block.input_values is None else block.input_values.filter(vertices),
+        None if block.input_values is None else block.input_values.filter(pa.array(vertices)),
         _numbers(vertices)[block.routes[routes]],
         offsets_of(_counts(routes, block.route_starts)),
         topology.checksum(),

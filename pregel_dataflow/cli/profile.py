@@ -49,7 +49,7 @@ class Count(pregel.BlockProgram[Degrees, int]):
         for name, marks in marked.items():
             edges = np.flatnonzero(marks)
             once = pc.less_equal(block.ids.take(sources[edges]), block.targets.take(block.slots[edges]))
-            block.aggregate(name, len(edges) if self.directed else once.true_count)
+            block.aggregate(name, len(edges if self.directed else edges[np.asarray(once)]))
 
 
 def _degrees(block: pregel.ActiveBlock, into: Any) -> pa.Array:

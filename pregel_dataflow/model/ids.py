@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from pregel_dataflow.model import exact
 from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.inference import is_text
-from pregel_dataflow.model.lanes import Lane, Sink, Source, Unreadable, around_nulls, of_leaf
+from pregel_dataflow.model.lanes import Lane, Sink, Source, Unreadable, around_nulls, as_fixed_size, of_leaf
 from pregel_dataflow.model.quantities import DECIMAL
 from pregel_dataflow.model.types import BYTES, INT, STR, Scalar, ValueType, required
 
@@ -33,6 +33,9 @@ class _Uuid(pa.ExtensionType):  # type: ignore[misc]
 
     def __init__(self) -> None:
         super().__init__(pa.binary(16), "arrow.uuid")
+
+    def __hash__(self) -> int:
+        return hash(self.extension_name)
 
     def __arrow_ext_serialize__(self) -> bytes:
         return b""
@@ -142,9 +145,9 @@ class Whole(Packed):
 
     def packed(self, column: pa.Array) -> pa.Array:
         if self.python is uuid.UUID and not pa.types.is_struct(column.type):
-            texts = is_text(column.type) and [uuid.UUID(text).bytes for text in column.to_pylist()]
-            column = pa.array(texts, BYTES.stored) if is_text(column.type) else getattr(column, "storage", column)
-            return column.cast(pa.binary(16)).cast(BYTES.stored)
+            if is_text(column.type):
+                return pa.array([uuid.UUID(text).bytes for text in column.to_pylist()], BYTES.stored)
+            return stored_ids(BYTES, getattr(column, "storage", column).cast(pa.binary(16)))
         if self.python is uuid.UUID:
             words = np.stack([half.to_numpy().view(np.uint64) for half in column.flatten()], 1) ^ _TOP_BIT
         else:
@@ -167,7 +170,7 @@ class Whole(Packed):
             return around_nulls(self._as_numbers, column).cast(self.public)
         if is_text(self.public):
             return pa.array([id and str(id) for id in self.to_python(column)], self.public)
-        return pa.ExtensionArray.from_storage(self.public, column.cast(pa.binary(16)))
+        return pa.ExtensionArray.from_storage(self.public, as_fixed_size(column, pa.binary(16)))
 
     def _unpacked(self, column: pa.Array) -> pa.Array:
         if self.python is uuid.UUID:
@@ -323,6 +326,8 @@ def stored_ids(kind: ValueType, column: pa.Array) -> pa.Array:
     column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
     if not len(column):
         return pa.array([], kind.stored)
+    if pa.types.is_fixed_size_binary(column.type) and column.offset:
+        column = pa.concat_arrays([column])  # Arrow 14 crashes as it casts a slice
     return kind.packed(column) if isinstance(kind, Packed) and column.type != kind.stored else column.cast(kind.stored)
 
 

@@ -56,6 +56,18 @@ def around_nulls(function: Callable[[pa.Array], pa.Array], column: pa.Array) -> 
     return function(column.drop_null()).take(pa.array(np.cumsum(valid) - 1, mask=~valid))
 
 
+def as_fixed_size(column: pa.Array, arrow: pa.DataType) -> pa.Array:
+    """Arrow 14 has no such cast."""
+
+    def convert(present: pa.Array) -> pa.Array:
+        edges, data = map(np.asarray, of_leaf(present))
+        if (np.diff(edges) != arrow.byte_width).any():
+            raise pa.ArrowInvalid(f"not all values have {arrow.byte_width} bytes")
+        return pa.Array.from_buffers(arrow, len(present), [None, pa.py_buffer(data[edges[0] : edges[-1]])])
+
+    return around_nulls(convert, column)
+
+
 def validity(column: pa.Array) -> Lane:
     if not column.null_count:
         return None

@@ -93,6 +93,8 @@ class ValueType:
     def publish(self, column: pa.Array) -> pa.Array:
         if self.public == self.stored:
             return column
+        if pa.types.is_fixed_size_binary(self.public):
+            return lanes.as_fixed_size(column, self.public)
         if self.plain:
             return column.cast(self.public)
         return self.to_arrow(self.to_python(column), public=True)
