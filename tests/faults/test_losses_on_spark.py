@@ -179,6 +179,7 @@ def test_a_closed_graph_leaves_nothing_behind(spark, mapped_blocks, monkeypatch,
             pregel.run(Trouble(str(tmp_path / "waiting")), graph, compile=False)
         assert block_files(spark)
 
+    context._jsc.sc().listenerBus().waitUntilEmpty()  # the tracker hears of a job's end a little later
     assert not context.statusTracker().getActiveJobsIds()
     assert (set(context._jsc.getPersistentRDDs()), spark.sql("set").collect()) == (before, settings)
     assert not block_files(spark)
