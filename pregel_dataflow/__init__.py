@@ -15,12 +15,13 @@ from pregel_dataflow.errors import (
     PregelWarning,
     ProgramError,
 )
-from pregel_dataflow.model.program import Edge, Program, Step, Vertex, VertexId
+from pregel_dataflow.model.program import Edge, EdgeValue, Program, Step, Vertex, VertexId
 
 if TYPE_CHECKING:
     from pregel_dataflow import algorithms, testing
     from pregel_dataflow.api.comparison import compare
     from pregel_dataflow.api.graph import Graph
+    from pregel_dataflow.api.phases import Phases
     from pregel_dataflow.api.reading import open_graph, read_graph
     from pregel_dataflow.api.result import Result
     from pregel_dataflow.api.rows import Rows
@@ -41,12 +42,14 @@ __all__ = [
     "CompileWarning",
     "ConvergenceWarning",
     "Edge",
+    "EdgeValue",
     "Graph",
     "GraphError",
     "InputWarning",
     "Max",
     "Min",
     "Or",
+    "Phases",
     "PregelError",
     "PregelWarning",
     "Program",
@@ -70,6 +73,7 @@ __all__ = [
 # Imported on first use, so that `pregel --help` does not wait for NumPy and Arrow.
 _HOMES = {
     "Graph": "api.graph",
+    "Phases": "api.phases",
     "Result": "api.result",
     "Rows": "api.rows",
     "Vector": "model.inference",

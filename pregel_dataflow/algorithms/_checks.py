@@ -34,9 +34,9 @@ def check_count(name: str, value: Any, least: int = 1) -> None:
         raise pregel.PregelError(f"{name} must be a whole number of at least {least}, not {value!r}")
 
 
-def check_number(name: str, value: Any, most: float = math.inf) -> None:
-    if not isinstance(value, Real) or not 0 <= float(value) <= most:
-        bounds = "of at least 0" if most == math.inf else f"from 0 to {most}"
+def check_number(name: str, value: Any, most: float = math.inf, least: float = 0) -> None:
+    if not isinstance(value, Real) or not least <= float(value) <= most:
+        bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
         raise pregel.PregelError(f"{name} must be a number {bounds}, not {value!r}")
 
 
@@ -46,7 +46,7 @@ def lightest_weight(vertex: pregel.Vertex[Any, Any], negative_allowed: bool) -> 
     for edge in vertex.edges:
         weight = math.nan if edge.value is None else float(edge.value)
         if not math.isfinite(weight) or (weight < 0 and not negative_allowed):
-            _report(vertex, edge, weight)
+            report(vertex, edge, weight)
             return math.nan
         lightest = min(lightest, weight)
     return lightest
@@ -76,12 +76,12 @@ def total_weight(vertex: pregel.Vertex[Any, Any], copies: float) -> float:
     for edge in vertex.edges:
         total += float(edge.value)
         if math.isinf(total * copies):
-            _report(vertex, edge, float(edge.value))
+            report(vertex, edge, float(edge.value))
             return math.nan
     return total
 
 
-def _report(vertex: pregel.Vertex[Any, Any], edge: pregel.Edge[Any], weight: float) -> None:
+def report(vertex: pregel.Vertex[Any, Any], edge: pregel.Edge[Any], weight: float) -> None:
     src, dst = (edge.target, vertex.id) if edge.incoming else (vertex.id, edge.target)
     vertex.aggregate("bad_edge", (src, dst, edge.value is None, weight))
 
@@ -90,7 +90,7 @@ def refuse_bad_edge(result: pregel.Result, if_negative: str = "weights must not 
     if bad_edge := result.aggregated["bad_edge"]:
         src, dst, is_null, weight = bad_edge
         fault = "a null weight" if is_null else f"the weight {weight}"
-        rule = if_negative if weight < 0 else "sums of such weights overflow a float, so scale them down"
+        rule = if_negative if weight <= 0 else "sums of such weights overflow a float, so scale them down"
         rule = rule if math.isfinite(weight) else "weights must be finite numbers"
         raise pregel.GraphError(f"the edge from {src!r} to {dst!r} has {fault}; {rule}")
 
@@ -191,6 +191,17 @@ def known(name: str, ids: Collection[Any], graph: pregel.Graph, run_options: Map
     if not found:
         raise unknown(name, min(ids), len(ids), "")
     return found
+
+
+def vertices_among(
+    name: str, given: Any, graph: pregel.Graph, skip_unknown: bool, run_options: Mapping[str, Any]
+) -> tuple[frozenset[Any], int]:
+    """Of an option's ids, those that are vertices, and how many others were skipped."""
+    ids = as_ids(name, given, graph)
+    strangers = ids - (found := known(name, ids, graph, run_options))
+    if strangers and not skip_unknown:
+        raise unknown(name, min(strangers), len(strangers))
+    return found, len(strangers)
 
 
 def unknown(

@@ -1,9 +1,18 @@
-"""Reads `vertex.edges`, which come in order of their targets, as those of a simple graph."""
+"""Ways to read `vertex.edges`, which come in order of their targets."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import pregel_dataflow as pregel
+
+
+# A program takes one of these as a field, and not a flag, so that edge values that go unread may be of any type.
+def equal_weight(edge: pregel.Edge[Any]) -> float:
+    return 1.0
+
+
+def own_weight(edge: pregel.Edge[Any]) -> float:
+    return float(edge.value)
 
 
 def simple_edges(vertex: pregel.Vertex[Any, Any]) -> list[pregel.Edge[Any]]:

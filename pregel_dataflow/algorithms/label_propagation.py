@@ -11,7 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import pregel_dataflow as pregel
 from pregel_dataflow.algorithms import _checks
-from pregel_dataflow.algorithms._neighbors import edges_to, simple_edges
+from pregel_dataflow.algorithms._neighbors import edges_to, equal_weight, own_weight, simple_edges
 from pregel_dataflow.model.program import Table
 
 L = TypeVar("L")
@@ -21,14 +21,6 @@ State: TypeAlias = tuple[L | None, bool, list[tuple[L, float]] | None]
 
 Change: TypeAlias = tuple[pregel.VertexId, L]
 Vertex: TypeAlias = pregel.Vertex[State[L], Change[L]]
-
-
-def equal_weight(edge: pregel.Edge[Any]) -> float:
-    return 1.0
-
-
-def own_weight(edge: pregel.Edge[Any]) -> float:
-    return float(edge.value)
 
 
 def check_nothing(vertex: pregel.Vertex[Any, Any], copies: float) -> float:

@@ -153,7 +153,7 @@ def pagerank(
         tolerance = DEFAULT_TOLERANCE
     if iterations is not None:
         _checks.check_count("iterations", iterations)
-    settings = int(iterations or _enough_iterations(damping, tolerance)), float(damping), float(tolerance or 0)
+    settings = int(iterations or enough_iterations(damping, tolerance)), float(damping), float(tolerance or 0)
     if warm_start and graph._types.vertex is None:
         _checks.warn_of_unused(graph, "warm_start has no values to start from")
     graph, weighted = _checks.weighted_by(weight, graph), weighted or weight is not None
@@ -188,7 +188,7 @@ def _refuse_bad_start(result: pregel.Result) -> None:
         raise pregel.GraphError("for warm_start, the sum of the vertex values overflows a float; scale them down")
 
 
-def _enough_iterations(damping: float, tolerance: float | None) -> int:
+def enough_iterations(damping: float, tolerance: float | None) -> int:
     """The change shrinks by `damping` in each iteration. What is left after these is rounding."""
     if damping == 1 or not tolerance:
         raise pregel.PregelError("with damping=1 or tolerance=0 the ranks may never settle; give iterations too")

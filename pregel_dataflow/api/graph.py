@@ -116,6 +116,7 @@ class Graph:
         )
         make = partial(_load, [table.data for table in given], builder)
         self._stand_on(Node(make, nodes_of(edges, vertices), places_of(edges, vertices)))
+        self._only_edges = given[0] if vertices is None else None
 
     @classmethod
     def from_graphframe(cls, graphframe: Any, **options: Any) -> Self:
@@ -162,23 +163,25 @@ class Graph:
         """An undirected edge is listed once, with its smaller id as `src`."""
         return self._rows(lambda x: View.of_edges(x.types, x.block_of, self.directed, not self._has_weights))
 
-    def with_values(self, table: Any, *, id: Columns | None = None, value: tables.ValueColumns = None) -> Graph:
+    def with_values(
+        self, table: Any, *, id: Columns | None = None, value: tables.ValueColumns = None, add: bool = False
+    ) -> Graph:
         """The same edges, with the table's vertex values. Other vertices get null, and other ids are passed over.
 
         `table` is anything that `Graph` takes as vertices. By default its value is the column `value`, or else all
-        that are no ids.
+        that are no ids. With `add`, the other ids become vertices, which takes a load of its own.
         """
         given = table_of_ids(table, self._types.id, id, value)
         if given.value_type is None and given.id_types:
             raise GraphError("the table has ids, but no values")
         given = given if given.value_type else replace(given, value_type=FLOAT)
         types = replace(self._types, vertex=given.value_type, found_in_vertices=given.found, edge_field=None)
-        graph = self._derived(partial(derived.Revalued, types=types, table=given), table, parent=self._topology)
-        graph._types, graph._topology, graph._doubts = (
-            types,
-            self._topology,
-            replace(self._doubts, unused_vertex_columns=()),
-        )
+        if add:
+            graph = self._widened(table, given, types)
+        else:
+            graph = self._derived(partial(derived.Revalued, types=types, table=given), table, parent=self._topology)
+            graph._topology = self._topology
+        graph._types, graph._doubts = types, replace(self._doubts, unused_vertex_columns=())
         return graph
 
     def subgraph(self, vertices: Any = None, edges: Callable[[Any], Any] | None = None) -> Graph:
@@ -286,12 +289,33 @@ class Graph:
 
     def _stand_on(self, node: Node) -> None:
         self._node = self._topology = node
+        self._only_edges = None
         self._user: _User | None = _User()
         node.user = weakref.ref(self._user)
 
     def _derived(self, derive: Callable[[BlockSet], BlockSet], table: Any = None, parent: Node | None = None) -> Graph:
         graph, origin = copy.copy(self), parent or self._node
         graph._stand_on(Node(lambda place: derive(origin.load(place)), [origin, *nodes_of(table)], places_of(table)))
+        return graph
+
+    def _widened(self, table: Any, given: tables.Table, types: GraphTypes) -> Graph:
+        """Reads this graph's input if it can, since loading that first would double the jobs."""
+        graph, origin = copy.copy(self), self._unheld()
+        placement = Placement(self.partitions or 0, self._partitioner, types.id)
+        builder = Builder(types, placement, self.directed, False, dict.fromkeys(("src", "dst", "id"), "the ids"))
+
+        def make(place: Place) -> BlockSet:
+            if origin._only_edges and place not in origin._node.held:
+                return _load([origin._only_edges.data, given.data], builder, place)
+            blocks = origin._node.load(place)
+            edges = View.of_edges(blocks.types, blocks.block_of, origin.directed, not origin._has_weights)
+            own = [
+                lying.select(blocks, edges, "edges", {"src": "src", "dst": "dst"}, None, "value"),
+                lying.select(blocks, View.of_vertices(blocks.types, blocks.block_of), "vertices", {"id": "id"}, [], ""),
+            ]
+            return _load([*(each.data for each in own), given.data], builder, place)
+
+        graph._stand_on(Node(make, [self._node, *nodes_of(table)], places_of(table)))
         return graph
 
     def _unheld(self) -> Graph:
@@ -306,15 +330,16 @@ class Graph:
         graph._stand_on(Node(node.make, node.parents, [node.home]))
         return graph
 
-    def _weighted_by(self, field: str) -> Graph:
+    def _weighted_by(self, field: str, option: str = "weight") -> Graph:
         """The same blocks, of whose edge values programs see one field."""
         record = required(self._types.edge)
         names = record.names if isinstance(record, Record) else ()
         if not (
             found := [x for x in names if x == field] or [x for x in names if x.casefold() == str(field).casefold()]
         ):
-            have = f"have the fields {', '.join(names)}" if names else "are no records; give weighted=True or nothing"
-            raise GraphError(f"weight names the field {field!r}, but the edges' values {have}")
+            remedy = "give weighted=True or nothing" if option == "weight" else "leave it out"
+            have = f"have the fields {', '.join(names)}" if names else f"are no records; {remedy}"
+            raise GraphError(f"{option} names the field {field!r}, but the edges' values {have}")
         graph = copy.copy(self)
         graph._types = replace(self._types, edge_field=found[0])
         return graph

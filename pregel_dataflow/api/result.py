@@ -53,6 +53,7 @@ class Result(Rows):
         self.compiled = compiled
         self.aggregated = aggregated
         self.stats = stats
+        self._aggregates_are_inner = type(ran.spec.program).__module__.startswith("pregel_dataflow.algorithms.")
 
     @property
     def edges(self) -> Rows:

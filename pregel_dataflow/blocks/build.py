@@ -233,6 +233,9 @@ class Builder:
         kind = self.types.vertex
         if kind is None:
             return None
+        if any(part.values is None for part in listed):  # these only say that their vertices exist
+            rows = rows[np.repeat([x.values is not None for x in listed], [len(x.ids) for x in listed])]
+            listed, first_row = [part for part in listed if part.values is not None], _first_rows(rows, len(ids))
         values = concat([part.values for part in listed] or [pa.array([], kind.stored)])
         repeats = np.flatnonzero(first_row[rows] != np.arange(len(rows)))
         firsts = first_row[rows[repeats]]

@@ -80,6 +80,7 @@ def of_run(sources: Sources, loaded: Graph, read_seconds: float, result: Result,
         (result.unknown_ids, "unknown id skipped", "unknown ids skipped"),
         (graph.missing_edge_values, "out-edge without a value", "out-edges without a value"),
     ]
+    aggregated = {} if result._aggregates_are_inner else result.aggregated
     load = read_seconds + stats.load_seconds
     mode = "compiled" if result.compiled else "interpreted"
     ending = "converged" if result.converged else "stopped at the cap"
@@ -97,7 +98,7 @@ def of_run(sources: Sources, loaded: Graph, read_seconds: float, result: Result,
                 f"from superstep {skipped:,}" if (skipped := result.supersteps - len(stats.supersteps)) else "",
             ),
             ("Result", f"{ending} after {counted(result.supersteps, 'superstep')}; {messages}"),
-            ("Aggregated", ", ".join(f"{name} = {cell(value)}" for name, value in result.aggregated.items())),
+            ("Aggregated", ", ".join(f"{name} = {cell(value)}" for name, value in aggregated.items())),
             *(("Recovered", recovery) for recovery in stats.recoveries),
             (
                 "Seconds",

@@ -54,7 +54,7 @@ class Patched:
 
     def take(self, wanted: Array) -> pa.Array:
         """Positions are distinct and rising, here and in `put`."""
-        if self.patch is None or not is_thin(len(wanted), len(self.base)):
+        if self.patch is None or not is_thin(len(wanted), self._weight):
             return rows_at(self.whole(), wanted)
         at, patched = self._find(wanted)
         if not patched.any():
@@ -65,7 +65,7 @@ class Patched:
         if len(positions) == len(self.base):
             return Patched(values)
         spent = self.spent + len(self.positions) + len(positions)
-        if not is_thin(spent // 4, len(self.base)):
+        if not is_thin(spent // 4, self._weight):
             return Patched(replace_at(self.whole(), positions, values))
         if self.patch is None:
             return Patched(self.base, values, positions, spent)
@@ -77,6 +77,11 @@ class Patched:
         patch = pa.concat_arrays([self.patch, values]).take(rows)
         carried = max(patch.get_total_buffer_size() - values.get_total_buffer_size(), 0)
         return Patched(self.base, patch, positions[rows], spent + carried // _BYTES_LIKE_A_ROW)
+
+    @property
+    def _weight(self) -> int:
+        """What a copy of the base costs, in rows. A few long lists cost as much as many numbers."""
+        return len(self.base) + int(self.base.get_total_buffer_size()) // _BYTES_LIKE_A_ROW
 
     def _find(self, wanted: Array) -> tuple[Array, Array]:
         at = np.minimum(self.positions.searchsorted(wanted), len(self.positions) - 1)

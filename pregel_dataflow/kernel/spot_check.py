@@ -24,6 +24,8 @@ _SAMPLES = 8
 _CANDIDATES = 64
 _MOST_WORK = 128
 """Vertices with more edges and messages than this are left out, unless there are no others."""
+_MOST_BYTES = 1 << 16
+"""If vertices get more than this on average, the interpreter might take hours over one, and none is checked."""
 _ROUNDING = 1e-5
 
 
@@ -48,6 +50,7 @@ class SpotChecked:
     def compute(self, work: Work) -> Effects:
         effects = self.native.compute(work)
         due = is_due(work.stage.superstep) and work.watched and not work.round
+        due = due and work.messages.nbytes <= _MOST_BYTES * len(work.vertices)
         if "compute" in self.native.units and due and not work.notes.interpreted_because:
             self._check(work, effects.values, "compute")
         return effects

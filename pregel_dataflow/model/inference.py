@@ -9,7 +9,7 @@ import decimal
 import enum
 import types
 import typing
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
@@ -19,7 +19,7 @@ import pyarrow as pa
 from pregel_dataflow.errors import GraphError, ProgramError
 from pregel_dataflow.model.composites import Record, tuple_of
 from pregel_dataflow.model.containers import DictOf, ListOf, VectorOf
-from pregel_dataflow.model.program import VertexId
+from pregel_dataflow.model.program import EdgeValue, VertexId
 from pregel_dataflow.model.quantities import DECIMAL, Timestamp
 from pregel_dataflow.model.types import (
     BOOL,
@@ -32,6 +32,7 @@ from pregel_dataflow.model.types import (
     STR,
     Nullable,
     Pickled,
+    Scalar,
     ValueType,
     nullable,
 )
@@ -52,27 +53,40 @@ _COLLECTIONS = (list, set, frozenset)
 
 
 class Vector:
-    """`Vector[3]` is the type of NumPy arrays of three floats, and `Vector[3, int]` of three ints."""
+    """`Vector[3]` is the type of NumPy arrays of three floats, and `Vector[3, int]` of three ints.
+
+    In `Vector["size"]`, the program's field of that name says how many.
+    """
 
     def __class_getitem__(cls, key: Any) -> Any:
         size, item = key if isinstance(key, tuple) else (key, float)
-        if not isinstance(size, int) or size < 1 or item not in (int, float):
+        if not (isinstance(size, str) or (isinstance(size, int) and size > 0)) or item not in (int, float):
             raise ProgramError(f"write Vector[size] or Vector[size, int], not Vector[{key!r}]")
-        return Annotated[np.ndarray, VectorOf(INT if item is int else FLOAT, size)]
+        return Annotated[np.ndarray, _Sized(INT if item is int else FLOAT, size)]
+
+
+@dataclass(frozen=True)
+class _Sized:
+    item: Scalar
+    size: int | str
 
 
 @dataclass(frozen=True)
 class Annotations:
-    """Reads annotations for a graph with the given ids and vertex values."""
+    """Reads annotations for a graph with the given ids and values, and for a program with the given fields."""
 
     id: ValueType
     input: ValueType | None = None
+    edge: ValueType = FLOAT
+    fields: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     _open: tuple[type, ...] = ()
 
     def read(self, annotation: Any) -> ValueType:
         origin, args = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
         if annotation is VertexId:
             return self.id
+        if annotation is EdgeValue:
+            return self.edge
         if isinstance(annotation, TypeVar):
             if self.input is None:
                 raise ProgramError("this program needs vertex values, and the graph has none")
@@ -80,7 +94,7 @@ class Annotations:
         if annotation is None:
             return _SCALARS[type(None)]
         if origin is Annotated:
-            return args[1] if isinstance(args[1], ValueType) else self.read(args[0])
+            return self._vector(args[1]) if isinstance(args[1], _Sized) else self.read(args[0])
         if origin in (typing.Union, types.UnionType):
             others = [arg for arg in args if arg is not type(None)]
             return nullable(self.read(others[0])) if len(others) == 1 else OBJECT
@@ -99,6 +113,12 @@ class Annotations:
         if isinstance(origin, type) and _field_names(origin) and origin not in self._open:
             return self._record(origin)
         return _of_class(origin) if isinstance(origin, type) else OBJECT
+
+    def _vector(self, sized: _Sized) -> VectorOf:
+        size = self.fields.get(sized.size) if isinstance(sized.size, str) else sized.size
+        if not isinstance(size, int) or size < 1:
+            raise ProgramError(f"Vector[{sized.size!r}] needs a field of that name with a size, but finds {size!r}")
+        return VectorOf(sized.item, size)
 
     def _record(self, cls: type) -> Record:
         try:

@@ -9,11 +9,19 @@ if TYPE_CHECKING:
     from pregel_dataflow.model.reductions import Aggregator
 
     VertexId: TypeAlias = Any
+    EdgeValue: TypeAlias = Any
+    Labels: TypeAlias = Any
     Table: TypeAlias = Any
 else:
 
     class VertexId:
         """Marks a parameter, value or message that holds an id: an int, a str or whatever the graph has."""
+
+    class EdgeValue:
+        """Marks a value, message or row that holds the value of an edge, of whatever type the graph has."""
+
+    class Labels:
+        """Marks an algorithm's parameter that takes a table whose values are ids. Its flag takes a file."""
 
     class Table:
         """Marks an algorithm's parameter that takes anything that `Graph` takes as vertices."""

@@ -153,7 +153,9 @@ def bind(program: Program[Any, Any], graph: GraphTypes, combine_at: str = "both"
 def bind_parts(program: Program[Any, Any], graph: GraphTypes, combine_at: str = "both") -> Spec:
     """The same for a program that is not to be run, and so needs no `compute`."""
     one_of("combine_at", combine_at, COMBINE_AT)
-    annotations = Annotations(graph.id, graph.vertex and required(graph.vertex))
+    annotations = Annotations(
+        graph.id, graph.vertex and required(graph.vertex), required(graph.seen_edge), parameters_of(program)
+    )
     value, message = map(annotations.read, _declared_types(type(program)))
     _check_parameters(program, annotations)
     program = copy.deepcopy(program)  # as on a cluster, vertices do not see what the master changes in it

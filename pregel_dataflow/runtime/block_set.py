@@ -156,11 +156,12 @@ class Loaded(BlockSet):
             return isinstance(data, Lying) and self.transport.remote and self.transport.reaches(data.holder.transport)
 
         plain = [x.collected() if isinstance(x, Lying) else x for x in self._tables if not stays(x)]
-        if stays(self._tables[0]):
-            self._settle(self._builder_for(self._tables[0].holder.placement.blocks))
-        sources, rows = list[Held](), 0
-        if plain:
-            builder, sources, rows = self.transport.split(plain, self._builder_for)
+        least = max((data.holder.placement.blocks for data in filter(stays, self._tables)), default=0)
+        sources, rows, builder_for = list[Held](), 0, self._builder_for
+        if not plain:
+            self._settle(builder_for(least))
+        else:
+            builder, sources, rows = self.transport.split(plain, lambda blocks: builder_for(max(blocks, least)))
             self._settle(builder)
             self._sources += sources
             del sources[:-1]

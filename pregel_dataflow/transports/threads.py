@@ -35,7 +35,7 @@ class Threads(Transport):
 
     def split(self, tables: Sequence[Any], builder: Callable[[int], Builder]) -> tuple[Builder, list[Held], int]:
         tables = list(map(spark_tables.to_arrow, tables))
-        if len(tables[0]) >= THREADS_FROM_EDGES and self._open:
+        if max(map(len, tables)) >= THREADS_FROM_EDGES and self._open:
             self._count = os.cpu_count() or 1
         chosen = builder(self._count)
         batches = [batch for table in tables for batch in table.to_batches(_ROWS_PER_SPLIT) if len(batch)]

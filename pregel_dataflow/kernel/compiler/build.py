@@ -20,7 +20,7 @@ from pregel_dataflow.kernel.compiler.source import Obstacle
 from pregel_dataflow.kernel.compiler.stored import Stored
 from pregel_dataflow.kernel.ledger import reducers_of
 from pregel_dataflow.kernel.native.executor import Constants
-from pregel_dataflow.kernel.native.machine_code import load, machine_code
+from pregel_dataflow.kernel.native.machine_code import VECTORIZE, load, machine_code
 from pregel_dataflow.kernel.native.plan import Plan, PlannedReducer, Unit
 from pregel_dataflow.model import code, exact
 from pregel_dataflow.model.guesses import with_guesses
@@ -93,7 +93,8 @@ def _key(spec: Spec) -> Any:
 
 
 def _unit(compiler: Compiler) -> tuple[Unit, list[Read]]:
-    code, lines = machine_code(str(compiler.module)), tuple(f"{file}, line {line}" for file, line in compiler.exits)
+    ir = VECTORIZE * ("vectors" in compiler.flags) + str(compiler.module)
+    code, lines = machine_code(ir), tuple(f"{file}, line {line}" for file, line in compiler.exits)
     load(code)  # if that fails, the interpreter can still take over
     unit = Unit(code, compiler.slots, tuple(compiler.requests), "rounding" in compiler.flags, lines)
     return unit, [compiler.reads[key] for key in compiler.setups]

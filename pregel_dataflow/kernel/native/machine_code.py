@@ -22,6 +22,8 @@ import platformdirs
 Entry = Callable[[int], int]
 """Takes the address of a frame. Returns whether it did its work."""
 
+VECTORIZE = "; vectorize\n"
+"""Before the IR of a program whose loops over vectors are worth the time that this takes."""
 _EFFORT = 2
 _lock = threading.RLock()
 _loaded: dict[str, tuple[Entry, Entry, Any]] = {}
@@ -82,7 +84,8 @@ def _compile(ir: str, key: str) -> bytes:
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     options = llvm.create_pipeline_tuning_options(speed_level=_EFFORT)
-    options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False  # they only cost time here
+    options.loop_unrolling = options.slp_vectorization = False  # they only cost time here
+    options.loop_vectorization = ir.startswith(VECTORIZE)
     builder = llvm.create_pass_builder(machine, options)
     builder.getModulePassManager().run(module, builder)
     image: bytes = machine.emit_object(module)

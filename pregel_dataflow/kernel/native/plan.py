@@ -7,9 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from pregel_dataflow.kernel.ledger import Reducer
 from pregel_dataflow.kernel.native.host import Request
 from pregel_dataflow.model.composites import Record
+from pregel_dataflow.model.containers import VectorOf
 from pregel_dataflow.model.reductions import And, Max, Min, Or, Sum
 from pregel_dataflow.model.types import BOOL, FLOAT, INT, INT_MAX, INT_MIN, Scalar, ValueType
 
@@ -36,7 +39,17 @@ class PlannedReducer(Reducer):
 
     @property
     def in_cells(self) -> bool:
-        return self.compiles and self.kind.flat
+        return self.compiles and (self.kind.flat or bool(self.width))
+
+    @property
+    def width(self) -> int:
+        """Of a vector whose size is declared, or else 0."""
+        return (self.kind.size or 0) if isinstance(self.kind, VectorOf) else 0
+
+    @property
+    def of_elements(self) -> Any:
+        """NumPy's function for two elements, if the reduction is built in."""
+        return {Sum.on_vectors: np.add, Min.on_vectors: np.minimum, Max.on_vectors: np.maximum}.get(self.combine)
 
     @property
     def has_text(self) -> bool:

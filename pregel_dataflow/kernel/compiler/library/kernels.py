@@ -5,28 +5,22 @@ from __future__ import annotations
 from typing import Any
 
 from pregel_dataflow.kernel import randomness
+from pregel_dataflow.kernel.compiler.library.cells import cells_of, given
 from pregel_dataflow.kernel.compiler.library.columns import View, read, write
 from pregel_dataflow.kernel.compiler.library.machine import (
-    bits_as,
     flag,
-    get,
     give_up,
     is_shared,
-    item_size,
     on_stack,
     peek_input,
     peek_small,
     poke_small,
-    prefetch,
-    put,
     set_word,
-    slot,
-    slots_at,
     unchecked,
     word,
 )
-from pregel_dataflow.kernel.compiler.library.memory import indices, lasting, plus, release, switch_scratch, tick
-from pregel_dataflow.kernel.compiler.library.reflection import each, frozen, has_method, thawed
+from pregel_dataflow.kernel.compiler.library.memory import indices, plus, release, switch_scratch, tick
+from pregel_dataflow.kernel.compiler.library.reflection import each, has_method
 from pregel_dataflow.kernel.compiler.registry import FIELDS, PURE, Plain, by_type, replaces, stands_for
 from pregel_dataflow.kernel.native import frame as f
 from pregel_dataflow.kernel.native.plan import Plan
@@ -38,83 +32,11 @@ replaces(randomness.times)(lambda a, b: unchecked("mul", a, b))
 replaces(randomness.plus)(plus)
 replaces(randomness.shifted)(lambda a, b: unchecked("lshr", a, b))
 PURE.add(Plan.log)
-_EDGES_AHEAD = 32
 _LEAST_GARBAGE = 1 << 20
-
-
-def given(name: Any) -> Any:
-    """A number, or the address of an array, that Python puts in the frame."""
-    return word(slot(name, 1))
 
 
 def number(name: str, at: int) -> Any:
     return peek_input(given(name), at, int)
-
-
-class Cells(Plain):
-    """Where values without containers are combined as they come. Others are logged, and combined in groups."""
-
-    reducer: Any
-
-    @property
-    def usable(self) -> bool:
-        return bool(self.reducer.in_cells and not (self.reducer.has_text and flag("text")))
-
-    @property
-    def _slots(self) -> Any:
-        return slots_at(given(("cells", self.reducer.name)), self.reducer.name)
-
-    @property
-    def _marks(self) -> Any:
-        return given(("marks", self.reducer.name))
-
-    def _in_use(self, size: int) -> Any:
-        """All cells, unless Python has listed the few that can get a value. The others are never touched."""
-        listed = given(("listed cells", self.reducer.name))
-        for at in indices(given(("listed count", self.reducer.name)) if listed else size):
-            yield peek_small(listed, at, 32) if listed else at
-
-    def open(self, size: int) -> None:
-        if not self._marks:
-            whole = not given(("listed cells", self.reducer.name))
-            set_word(slot(("cells", self.reducer.name), 1), lasting(size * item_size(self._slots), whole))
-            set_word(slot(("marks", self.reducer.name), 1), lasting(size, whole))
-            slots, marks = self._slots, self._marks
-            for at in self._in_use(size):
-                poke_small(marks, at, 8, 0)
-                if self.reducer.blank is not None:
-                    put(slots, at, self.reducer.blank)
-
-    def expect(self, position: int) -> None:
-        """Fetch the cell of a later edge. The processor's own guesses end with each vertex's loop."""
-        later = min(plus(position, _EDGES_AHEAD), given("last_edge"))
-        offset = unchecked("mul", peek_small(given("slots"), later, 32), item_size(self._slots))
-        prefetch(plus(bits_as(int, self._slots), offset))
-
-    def add(self, at: int, value: Any) -> None:
-        """The value has been checked."""
-        kind, blank = self.reducer.kind, self.reducer.blank
-        if blank is not None:
-            # A cell that differs from the blank has had a value. That spares most of them a mark.
-            put(self._slots, at, combined(self.reducer, get(self._slots, at), value))
-            if value <= 0 if type(blank) is int and blank == 0 else bits_as(int, value) == bits_as(int, blank):
-                poke_small(self._marks, at, 8, 1)
-        elif peek_small(self._marks, at, 8):
-            new = combined(self.reducer, thawed(get(self._slots, at)), kind.check(value) if kind.mutable else value)
-            put(self._slots, at, frozen(kind.check(new) if kind.mutable else new))
-        else:
-            put(self._slots, at, frozen(value))
-            poke_small(self._marks, at, 8, 1)
-
-    def close(self, size: int) -> None:
-        blank = self.reducer.blank
-        for at in self._in_use(size):
-            if peek_small(self._marks, at, 8) or (
-                blank is not None and bits_as(int, get(self._slots, at)) != bits_as(int, blank)
-            ):
-                write(("positions", self.reducer.name), INT, at)
-                write(("combined", self.reducer.name), self.reducer.kind, thawed(get(self._slots, at)))
-                release()
 
 
 @stands_for(list)
@@ -219,8 +141,8 @@ class Block(Plain):
 
     def aggregate(self, name: str, value: Any) -> None:
         def add(reducer: Any) -> None:
-            if Cells(reducer).usable:
-                Cells(reducer).add(0, reducer.kind.check(value))
+            if cells_of(reducer).usable:
+                cells_of(reducer).add(0, cells_of(reducer).checked(value))
             else:
                 write(("pending", reducer.name), reducer.kind, value)
 
@@ -237,11 +159,11 @@ class Block(Plain):
     def send_along(self, row: int, first: int, count: Any, message: Any) -> None:
         kind, combiner, end = self.spec.message, self.spec.combiner, plus(first, 1 if count is None else count)
         set_word(f.SENT, plus(word(f.SENT), 1 if count is None else count))
-        if combiner is not None and Cells(combiner).usable:
-            message = kind.check(message)
+        if combiner is not None and cells_of(combiner).usable:
+            message = cells_of(combiner).checked(message)
             for position in (first,) if count is None else indices(end, first):
-                Cells(combiner).expect(position)
-                Cells(combiner).add(peek_small(given("slots"), position, 32), message)
+                cells_of(combiner).expect(position)
+                cells_of(combiner).add(peek_small(given("slots"), position, 32), message)
         elif first < end:
             write("sent", kind, message, count)
             for position in (first,) if count is None else indices(end, first):
@@ -277,7 +199,7 @@ def compute(plan: Any) -> None:
 
     vertex = on_stack(Vertex)
     vertex.__init__(Block(plan, Vertex))
-    each(lambda reducer: Cells(reducer).usable and Cells(reducer).open(size(reducer)), plan.reducers)  # type: ignore[func-returns-value]
+    each(lambda reducer: cells_of(reducer).usable and cells_of(reducer).open(size(reducer)), plan.reducers)
     for row in _rows():
         vertex._begin(row)
         first = number("bounds", row)
@@ -293,11 +215,11 @@ def compute(plan: Any) -> None:
             vertex._halted * f.HALTED | vertex._removed * f.REMOVED | vertex._has_value * f.TOUCHED,
         )
     if word(f.ROW) == word(f.COUNT):
-        each(lambda reducer: Cells(reducer).usable and Cells(reducer).close(size(reducer)), plan.reducers)  # type: ignore[func-returns-value]
+        each(lambda reducer: cells_of(reducer).usable and cells_of(reducer).close(size(reducer)), plan.reducers)
 
 
 def fold(reducer: Any) -> None:
-    cells, kind = Cells(reducer), reducer.kind
+    cells, kind = cells_of(reducer), reducer.kind
     if cells.usable:
         cells.open(given("size"))
         for row in indices(word(f.COUNT)):

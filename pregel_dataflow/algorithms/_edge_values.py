@@ -1,0 +1,100 @@
+"""Runs on the side that refuse unusable weights and times before the real work starts."""
+
+import datetime
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import pregel_dataflow as pregel
+from pregel_dataflow.algorithms import _checks
+from pregel_dataflow.algorithms._neighbors import equal_weight, own_weight
+from pregel_dataflow.model.types import required
+
+ABOVE_ZERO = math.ulp(0.0)
+
+
+def weighing(graph: pregel.Graph, weighted: bool, weight: str | None) -> tuple[pregel.Graph, Callable[..., float]]:
+    """The graph as the options have it, and what gives an edge's weight there."""
+    return _checks.weighted_by(weight, graph), own_weight if weighted or weight is not None else equal_weight
+
+
+@dataclass(frozen=True)
+class Weigh(pregel.Program[float, bool]):
+    """Also draws a number for each vertex."""
+
+    weight: Callable[..., float]
+    least: float
+
+    aggregators = {"bad_edge": _checks.BAD_EDGE, "heaviest": pregel.Aggregator(pregel.Max)}
+
+    def initial_value(self, vertex: pregel.Vertex[Any, bool]) -> float:
+        return vertex.random()
+
+    def compute(self, vertex: pregel.Vertex[float, bool], messages: Sequence[bool]) -> None:
+        for edge in vertex.edges:
+            weight = math.nan if self.weight is own_weight and edge.value is None else self.weight(edge)
+            least = min(self.least, 0.0) if edge.target == vertex.id else self.least
+            if weight < least or not math.isfinite(weight * 4 * vertex.num_edges):
+                _checks.report(vertex, edge, weight)
+            vertex.aggregate("heaviest", weight)
+        vertex.vote_to_halt()
+
+
+def weigh(
+    graph: pregel.Graph, weight: Callable[..., float], run_options: Mapping[str, Any], least: float = 0.0
+) -> pregel.Result:
+    """No sum of the weights overflows. The result also tells the graph's size."""
+    if weight is own_weight and (kind := required(graph._types.seen_edge)).python not in (
+        int,
+        float,
+        bool,
+        Decimal,
+        object,
+    ):
+        raise pregel.GraphError(f"weights must be numbers, but the edges' values are {kind}. Name a field with weight=")
+    result = pregel.run(Weigh(weight, least), graph, seed=run_options.get("seed", 0), **_checks.placing(run_options))
+    _checks.refuse_bad_edge(result, "weights must be above 0" if least > 0 else "weights must not be negative")
+    return result
+
+
+class FirstTime(pregel.Program[bool, bool]):
+    aggregators = {
+        "first": pregel.Aggregator(pregel.Min, pregel.EdgeValue),
+        "untimed": pregel.Aggregator(pregel.Min, tuple[pregel.VertexId, pregel.VertexId]),
+    }
+
+    def initial_value(self, vertex: pregel.Vertex[Any, bool]) -> bool:
+        return False
+
+    def compute(self, vertex: pregel.Vertex[bool, bool], messages: Sequence[bool]) -> None:
+        for edge in vertex.edges:
+            if edge.value is None or edge.value != edge.value:
+                vertex.aggregate("untimed", (vertex.id, edge.target))
+            else:
+                vertex.aggregate("first", edge.value)
+        vertex.vote_to_halt()
+
+
+def timing(graph: pregel.Graph, time: str | None, run_options: Mapping[str, Any]) -> tuple[pregel.Graph, Any]:
+    """The graph whose edges' values are their times, and the first of those, or else their type's zero."""
+    graph = graph if time is None else graph._weighted_by(time, "time")
+    kind = required(graph._types.seen_edge)
+    if not graph._has_weights or kind.python not in (
+        int,
+        float,
+        Decimal,
+        datetime.date,
+        datetime.datetime,
+        datetime.timedelta,
+    ):
+        found = f"their values are {kind}" if graph._has_weights else "they have no values"
+        raise pregel.GraphError(
+            f"the edges need times that are numbers, dates or timestamps, but {found}. Name the column with "
+            "edge_value (--edge-value, and --timestamp for text), and a field of records with time="
+        )
+    result = pregel.run(FirstTime(), graph, **_checks.placing(run_options))
+    if edge := result.aggregated["untimed"]:
+        raise pregel.GraphError(f"the edge from {edge[0]!r} to {edge[1]!r} has no time, but a null or NaN")
+    return graph, result.aggregated["first"] if result.stats.graph.edges else kind.zero(None)

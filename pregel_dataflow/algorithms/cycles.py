@@ -1,0 +1,282 @@
+"""Short cycles, by passing paths along edges (Rocha and Thatte, 2015).
+
+A path may not pass through a vertex that outranks its start, so each cycle is found once, from its top vertex. Ranks
+go by degree, which keeps paths from going through hubs (Chiba and Nishizeki, 1985). The edge that closes a cycle is
+looked up and not walked.
+
+Vertices hold their paths and count what extending them would send. If that is within the budget they do so in
+batches, a superstep each.
+"""
+
+import datetime
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import pregel_dataflow as pregel
+from pregel_dataflow.algorithms import _checks, _edge_values
+from pregel_dataflow.algorithms._neighbors import edges_to
+from pregel_dataflow.model.program import Table
+
+BATCH = 1 << 22
+V = TypeVar("V")
+M = TypeVar("M")
+
+
+class Path(NamedTuple):
+    """Without ids it tells the receiver that a cycle passes through it."""
+
+    rank: int
+    ids: list[pregel.VertexId]
+
+
+class TimedPath(NamedTuple):
+    rank: int
+    ids: list[pregel.VertexId]
+    times: list[pregel.EdgeValue]
+
+
+class Held(NamedTuple):
+    cycles: int
+    paths: list[Path]
+
+
+class TimedHeld(NamedTuple):
+    cycles: int
+    paths: list[TimedPath]
+
+
+class Cycle(NamedTuple):
+    cycle: list[pregel.VertexId]
+    length: int
+
+
+class TimedCycle(NamedTuple):
+    cycle: list[pregel.VertexId]
+    length: int
+    times: list[pregel.EdgeValue]
+
+
+@dataclass(frozen=True)
+class Search(pregel.Program[V, M]):
+    max_length: int
+    max_paths: int
+    directed: bool
+    through: frozenset[pregel.VertexId]
+    """Empty for all."""
+
+    aggregators = {
+        name: pregel.Aggregator(pregel.Sum, int, sticky=True) for name in ("length", "batches", "planned", "paths")
+    }
+
+    def compute(self, vertex: pregel.Vertex[Any, Any], messages: Sequence[Any]) -> None:
+        """Those that hold paths of the length at hand stay awake until their batch."""
+        rank = vertex.out_degree if not self.through or vertex.id in self.through else -1
+        if vertex.superstep == 0 and rank > 0:
+            self.extend(vertex, self.close(vertex, self.alone(vertex, rank)))
+        if vertex.superstep == 0:
+            return vertex.vote_to_halt()
+        cycles, paths = vertex.value
+        for path in messages:
+            if not path.ids:
+                cycles += 1
+            elif (rank, vertex.id) < (path.rank, path.ids[0]) and vertex.id not in path.ids:
+                path.ids.append(vertex.id)
+                if self.close(vertex, path) and vertex.out_degree:
+                    paths.append(path)
+                    vertex.aggregate("planned", self.count(vertex, path))
+        if paths and vertex.aggregated("batches") and vertex.random() * vertex.aggregated("batches") < 1:
+            for path in paths:
+                self.extend(vertex, path if len(path.ids) == vertex.aggregated("length") else None)
+            paths = [path for path in paths if len(path.ids) > vertex.aggregated("length")]
+        vertex.value = vertex.value._replace(cycles=cycles, paths=paths)
+        if not paths:
+            vertex.vote_to_halt()
+
+    def close(self, vertex: pregel.Vertex[Any, Any], path: Any) -> Any:
+        """Emit the cycles that an edge to the start makes. Returns the path if it may grow."""
+        if self.directed or len(path.ids) != 2:
+            for _ in range(self.emit(vertex, path, edges_to(vertex.edges, path.ids[0]))):
+                for id in path.ids:
+                    vertex.send(id, self.alone(vertex, 0)._replace(ids=path.ids[:0]))
+        return path if len(path.ids) < self.max_length else None
+
+    def master(self, step: pregel.Step) -> None:
+        """After the last batch of a length, a superstep passes in which its paths arrive."""
+        if step.aggregated("paths") + step.aggregated("planned") > self.max_paths:
+            step.halt()
+        elif step.aggregated("batches"):
+            step.set("batches", step.aggregated("batches") - 1)
+        elif step.superstep > 1:
+            step.set("length", max(step.aggregated("length"), 1) + 1)
+            step.set("batches", 1 + step.aggregated("planned") // BATCH)
+            step.set("paths", step.aggregated("paths") + step.aggregated("planned"))
+            step.set("planned", 0)
+
+    def alone(self, vertex: pregel.Vertex[Any, Any], rank: int) -> Any:
+        raise NotImplementedError
+
+    def count(self, vertex: pregel.Vertex[Any, Any], path: Any) -> int:
+        raise NotImplementedError
+
+    def extend(self, vertex: pregel.Vertex[Any, Any], path: Any) -> None:
+        raise NotImplementedError
+
+    def emit(self, vertex: pregel.Vertex[Any, Any], path: Any, closing: range) -> int:
+        """Returns how many."""
+        raise NotImplementedError
+
+
+class Cycles(Search[Held, Path]):
+    row_type = Cycle
+
+    def initial_value(self, vertex: pregel.Vertex[Any, Path]) -> Held:
+        return Held(0, [])
+
+    def alone(self, vertex: pregel.Vertex[Any, Any], rank: int) -> Path:
+        return Path(rank, [vertex.id])
+
+    def count(self, vertex: pregel.Vertex[Any, Any], path: Path) -> int:
+        return vertex.out_degree
+
+    def extend(self, vertex: pregel.Vertex[Any, Any], path: Path | None) -> None:
+        if path is not None:
+            last = vertex.id
+            for edge in vertex.edges:
+                if edge.target != last and edge.target not in path.ids:
+                    edge.send(path)
+                last = edge.target
+
+    def emit(self, vertex: pregel.Vertex[Any, Any], path: Path, closing: range) -> int:
+        ids = path.ids
+        if not closing or not (self.directed or len(ids) == 1 or ids[1] < ids[-1]):
+            return 0
+        first = ids.index(min(ids))
+        ids = ids[first:] + ids[:first]
+        vertex.emit(
+            Cycle(ids if self.directed or len(ids) == 1 or ids[1] < ids[-1] else ids[:1] + ids[:0:-1], len(ids))
+        )
+        return 1
+
+
+def any_span(span: Any, window: Any) -> bool:
+    return True
+
+
+def short_span(times: list[Any], window: Any) -> bool:
+    return bool(max(times) - min(times) <= window)
+
+
+@dataclass(frozen=True)
+class TimedCycles(Search[TimedHeld, TimedPath]):
+    """The top vertex may be anywhere in the order of time, so going round, the times may fall once."""
+
+    strict: bool
+    fits: Callable[..., bool]
+    window: Any
+
+    row_type = TimedCycle
+
+    def initial_value(self, vertex: pregel.Vertex[Any, TimedPath]) -> TimedHeld:
+        return TimedHeld(0, [])
+
+    def alone(self, vertex: pregel.Vertex[Any, Any], rank: int) -> TimedPath:
+        return TimedPath(rank, [vertex.id], [])
+
+    def beginning(self, times: list[Any]) -> int:
+        """The position from which they are in order, or -1."""
+        first = falls = 0
+        for at in range(len(times)):
+            if times[at] < times[at - 1] or (self.strict and times[at] == times[at - 1]):
+                first, falls = at, falls + 1
+        return first if falls <= 1 and self.fits(times, self.window) else -1
+
+    def onward(self, vertex: pregel.Vertex[Any, Any], path: TimedPath, sends: bool) -> int:
+        longer, count = path._replace(times=[*path.times, vertex.edges[0].value]), 0
+        for edge in vertex.edges:
+            longer.times[-1] = edge.value
+            if self.beginning(longer.times) >= 0 and edge.target not in path.ids:
+                count += 1
+                if sends:
+                    edge.send(longer)
+        return count
+
+    def count(self, vertex: pregel.Vertex[Any, Any], path: TimedPath) -> int:
+        return self.onward(vertex, path, False)
+
+    def extend(self, vertex: pregel.Vertex[Any, Any], path: TimedPath | None) -> None:
+        if path is not None:
+            self.onward(vertex, path, True)
+
+    def emit(self, vertex: pregel.Vertex[Any, Any], path: TimedPath, closing: range) -> int:
+        ids, count = path.ids, 0
+        for at in closing:
+            times = [*path.times, vertex.edges[at].value]
+            is_twin = not self.directed and len(ids) > 1 and ids[1] > ids[-1] and self.beginning(times[::-1]) >= 0
+            if (first := self.beginning(times)) >= 0 and not is_twin:
+                first = ids.index(min(ids)) if min(times) == max(times) else first
+                vertex.emit(TimedCycle(ids[first:] + ids[:first], len(ids), times[first:] + times[:first]))
+                count += 1
+        return count
+
+
+def cycles(
+    graph: pregel.Graph,
+    max_length: int,
+    *,
+    timed: bool = False,
+    time: str | None = None,
+    window: float | datetime.timedelta | None = None,
+    strict: bool = False,
+    through: pregel.VertexId | Sequence[pregel.VertexId] | Table | None = None,
+    max_paths: int = 200_000_000,
+    skip_unknown: bool = False,
+    **run_options: Any,
+) -> pregel.Result:
+    """Each simple cycle of up to `max_length` edges, once, in the result's `emitted`. A vertex's value counts its own.
+
+    timed: the edges' values are times, and going round, none may be earlier than the one before. Parallel edges then
+        make separate cycles. A row has the `times`, and begins with the earliest edge.
+    time: the same, by this field of values that are records.
+    window: the same, and the last edge is at most so long after the first. For dates and timestamps a number is seconds.
+    strict: the same, and each edge is later than the one before.
+    through: only cycles with one of these vertices: one id, several, or a table of them.
+    max_paths: it is an error if the search would pass on more paths than this, beyond one for each edge.
+    skip_unknown: pass over ids in `through` that are no vertex, and count them in the result's `unknown_ids`.
+
+    A row has `length` and the ids as `cycle`, beginning with the smallest. Direction is followed, a self-loop is a
+    cycle of length 1, and parallel edges count once. An undirected graph has no cycles of length 2.
+
+    >>> cycles(pregel.Graph([("b", "c"), ("c", "a"), ("a", "b"), ("c", "d")]), 3, compile=False).emitted.to_list()
+    [Cycle(cycle=['a', 'b', 'c'], length=3)]
+    """
+    _checks.check_count("max_length", max_length)
+    _checks.check_count("max_paths", max_paths, least=0)
+    ids, unknown = frozenset[Any](), 0
+    if through is not None:
+        ids, unknown = _checks.vertices_among("through", through, graph, skip_unknown, run_options)
+    search = min(int(max_length), 2**62), min(int(max_paths), 2**62), graph.directed, ids
+    if timed or strict or time is not None or window is not None:
+        graph, first = _edge_values.timing(graph, time, run_options)
+        within = (any_span, 0) if window is None else (short_span, _span(window, type(first)))
+        result = pregel.run(TimedCycles(*search, bool(strict), *within), graph, **run_options)
+    else:
+        result = pregel.run(Cycles(*search), graph, **run_options)
+    if (paths := result.aggregated["paths"] + result.aggregated["planned"]) > max_paths:
+        raise pregel.GraphError(
+            f"the search for cycles would pass on at least {paths:,} paths, and max_paths is {max_paths:,}. "
+            "Give a smaller max_length, a window or through, drop hubs with subgraph, or raise max_paths"
+        )
+    result.unknown_ids = unknown
+    return result.select("cycles")
+
+
+def _span(window: Any, kind: type) -> Any:
+    """In the type of a difference of two times."""
+    is_duration = isinstance(window, datetime.timedelta)
+    _checks.check_number("window", window.total_seconds() if is_duration else window)
+    if issubclass(kind, datetime.date | datetime.timedelta):
+        return datetime.timedelta(seconds=min(window.total_seconds() if is_duration else float(window), 1e12))
+    if is_duration:
+        raise pregel.PregelError("the edges' times are plain numbers, so window must be one too")
+    return window

@@ -1,0 +1,164 @@
+"""A minimum spanning forest (Borůvka, 1926). In each round every tree takes its lightest edge to another.
+
+A round has four phases, each until it sends nothing. A former root stays the `boss` of those that joined it, so news
+passes through a hierarchy no deeper than there were rounds, and no vertex hears from a whole tree.
+
+OFFER: vertices tell neighbours their root, and the lightest edge to another tree climbs to each root.
+HOOK: a root asks the root at the other end for its pointer. Of two that chose each other, the smaller stays a root.
+JUMP: roots follow pointers, twice as far each time, to the root of their new tree.
+RENAME: they join it, and tell all below them.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import pregel_dataflow as pregel
+from pregel_dataflow.algorithms import _checks, _edge_values
+from pregel_dataflow.algorithms._neighbors import own_weight
+
+OFFER, HOOK, JUMP, RENAME = range(4)
+
+
+class Note(NamedTuple):
+    """In OFFER an edge, whose ends break ties, and a `root` at its far end. Later only `root` and `src` count."""
+
+    weight: float
+    src: pregel.VertexId
+    dst: pregel.VertexId
+    root: pregel.VertexId
+
+
+class Link(NamedTuple):
+    src: pregel.VertexId
+    dst: pregel.VertexId
+    weight: float
+
+
+@dataclass
+class Place:
+    root: pregel.VertexId
+    boss: pregel.VertexId
+    lightest: Note | None = None
+    is_inner: bool = False
+    """Whether all its edges stay within its tree."""
+    staff: list[pregel.VertexId] = field(default_factory=list)
+    branches: list[pregel.VertexId] = field(default_factory=list)
+    """Its neighbours in the forest."""
+
+
+Vertex = pregel.Vertex[Place, Note]
+
+
+@dataclass(frozen=True)
+class MinimumSpanningForest(pregel.Program[Place, Note]):
+    weight: Callable[..., float]
+
+    direction = "both"
+    row_type = Link
+    aggregators = {
+        "busy": pregel.Aggregator(pregel.Or, bool),
+        **{name: pregel.Aggregator(pregel.Sum, int, sticky=True) for name in ("phase", "step", "hooked")},
+    }
+
+    def initial_value(self, vertex: pregel.Vertex[Any, Note]) -> Place:
+        return Place(vertex.id, vertex.id)
+
+    def compute(self, vertex: Vertex, notes: Sequence[Note]) -> None:
+        phase, step = vertex.aggregated("phase"), vertex.aggregated("step")
+        if phase == OFFER and (step < 2 or notes):
+            self.offer(vertex, notes, step)
+        elif phase == HOOK and (step == 0 or notes):
+            self.hook(vertex, notes, step)
+        elif phase == JUMP and (step == 0 or notes):
+            self.jump(vertex, notes, step)
+        elif phase == RENAME and (step == 0 or notes):
+            self.rename(vertex, notes, step)
+
+    def offer(self, vertex: Vertex, notes: Sequence[Note], step: int) -> None:
+        place = vertex.value
+        if step == 0 and not place.is_inner:
+            vertex.aggregate("busy", True)
+            for edge in vertex.edges:
+                edge.send(Note(self.weight(edge), min(vertex.id, edge.target), max(vertex.id, edge.target), place.root))
+        elif step:
+            before = place.lightest
+            for note in notes:
+                if note.root != place.root and (place.lightest is None or note < place.lightest):
+                    place.lightest = note
+            place.is_inner |= step == 1 and place.lightest is None
+            if place.lightest is not None and place.lightest != before and place.boss != vertex.id:
+                vertex.send(place.boss, place.lightest)
+                vertex.aggregate("busy", True)
+
+    def hook(self, vertex: Vertex, notes: Sequence[Note], step: int) -> None:
+        place = vertex.value
+        edge = place.lightest
+        if step == 2:
+            place.branches += [note.src for note in notes]
+        elif edge is not None and place.boss == vertex.id and step == 0:
+            self.tell(vertex, edge.root, vertex.id)
+            self.tell(vertex, vertex.id, vertex.id)
+        elif edge is not None and step and (vertex.id > edge.root or all(x.root != edge.root for x in notes)):
+            place.root = edge.root
+            vertex.emit(Link(edge.src, edge.dst, edge.weight))
+            vertex.aggregate("hooked", 1)
+            for end, other in ((edge.src, edge.dst), (edge.dst, edge.src)):
+                vertex.send(end, edge._replace(src=other))
+            vertex.aggregate("busy", True)
+
+    def jump(self, vertex: Vertex, notes: Sequence[Note], step: int) -> None:
+        place = vertex.value
+        if step % 2:
+            for note in notes:
+                self.tell(vertex, note.src, place.root)
+        elif notes[0].root != place.root if notes else place.boss == vertex.id != place.root:
+            place.root = notes[0].root if notes else place.root
+            self.tell(vertex, place.root, place.root)
+
+    def rename(self, vertex: Vertex, notes: Sequence[Note], step: int) -> None:
+        place = vertex.value
+        place.lightest = None
+        if step == 0 and place.boss == vertex.id != place.root:
+            place.boss = place.root
+            self.tell(vertex, place.boss, place.root)
+        elif not notes:
+            return
+        elif notes[0].root == vertex.id:
+            place.staff += [note.src for note in notes]
+            return
+        else:
+            place.root = notes[0].root
+        for id in place.staff:
+            self.tell(vertex, id, place.root)
+
+    def tell(self, vertex: Vertex, id: pregel.VertexId, root: pregel.VertexId) -> None:
+        vertex.send(id, Note(0.0, vertex.id, vertex.id, root))
+        vertex.aggregate("busy", True)
+
+    def master(self, step: pregel.Step) -> None:
+        if step.aggregated("busy"):
+            step.set("step", step.aggregated("step") + 1)
+        elif step.superstep:
+            step.set("step", 0)
+            step.set("phase", (step.aggregated("phase") + 1) % 4)
+            if step.aggregated("phase") == JUMP and not step.aggregated("hooked"):
+                step.halt()
+            step.set("hooked", 0)
+
+
+def minimum_spanning_forest(graph: pregel.Graph, *, weight: str | None = None, **run_options: Any) -> pregel.Result:
+    """The lightest edges that connect each component. They are the result's `emitted`: `src`, `dst` and `weight`.
+
+    weight: the field that is the weight, if the edges' values are records.
+
+    A vertex's value lists its neighbours in the forest. Direction is ignored, and `src` is the smaller id. Of parallel
+    edges the lightest counts, self-loops never do, and smaller ids win a tie. Weights may be negative.
+
+    >>> graph = pregel.Graph([("a", "b", 1.0), ("b", "c", 2.0), ("c", "a", 3.0)])
+    >>> sorted(minimum_spanning_forest(graph, compile=False).emitted.to_list())
+    [Link(src='a', dst='b', weight=1.0), Link(src='b', dst='c', weight=2.0)]
+    """
+    graph = _checks.weighted_by(weight, graph)
+    _edge_values.weigh(graph, own_weight, run_options, least=-float("inf"))
+    return pregel.run(MinimumSpanningForest(own_weight), graph, **run_options).select("branches")
