@@ -56,8 +56,9 @@ chaos: $(VENV)/installed
 chaos-short:
 	$(MAKE) chaos CHAOS='--faults 15 --tally build/chaos-short.jsonl'
 
-# SUITES picks some, as in `make benchmark SUITES=graphx`. Only graphframes and pipeline need `make jars`.
+# SUITES picks some, as in `make benchmark SUITES=graphx`. Only graphframes, pipeline and rings need `make jars`.
 benchmark: $(VENV)/installed
+	$(BIN)/pip install --quiet --editable '.[benchmark]'
 	tests/cluster/inside $(BIN)/python -m benchmarks $(SUITES)
 
 lint: $(VENV)/installed

@@ -6,13 +6,23 @@ import tempfile
 
 import click
 
-from benchmarks import everyday, growth, on_cluster, one_process, peers_on_spark, sockets, values, whole_process
+from benchmarks import (
+    everyday,
+    growth,
+    on_cluster,
+    one_process,
+    peers_on_spark,
+    questions,
+    sockets,
+    values,
+    whole_process,
+)
 from benchmarks.contenders import compile_peer
 
 RACES = [
     *(peers_on_spark.pagerank, peers_on_spark.graphx, peers_on_spark.bfs, peers_on_spark.graphframes),
     *(peers_on_spark.frontiers, peers_on_spark.grid, whole_process.process, one_process.local, everyday.everyday),
-    *(values.deriving, values.pipeline),
+    *(values.deriving, values.pipeline, questions.networkit, questions.rings, questions.daily),
 ]
 TABLES = [
     growth.sizes,
@@ -22,6 +32,7 @@ TABLES = [
     sockets.sockets,
     on_cluster.cluster,
     values.mutation,
+    questions.costs,
 ]
 SUITES = {suite.__name__: suite for suite in (*RACES, *TABLES)}
 

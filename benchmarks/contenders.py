@@ -6,6 +6,7 @@ import subprocess
 import sys
 import warnings
 from contextlib import contextmanager
+from functools import reduce
 from pathlib import Path
 from unittest.mock import patch
 
@@ -104,6 +105,23 @@ class GraphFrames:
         labels = self._graph.connectedComponents(algorithm, broadcastThreshold=-1, use_local_checkpoints=True)
         labels.count()
         return labels.selectExpr("id", "component value")
+
+    def independent_set(self):
+        return self._graph.maximal_independent_set(use_local_checkpoints=True).select("id")
+
+    def all_cycles(self):
+        return self._graph.detectingCycles(use_local_checkpoints=True)
+
+    def short_cycles(self, longest):
+        """By motifs. Each begins with its smallest id, which also prunes the joins."""
+        found = []
+        for length in range(2, longest + 1):
+            motif = "; ".join(f"(v{at})-[]->(v{(at + 1) % length})" for at in range(length))
+            rules = [f"v0.id < v{at}.id" for at in range(1, length)]
+            rules += [f"v{a}.id != v{b}.id" for a in range(1, length) for b in range(a + 1, length)]
+            ids = f.array(*(f"v{at}.id" for at in range(length)))
+            found.append(self._graph.find(motif).where(" and ".join(rules)).select(ids.alias("cycle")))
+        return reduce(DataFrame.union, found)
 
     def pregel_pagerank(self, iterations=20):
         from graphframes.lib import Pregel

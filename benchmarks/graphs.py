@@ -115,3 +115,51 @@ def binary_tree(edges):
 
 def log_normal(edges):
     return Dataset(f"log-normal-{edges}", lambda: generators.log_normal(round(edges / 127.1)))
+
+
+def _simple(src, dst):
+    """Each pair once, in a random direction, on ids without gaps."""
+    pairs = np.unique((np.minimum(src, dst) << 32 | np.maximum(src, dst))[src != dst])
+    ends = np.unique([pairs >> 32, pairs & 2**32 - 1], return_inverse=True)[1].reshape(2, -1)
+    rng = np.random.default_rng(0)
+    turned = rng.random(len(pairs)) < 0.5
+    src, dst = np.where(turned, ends[::-1], ends)
+    return pa.table({"src": src, "dst": dst, "weight": rng.integers(1, 100, len(pairs)).astype(float)})
+
+
+def simple_rmat(edges):
+    def make():
+        scale = round(np.log2(edges / 17))
+        table = generators.rmat(scale, 1 + round(1.12 * edges / 2**scale))
+        return _simple(table["src"].to_numpy(), table["dst"].to_numpy())
+
+    return Dataset(f"simple-rmat-{edges}", make)
+
+
+def planted(edges):
+    """Communities of 50 to 2,000 with shuffled ids. The mean degree is 20, and three edges in ten go anywhere."""
+
+    def make():
+        rng, count = np.random.default_rng(0), round(1.03 * edges)
+        sizes = (50 * 40 ** rng.random(edges // 500)).astype(int)
+        sizes = sizes[np.cumsum(sizes) <= edges // 10]
+        firsts, spans = np.repeat(np.cumsum(sizes) - sizes, sizes), np.repeat(sizes, sizes)
+        src, ids = rng.integers(len(firsts), size=count), rng.permutation(len(firsts))
+        dst = np.where(
+            rng.random(count) < 0.3, rng.integers(len(ids), size=count), firsts[src] + rng.integers(spans[src])
+        )
+        return _simple(ids[src], ids[dst])
+
+    return Dataset(f"planted-{edges}", make)
+
+
+def payments(edges, group):
+    """Three random edges from each account, within groups of that size."""
+
+    def make():
+        rng, count = np.random.default_rng(0), round(edges * (1 + 3.5 / group))
+        src, ids = rng.integers(accounts := count // 3, size=count), rng.permutation(accounts + group)
+        dst = src // group * group + rng.integers(min(group, accounts), size=count)
+        return _simple(ids[src], ids[dst]).drop_columns("weight")
+
+    return Dataset(f"payments-{edges}-{group}", make)

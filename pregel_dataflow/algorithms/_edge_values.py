@@ -3,7 +3,7 @@
 import datetime
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
@@ -20,12 +20,8 @@ def weighing(graph: pregel.Graph, weighted: bool, weight: str | None) -> tuple[p
     return _checks.weighted_by(weight, graph), own_weight if weighted or weight is not None else equal_weight
 
 
-@dataclass(frozen=True)
-class Weigh(pregel.Program[float, bool]):
-    """Also draws a number for each vertex."""
-
-    weight: Callable[..., float]
-    least: float
+class Draw(pregel.Program[float, bool]):
+    """A number for each vertex, by which to sample them."""
 
     aggregators = {"bad_edge": _checks.BAD_EDGE, "heaviest": pregel.Aggregator(pregel.Max)}
 
@@ -33,8 +29,17 @@ class Weigh(pregel.Program[float, bool]):
         return vertex.random()
 
     def compute(self, vertex: pregel.Vertex[float, bool], messages: Sequence[bool]) -> None:
+        vertex.aggregate("heaviest", 1.0)
+        vertex.vote_to_halt()
+
+
+@dataclass(frozen=True)
+class Weigh(Draw):
+    least: float
+
+    def compute(self, vertex: pregel.Vertex[float, bool], messages: Sequence[bool]) -> None:
         for edge in vertex.edges:
-            weight = math.nan if self.weight is own_weight and edge.value is None else self.weight(edge)
+            weight = math.nan if edge.value is None else float(edge.value)
             least = min(self.least, 0.0) if edge.target == vertex.id else self.least
             if weight < least or not math.isfinite(weight * 4 * vertex.num_edges):
                 _checks.report(vertex, edge, weight)
@@ -54,7 +59,9 @@ def weigh(
         object,
     ):
         raise pregel.GraphError(f"weights must be numbers, but the edges' values are {kind}. Name a field with weight=")
-    result = pregel.run(Weigh(weight, least), graph, seed=run_options.get("seed", 0), **_checks.placing(run_options))
+    program, graph = Weigh(least) if weight is own_weight else Draw(), graph._unheld()
+    graph._doubts = replace(graph._doubts, edge_values="")  # the real run warns
+    result = pregel.run(program, graph, seed=run_options.get("seed", 0), **_checks.placing(run_options))
     _checks.refuse_bad_edge(result, "weights must be above 0" if least > 0 else "weights must not be negative")
     return result
 

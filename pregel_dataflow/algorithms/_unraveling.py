@@ -36,8 +36,8 @@ class Knot:
     load: Load = (0, 0)
     draw: int = -1
     gone: bool = False
-    in_tree: bool = False
-    """Whether it was raked, alone or within a strand."""
+    core: int = 0
+    """Falls to at most 1 once the vertex is raked, alone or within a strand."""
 
 
 Vertex = pregel.Vertex[Knot, Note]
@@ -67,7 +67,7 @@ class Unravel(pregel.Program[Knot, Note]):
         if state.gone or len(ends) > 2 or (len(ends) == 2 and ends[0] == ends[1]):
             return vertex.vote_to_halt()
         if not ends:
-            state.in_tree = True
+            state.core = min(state.core, 1)
             return vertex.vote_to_halt()
         if vertex.superstep % 2 == 0:
             state.draw = int(vertex.random() * 2**52) + (2**52 if len(ends) == 1 else 0)
@@ -104,7 +104,7 @@ class Unravel(pregel.Program[Knot, Note]):
         vertex.vote_to_halt()
 
     def settle(self, vertex: Vertex, strand: Strand, load: Load) -> None:
-        vertex.value.in_tree = True
+        vertex.value.core = min(vertex.value.core, 1)
         if strand.maker in (vertex.id, strand.end):
             self.crosses(vertex, strand.end, load)
         else:

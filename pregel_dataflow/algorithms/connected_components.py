@@ -1,106 +1,79 @@
-"""Connected components by union-find within each block, then on the graph of the labels that are left.
+"""Connected components: afresh by `_joining`, or with sizes and from an earlier result by `_rejoining`."""
 
-A vertex's label is an id in its component, and no larger than its own. Superstep 0 turns the edges into labels and
-messages, and no edge is read again. A message is an id in the receiver's component too:
-
-- A link is a smaller id than the receiver's. The receiver's block joins it with the receiver's label.
-- A poll is a larger one: a vertex whose label the receiver is. It gets a link back if the receiver has a better
-  label, so labels jump over whole chains. One vertex polls for all in its block that share its label.
-"""
-
-from typing import Any
-
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import pregel_dataflow as pregel
-from pregel_dataflow.algorithms._union_find import Array, joined, sets_of_targets, singletons
+from pregel_dataflow.algorithms import _checks, _edge_values, _labels
+from pregel_dataflow.algorithms._joining import ConnectedComponents
+from pregel_dataflow.algorithms._neighbors import own_weight
+from pregel_dataflow.algorithms._rejoining import Member, Rejoin
+from pregel_dataflow.model.program import Labels
+
+__all__ = ["ConnectedComponents", "connected_components"]
 
 
-class ConnectedComponents(pregel.BlockProgram[pregel.VertexId, pregel.VertexId]):
-    aggregators = {"unsettled": pregel.Aggregator(pregel.Or, bool)}
-
-    def initial_value(self, block: pregel.ActiveBlock) -> pa.Array:  # type: ignore[override]
-        return block.ids
-
-    def compute(self, block: pregel.ActiveBlock, messages: pregel.BlockMessages) -> None:  # type: ignore[override]
-        if block.superstep == 0:
-            self.join_edges(block)
-        else:
-            self.join_labels(block, messages)
-
-    def join_edges(self, block: pregel.ActiveBlock) -> None:
-        roots = sets_of_targets(len(block.targets), block.offsets, block.slots)
-        sources = np.flatnonzero(np.diff(block.offsets))
-        sets = np.arange(len(roots), len(roots) + len(block.ids), dtype=np.int32)
-        sets[sources] = roots[block.slots[block.offsets[sources]]]
-        labels = smallest_of_each(np.concatenate([sets, roots]), pa.concat_arrays([block.ids, block.targets]))
-        block.values, links = labels[: len(sets)], labels[len(sets) :]
-        slots = np.flatnonzero(marks(pc.less(links, block.targets)))
-        block.send_to_slots(slots, links.take(slots))
-        block.aggregate("unsettled", True)
-
-    def join_labels(self, block: pregel.ActiveBlock, messages: pregel.BlockMessages) -> None:
-        ids, count = block.ids, len(block.ids)
-        is_link = marks(pc.less(messages.values, ids.take(messages.receivers)))
-        linked = messages.receivers[is_link]
-
-        # The nodes of the contracted graph are the distinct labels and links, numbered in order.
-        names, nodes = numbered(pa.concat_arrays([block.values, messages.values.take(np.flatnonzero(is_link))]))
-        old, links = nodes[:count], nodes[count:]
-        own_node = pc.index_in(ids, names).fill_null(-1).to_numpy()
-        named = np.flatnonzero(own_node >= 0)
-        roots = joined(singletons(len(names)), np.r_[old[linked], old[named]], np.r_[links, own_node[named]])
-        new = roots[old]
-        block.values = names.take(new)
-
-        elsewhere = np.ones(len(names), bool)
-        elsewhere[own_node[named]] = False
-        beaten = np.flatnonzero(elsewhere & (roots != singletons(len(names))))
-        block.send(names.take(beaten), names.take(roots[beaten]))
-
-        outdated = np.flatnonzero(~is_link & (new != own_node)[messages.receivers])
-        block.send(messages.values.take(outdated), names.take(new[messages.receivers[outdated]]))
-
-        labels, pollers = np.unique(new, return_index=True)
-        block.send(names.take(labels[elsewhere[labels]]), ids.take(pollers[elsewhere[labels]]))
-
-        block.aggregate("unsettled", bool(block.superstep == 1 or len(beaten) or len(outdated) or (new != old).any()))
-
-    def master(self, step: pregel.Step) -> None:
-        if step.superstep and not step.aggregated("unsettled"):
-            step.halt()
+class Merge(NamedTuple):
+    previous: pregel.VertexId
+    component: pregel.VertexId
+    size: int
 
 
-def marks(condition: pa.Array) -> Array:
-    return np.asarray(condition.to_numpy(zero_copy_only=False))
+class Merges(pregel.Program[Member, bool]):
+    row_type = Merge
+
+    def compute(self, vertex: pregel.Vertex[Member, bool], messages: Sequence[bool]) -> None:
+        if vertex.value.members and vertex.value.component != vertex.id:
+            vertex.emit(Merge(vertex.id, vertex.value.component, vertex.value.members))
+        vertex.vote_to_halt()
 
 
-def smallest_of_each(sets: Array, ids: pa.Array) -> pa.Array:
-    """For each id, the smallest in its set."""
-    smallest = pa.table({"set": sets, "id": ids}).group_by("set", use_threads=False).aggregate([("id", "min")])
-    rows = np.empty(sets.max() + 1, np.int32)
-    rows[smallest["set"].to_numpy()] = singletons(len(smallest))
-    return smallest["id_min"].combine_chunks().take(rows[sets])
-
-
-def numbered(ids: pa.Array) -> tuple[pa.Array, Array]:
-    """The distinct ids in order, and each id's position among them."""
-    encoded = ids.dictionary_encode()
-    order = pc.sort_indices(encoded.dictionary).to_numpy()
-    positions = np.empty(len(order), np.int32)
-    positions[order] = singletons(len(order))
-    return encoded.dictionary.take(order), positions[encoded.indices.to_numpy()]
-
-
-def connected_components(graph: pregel.Graph, **run_options: Any) -> pregel.Result:
+def connected_components(
+    graph: pregel.Graph,
+    *,
+    previous: Labels | None = None,
+    min_weight: float | None = None,
+    weight: str | None = None,
+    sizes: bool = False,
+    merges: bool = False,
+    **run_options: Any,
+) -> pregel.Result:
     """Label each vertex with the smallest id in its component. The direction of edges is ignored.
 
-    An isolated vertex is a component of its own. Weights, self-loops and parallel edges change nothing.
+    previous: an earlier result, or a table of its ids and labels. The graph then needs only the new edges, and the
+        result has all vertices. A component keeps its label. In a merge the largest wins, then the smallest label.
+    min_weight: ignore edges whose value is below this.
+    weight: the field that is that value, if the edges' values are records.
+    sizes: give `(component, size)`.
+    merges: list in the result's `emitted` each `previous` label that is gone, its new `component` and its old `size`.
+
+    An isolated vertex is a component of its own. Self-loops and parallel edges change nothing.
     Long chains and large hubs cost few supersteps.
 
     >>> connected_components(pregel.Graph([("b", "a"), ("b", "c"), ("d", "e")], ["f"])).to_dict()
     {'a': 'a', 'b': 'a', 'c': 'a', 'd': 'd', 'e': 'd', 'f': 'f'}
+    >>> connected_components(pregel.Graph([("a", "e")]), previous={"d": "d", "e": "d"}).to_dict()
+    {'a': 'd', 'd': 'd', 'e': 'd'}
     """
-    return pregel.run(ConnectedComponents(), graph, **run_options)
+    if min_weight is not None:
+        graph = _heavy_edges(_checks.weighted_by(weight, graph), min_weight, run_options)
+    elif weight is not None:
+        raise pregel.PregelError("weight names the field for min_weight; give that too")
+    if previous is None and not (sizes or merges):
+        return pregel.run(ConnectedComponents(), graph, **run_options)
+    with pregel.Phases("ConnectedComponents", **run_options) as phases:
+        graph = graph if previous is None else _labels.labelled("previous", graph, previous, as_ids=True)
+        result = phases.run(Rejoin(_labels.AsIds(graph._types.id, previous is not None)), graph)
+        if result.aggregated["misused"]:
+            [(label, _)] = result.top(1, "misused").to_list()
+            raise pregel.GraphError(f"previous has the label {label!r}, but no vertex of that id with that label")
+        if merges:
+            result = phases.run(Merges(), result.graph)
+        return phases.result(result.select("component", "size") if sizes else result.select("component"))
+
+
+def _heavy_edges(graph: pregel.Graph, min_weight: float, run_options: dict[str, Any]) -> pregel.Graph:
+    _checks.check_number("min_weight", min_weight, least=-float("inf"))
+    _edge_values.weigh(graph, own_weight, run_options, least=-float("inf"))
+    least = float(min_weight)
+    return graph.subgraph(edges=lambda edge: float(edge.value) >= least)

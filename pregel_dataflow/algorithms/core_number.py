@@ -2,6 +2,7 @@
 
 An estimate starts at the degree, and falls to the largest k for which k neighbours have estimates of at least k.
 A vertex keeps only a histogram of its neighbours' estimates, so news from one neighbour costs a hub little.
+A fall from 2 to 1 creeps along a chain, so once only such falls go on for long, `_unraveling` finds the trees.
 """
 
 import sys
@@ -12,6 +13,9 @@ from typing import Any, NamedTuple
 import pregel_dataflow as pregel
 from pregel_dataflow.algorithms import _checks
 from pregel_dataflow.algorithms._neighbors import simple_edges
+from pregel_dataflow.algorithms._unraveling import Knot, Unravel, knot
+
+PATIENCE = 64
 
 
 class Estimate(NamedTuple):
@@ -29,6 +33,7 @@ class CoreNumber(pregel.Program[Estimate, Change]):
     cutoff: int = 0
 
     direction = "both"
+    aggregators = {"deep": pregel.Aggregator(pregel.Or, bool), "calm": pregel.Aggregator(pregel.Sum, int, sticky=True)}
 
     def initial_value(self, vertex: pregel.Vertex[Any, Change]) -> Estimate:
         degree = len(simple_edges(vertex))
@@ -49,9 +54,24 @@ class CoreNumber(pregel.Program[Estimate, Change]):
             core -= 1
         vertex.value = Estimate(core, support)
         if core != before:
+            vertex.aggregate("deep", before > 2)
             for edge in simple_edges(vertex):
                 edge.send((before, core))
         vertex.vote_to_halt()
+
+    def master(self, step: pregel.Step) -> None:
+        step.set("calm", 0 if step.aggregated("deep") else step.aggregated("calm") + 1)
+        if step.aggregated("calm") > PATIENCE:
+            step.halt()
+
+
+class Trees(Unravel):
+    direction = "both"
+
+    def initial_value(self, vertex: pregel.Vertex[Any, Any]) -> Knot:
+        state = knot(vertex, [edge.target for edge in simple_edges(vertex)])
+        state.core = vertex.value
+        return state
 
 
 def core_number(graph: pregel.Graph, *, cutoff: int | None = None, **run_options: Any) -> pregel.Result:
@@ -66,4 +86,8 @@ def core_number(graph: pregel.Graph, *, cutoff: int | None = None, **run_options
     """
     if cutoff is not None:
         _checks.check_count("cutoff", cutoff)
-    return pregel.run(CoreNumber(min(int(cutoff or 0), sys.maxsize)), graph, **run_options).select("core")
+    with pregel.Phases("CoreNumber", **run_options) as phases:
+        result = phases.run(CoreNumber(min(int(cutoff or 0), sys.maxsize)), graph)
+        if result.aggregated["calm"] > PATIENCE:
+            result = phases.run(Trees(), graph.with_values(result.select("core")))
+        return phases.result(result.select("core"))

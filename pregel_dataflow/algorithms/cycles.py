@@ -238,7 +238,7 @@ def cycles(
     timed: the edges' values are times, and going round, none may be earlier than the one before. Parallel edges then
         make separate cycles. A row has the `times`, and begins with the earliest edge.
     time: the same, by this field of values that are records.
-    window: the same, and the last edge is at most so long after the first. For dates and timestamps a number is seconds.
+    window: the same, and the last edge is at most so long after the first. For dates and times a number is seconds.
     strict: the same, and each edge is later than the one before.
     through: only cycles with one of these vertices: one id, several, or a table of them.
     max_paths: it is an error if the search would pass on more paths than this, beyond one for each edge.

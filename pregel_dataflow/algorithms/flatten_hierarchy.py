@@ -117,7 +117,8 @@ class FlattenHierarchy(pregel.Program[Place, Way]):
             (self.name_parent, self.find_children, self.find_parents)[vertex.superstep](vertex, messages)
             vertex.aggregate("busy", True)
         elif phase == ROLL_UP:
-            self.roll_up(vertex, messages)
+            if messages:  # the others' values, with their paths, then need not be read
+                self.roll_up(vertex, messages)
         elif phase == REPORT:
             vertex.aggregate("on_cycles", (1, [vertex.id]))
             vertex.vote_to_halt()

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 import pregel_dataflow as pregel
-from pregel_dataflow.algorithms import _checks, _edge_values
+from pregel_dataflow.algorithms import _checks, _edge_values, _labels
 from pregel_dataflow.model.program import Table
 
 L = TypeVar("L")
@@ -96,9 +96,8 @@ def modularity(
     0.5
     """
     _checks.check_number("resolution", resolution, most=1e100)
-    if isinstance(table, pregel.Rows) and (chosen := {"community", "component"} & set(table._view.parts)):
-        table = table.select(*chosen)
-    graph, edge_weight = _edge_values.weighing(graph if table is None else graph.with_values(table), weighted, weight)
+    graph = graph if table is None else _labels.labelled("the table", graph, table)
+    graph, edge_weight = _edge_values.weighing(graph, weighted, weight)
     if graph._types.vertex is None:
         raise pregel.GraphError("modularity needs labels: a table, or vertex values (--vertices and --vertex-value)")
     _edge_values.weigh(graph, edge_weight, run_options)

@@ -5,15 +5,19 @@ COLOR: each vertex draws a colour, and takes the least colour that reaches it.
 CLAIM: a vertex that kept its own colour claims all of that colour that reach it. They are its component.
 
 Colours are random because ids that follow the edges, as in a citation graph, would give one component a round.
+All of this moves one edge in a superstep, so a run that takes long stops, and goes on with `_chains` contracted.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pregel_dataflow as pregel
+from pregel_dataflow.algorithms import _chains
 from pregel_dataflow.algorithms.connected_components import connected_components
 
 TRIM, COLOR, CLAIM = range(3)
+PATIENCE = 256
 
 Color = tuple[float, pregel.VertexId]
 
@@ -38,7 +42,11 @@ class News(NamedTuple):
 Vertex = pregel.Vertex[State, News]
 
 
+@dataclass(frozen=True)
 class StronglyConnectedComponents(pregel.Program[State, News]):
+    patience: int = -1
+    """The superstep before which it stops."""
+
     direction = "both"
     aggregators = {"phase": pregel.Aggregator(pregel.Max, int), "busy": pregel.Aggregator(pregel.Or, bool)}
 
@@ -109,6 +117,10 @@ class StronglyConnectedComponents(pregel.Program[State, News]):
                 edge.send(news)
         vertex.aggregate("busy", True)
 
+    def master(self, step: pregel.Step) -> None:
+        if step.superstep == self.patience:
+            step.halt()
+
 
 def strongly_connected_components(graph: pregel.Graph, **run_options: Any) -> pregel.Result:
     """Label each vertex with the smallest id among those that it can both reach and be reached from.
@@ -121,4 +133,12 @@ def strongly_connected_components(graph: pregel.Graph, **run_options: Any) -> pr
     """
     if not graph.directed:
         return connected_components(graph, **run_options)
-    return pregel.run(StronglyConnectedComponents(), graph, **run_options).select("component")
+    with pregel.Phases("StronglyConnectedComponents", **run_options) as phases:
+        result = phases.run(StronglyConnectedComponents(PATIENCE), graph)
+        if result.converged and result.supersteps == PATIENCE:
+            try:
+                result = _chains.finish(phases, graph, result, StronglyConnectedComponents())
+            except pregel.PregelError:
+                if phases.converged:  # or else `max_supersteps` has warned, and what is known so far stands
+                    raise
+        return phases.result(result.select("component"))

@@ -58,7 +58,7 @@ class Triangles(pregel.Program[Corner, Note]):
     def compute(self, vertex: pregel.Vertex[Corner, Note], messages: Sequence[Note]) -> None:
         if vertex.superstep == 0:
             edges = simple_edges(vertex)
-            for edge in edges:
+            for edge in edges if len(edges) > 1 else edges[:0]:
                 edge.send(Note(vertex.id, len(edges), None))
         elif vertex.superstep == 1:
             self.rank(vertex, messages)
@@ -67,7 +67,9 @@ class Triangles(pregel.Program[Corner, Note]):
             self.ask(vertex)
 
     def rank(self, vertex: pregel.Vertex[Corner, Note], degrees: Sequence[Note]) -> None:
-        degree = len(degrees)
+        degree = len(simple_edges(vertex))
+        if degree < 2:
+            return vertex.vote_to_halt()
         above = sorted([(n.sender, n.number) for n in degrees if (n.number, n.sender) > (degree, vertex.id)])
         higher = [Link(id, self.worth(vertex, id)) for id, _ in above]
         ranked = sorted([(above[at][1], at) for at in range(len(above))])

@@ -171,6 +171,9 @@ class Graph:
         `table` is anything that `Graph` takes as vertices. By default its value is the column `value`, or else all
         that are no ids. With `add`, the other ids become vertices, which takes a load of its own.
         """
+        if add and self._only_edges and not self._only_edges.id_types:  # no row has said what type ids have
+            layout: Any = {"directed": self.directed, "partitions": self.partitions, "partitioner": self._partitioner}
+            return Graph([], table, id=id or "id", vertex_value=value, **layout)
         given = table_of_ids(table, self._types.id, id, value)
         if given.value_type is None and given.id_types:
             raise GraphError("the table has ids, but no values")
@@ -196,7 +199,10 @@ class Graph:
         if edges is not None and not callable(edges):
             raise GraphError(f"edges must be a function of an edge, not a {type(edges).__name__}")
         chosen = code.snapshot(vertices) if callable(vertices) or vertices is None else self._chosen(vertices)
-        return self._derived(partial(derived.Filtered, vertices=chosen, edges=code.snapshot(edges)), vertices)
+        return self._derived(
+            partial(derived.Filtered, vertices=chosen, edges=code.snapshot(edges), field=self._types.edge_field),
+            vertices,
+        )
 
     def reverse(self) -> Graph:
         """With each edge leading the other way."""

@@ -35,7 +35,7 @@ class Phases:
     def __init__(self, name: str, *, progress: bool | Progress = False, **run_options: Any) -> None:
         self._name, self._options, self._stack = name, run_options, ExitStack()
         self._reporter, self._stats = reporter(progress, name), list[RunStats]()
-        self._supersteps, self._compiled, self._converged = 0, True, True
+        self._supersteps, self._compiled, self.converged = 0, True, True
 
     def __enter__(self) -> Self:
         self._report = self._stack.enter_context(self._reporter)
@@ -46,7 +46,7 @@ class Phases:
 
     def run(self, program: Program[Any, Any], graph: Graph) -> Result:
         options = dict(self._options)
-        if not self._converged:
+        if not self.converged:
             cap = f"max_supersteps={options['max_supersteps']}"
             raise PregelError(f"{self._name} reached {cap} in {self._stats[-1].program}, and has no answer yet")
         if self._stats and options.get("max_supersteps"):
@@ -56,7 +56,7 @@ class Phases:
         result = run(program, graph, progress=lambda step: self._report(self._counted_on(step)), **options)
         self._stats.append(replace(result.stats, supersteps=list(map(self._counted_on, result.stats.supersteps))))
         self._supersteps += result.supersteps
-        self._compiled, self._converged = self._compiled and result.compiled, result.converged
+        self._compiled, self.converged = self._compiled and result.compiled, result.converged
         return result
 
     def result(self, last: Result, **aggregated: Any) -> Result:
@@ -65,7 +65,7 @@ class Phases:
         totals = {name: sum((getattr(x, name) for x in others), getattr(first, name)) for name in _SUMMED}
         steps = [replace(x, aggregated={}) if others else x for stats in self._stats for x in stats.supersteps]
         whole.stats = replace(first, program=self._name, supersteps=steps, **totals)
-        whole.supersteps, whole.compiled, whole.converged = self._supersteps, self._compiled, self._converged
+        whole.supersteps, whole.compiled, whole.converged = self._supersteps, self._compiled, self.converged
         if aggregated:
             whole.aggregated, whole._aggregates_are_inner = aggregated, False
         return whole

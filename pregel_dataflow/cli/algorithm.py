@@ -16,13 +16,13 @@ from typing import TYPE_CHECKING, Any, get_type_hints
 
 import click
 
-from pregel_dataflow.cli.parameters import Parameter
+from pregel_dataflow.cli.parameters import LabelsPath, Parameter
 from pregel_dataflow.errors import PregelError, ProgramError
 from pregel_dataflow.model.program import Program, Table
 
 if TYPE_CHECKING:
     from pregel_dataflow.api.graph import Graph
-    from pregel_dataflow.api.result import Result
+    from pregel_dataflow.api.result import Result, Rows
 
 _SHARED_WITH_RUN = ("seed", "max_supersteps")
 _YIELDING = {"--exchange", "--ports", "--timestamp"}
@@ -44,7 +44,11 @@ class Algorithm:
 
         if isinstance(self.target, type):
             return run(self.program(graph), graph, **run_options)
-        result: Result = self.target(graph, **self.arguments(graph), **run_options)
+        arguments = {
+            name: _read(x, graph) if isinstance(x, LabelsPath) else x for name, x in self.arguments(graph).items()
+        }
+        found = self.target(graph, **arguments, **run_options)
+        result: Result = found.result if isinstance(found, float) else found  # type: ignore[attr-defined]
         return result
 
     def program(self, graph: Graph) -> Program[Any, Any]:
@@ -78,6 +82,22 @@ class Algorithm:
             return get_type_hints(types.SimpleNamespace(__annotations__={"it": parameter.annotation}), names)["it"]
         except NameError as error:
             raise ProgramError(f"cannot read the annotation of {self.name}'s {parameter.name}: {error}") from error
+
+
+def _read(path: str, graph: Graph) -> Rows:
+    """What `--output` has written: ids with labels that are ids too."""
+    from pregel_dataflow.api.reading import graph_in
+    from pregel_dataflow.io.options import ReadOptions
+    from pregel_dataflow.io.places import needs_spark
+    from pregel_dataflow.io.reading import path_list
+    from pregel_dataflow.spark.session import active_session
+
+    session = graph._node.home.session or (active_session() if needs_spark(path) else None)
+    options = ReadOptions(id=getattr(graph._types.id, "names", None), id_type=str if graph.id_type is str else None)
+    listed, _ = graph_in([], path_list(path), options, session)
+    if "component" in listed._unused.names:
+        listed, _ = graph_in([], path_list(path), dataclasses.replace(options, vertex_value="component"), session)
+    return listed.vertices if listed._types.vertex else listed.vertices.with_input()
 
 
 def built_in() -> dict[str, Callable[..., Any]]:

@@ -12,11 +12,15 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 import click
 
-from pregel_dataflow.model.program import Table, VertexId
+from pregel_dataflow.model.program import Labels, Table, VertexId
 
 _COLLECTIONS = (list, tuple, set, frozenset, abc.Sequence, abc.Collection, abc.Iterable, abc.Set)
 _MAPPINGS = (dict, abc.Mapping)
 _SCALARS: dict[Any, click.ParamType[Any]] = {int: click.INT, float: click.FLOAT, bool: click.BOOL, str: click.STRING}
+
+
+class LabelsPath(str):
+    """Of a table that is yet to be read."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +90,8 @@ def _metavar(annotation: Any) -> str:
         return _metavar(_members(annotation)[0])
     if get_origin(annotation) is Literal:
         return f"[{'|'.join(map(str, get_args(annotation)))}]"
+    if annotation is Labels:
+        return "PATH"
     return "ID" if annotation is VertexId else _SCALARS[annotation].name.upper() if annotation in _SCALARS else "VALUE"
 
 
@@ -117,6 +123,8 @@ def _scalar(annotation: Any, word: str, id_type: Any) -> Any:
             return ids.from_text(id_type, word)
         except (ValueError, TypeError, OverflowError):
             raise click.BadParameter(f"the graph's ids are {ids.name_of(id_type)}s, and {word!r} is not one") from None
+    if annotation is Labels:
+        return LabelsPath(word)
     if annotation in _SCALARS:
         return _SCALARS[annotation].convert(word, None, None)
     if get_origin(annotation) is Literal:

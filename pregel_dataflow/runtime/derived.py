@@ -106,8 +106,8 @@ def contracted(labelled: BlockSet, types: GraphTypes, combine: Any) -> BlockSet:
 class Filtered(BlockSet):
     """Each block keeps some of its vertices and edges. Only marks travel."""
 
-    def __init__(self, parent: BlockSet, vertices: Any, edges: Any) -> None:
-        """Each is a function or None. The vertices may also be a `Table`."""
+    def __init__(self, parent: BlockSet, vertices: Any, edges: Any, field: str | None) -> None:
+        """Each is a function or None. The vertices may also be a `Table`. `field` is all that edges show."""
         self.builder, self._parent = parent.builder, parent
         types, counts = parent.types, [sum(getattr(x, name) for x in parent.facts) for name in ("vertices", "edges")]
         is_table, kind = (
@@ -119,7 +119,7 @@ class Filtered(BlockSet):
             _choose,
             is_table,
             Predicate(VertexPredicate(vertices), types, "vertices", *counts) if vertices and not is_table else None,
-            Predicate(kind(edges), types, "edges", *counts) if edges else None,
+            Predicate(kind(edges), replace(types, edge_field=field), "edges", *counts) if edges else None,
         )
         super().__init__(parent.transport, [(parent, True), *((each, False) for each in self._chosen)])
         self._sources += [each.lease for each in self._chosen]

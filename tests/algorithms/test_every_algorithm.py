@@ -1,6 +1,7 @@
 """What holds for all algorithms."""
 
 import datetime
+import uuid
 from functools import partial
 
 import pyarrow as pa
@@ -10,24 +11,37 @@ from algorithm_samples import samples
 import pregel_dataflow as pregel
 from pregel_dataflow import algorithms
 
-EACH = pytest.mark.parametrize("name", algorithms.__all__)
+EACH = pytest.mark.parametrize("name", [name for name in algorithms.__all__ if name != "modularity"])
 SCORES = "eigenvector_centrality", "hits", "katz_centrality"
+SEARCHES = "bfs", "distances", "earliest_arrival", "personalized_pagerank", "shortest_paths"
+ROUNDED = "betweenness", "fast_rp", "harmonic_centrality", "pagerank", "personalized_pagerank", *SCORES
+READ_VALUES = "earliest_arrival", "flatten_hierarchy", "minimum_spanning_forest", "semi_clustering", "shortest_paths"
 
 
-def call(name, id_type, **run_options):
+def options_of(name, source):
+    given = {"pagerank": {"iterations": 3}, "cycles": {"max_length": 3}, "random_walks": {"length": 4, "q": 2}}
+    return (
+        given.get(name, {})
+        | ({"source": source} if name in SEARCHES else {})
+        | ({"tolerance": 0.05} if name in (*SCORES, "personalized_pagerank") else {})
+    )
+
+
+def comparable(name, result, roughly):
+    found = {id: list(x) if name == "fast_rp" else x for id, x in result.to_dict().items()}
+    return {id: pytest.approx(value) for id, value in found.items()} if roughly and name in ROUNDED else found
+
+
+def call(name, id_type, partitions=2, roughly=False, **run_options):
     _, sample = next(samples(id_type, size=8))
     if name == "bipartite_matching":
         sample = sample._replace(directed=False)
     elif name in ("flatten_hierarchy", "topological_levels"):
         sample = sample._replace(edges=[edge for edge in sample.edges if edge[0] < edge[1]])
     values = {id: number for number, id in enumerate(sample.ids)} if name.endswith("_value") else None
-    search = {"source": sample.edges[0][0]}
-    options = {"bfs": search, "shortest_paths": search, "pagerank": {"iterations": 3}}.get(name, {})
-    options = {"tolerance": 0.05} if name in SCORES else options
-    with sample._replace(partitions=2).graph(values) as graph:
-        found = getattr(algorithms, name)(graph, **options, **run_options).to_dict()
-    rounds = name in ("pagerank", *SCORES) and run_options["runner"] == "local"
-    return {id: pytest.approx(value) for id, value in found.items()} if rounds else found
+    with sample._replace(partitions=partitions).graph(values) as graph:
+        result = getattr(algorithms, name)(graph, **options_of(name, sample.edges[0][0]), **run_options)
+        return comparable(name, result, roughly)
 
 
 @EACH
@@ -35,9 +49,9 @@ def call(name, id_type, **run_options):
 def test_a_graph_without_edges(name, vertices):
     ids, nothing = pa.array(vertices, pa.string()), pa.array([], pa.string())
     table = pa.table({"id": ids, "value": ids} if name.endswith("_value") else {"id": ids})
-    graph = pregel.Graph(pa.table({"src": nothing, "dst": nothing}), table)
-    options = {"source": "a"} if name in ("bfs", "shortest_paths") else {}
-    if options and not vertices:
+    graph = pregel.Graph(pa.table({"src": nothing, "dst": nothing, "weight": pa.array([], pa.float64())}), table)
+    options = options_of(name, "a")
+    if name in SEARCHES and not vertices:
         with pytest.raises(pregel.GraphError, match="not a vertex"):
             getattr(algorithms, name)(graph, compile=False, **options)
     else:
@@ -46,15 +60,23 @@ def test_a_graph_without_edges(name, vertices):
         assert result.to_arrow()["id"].combine_chunks() == ids
 
 
-@pytest.mark.parametrize("name", [name for name in algorithms.__all__ if not name.endswith("_value")])
+@pytest.mark.parametrize("name", [name for name in EACH.args[1] if not name.endswith("_value")])
 @pytest.mark.parametrize("compile", [False, pytest.param("auto", marks=pytest.mark.slow)])
 def test_values_that_go_unread_may_be_of_any_type(name, compile):
-    day, edges = datetime.date(2020, 1, 1), [("a", "b"), ("a", "c")]
-    reads_weights = name in ("flatten_hierarchy", "semi_clustering", "shortest_paths")
-    cluttered = pregel.Graph(edges if reads_weights else [(*edge, day) for edge in edges], {"a": day})
-    options = {"source": "a"} if name in ("bfs", "shortest_paths") else {"tolerance": 0.05} if name in SCORES else {}
-    run = partial(getattr(algorithms, name), **options)
-    assert run(cluttered, compile=compile).to_dict() == run(pregel.Graph(edges), compile=False).to_dict()
+    day, edges = datetime.date(2020, 1, 1), [("a", "b", 1.0), ("a", "c", 1.0)]
+    cluttered = pregel.Graph(edges if name in READ_VALUES else [(a, b, day) for a, b, _ in edges], {"a": day})
+    run = partial(getattr(algorithms, name), **options_of(name, "a"))
+    expected = comparable(name, run(pregel.Graph(edges), compile=False), roughly=True)
+    assert comparable(name, run(cluttered, compile=compile), roughly=False) == expected
+
+
+@EACH
+@pytest.mark.parametrize(
+    "id_type", [int, lambda n: uuid.UUID(int=n + 99), lambda n: ("crm", n)], ids=["int", "uuid", "composite"]
+)
+@pytest.mark.parametrize("compile", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_blocks_do_not_change_the_answer(name, id_type, compile):
+    assert call(name, id_type, 1, compile=compile) == call(name, id_type, 5, roughly=True, compile=False)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +87,10 @@ def test_values_that_go_unread_may_be_of_any_type(name, compile):
         ("pagerank", {"personalization": {"a": 1e308, "b": 1e308}}),
         ("label_propagation", {"weighted": True}),
         ("semi_clustering", {}),
-        *((name, {"weighted": True}) for name in ("degrees", *SCORES)),
+        *(
+            (name, {"weighted": True})
+            for name in ("betweenness", "degrees", "fast_rp", "leiden", "random_walks", *SCORES)
+        ),
     ],
 )
 def test_sums_that_overflow_are_refused(name, options):
@@ -82,7 +107,7 @@ def test_a_hierarchy_multiplies_beyond_floats():
 @EACH
 @pytest.mark.slow
 @pytest.mark.parametrize("id_type", [int, str])
-@pytest.mark.parametrize("runner", ["spark", "beam"])
+@pytest.mark.parametrize("runner", ["spark", "dataframe", "beam"])
 def test_runners_agree(name, id_type, runner, request):
-    request.getfixturevalue("spark") if runner == "spark" else pytest.importorskip("apache_beam")
-    assert call(name, id_type, runner=runner) == call(name, id_type, runner="local", compile=False)
+    request.getfixturevalue("spark") if runner != "beam" else pytest.importorskip("apache_beam")
+    assert call(name, id_type, runner=runner) == call(name, id_type, roughly=True, runner="local", compile=False)

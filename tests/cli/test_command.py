@@ -223,3 +223,17 @@ def test_check_lists_what_does_not_compile():
     assert "loud.py, line 13: print" in output
     assert "loud.py, line 17: complex" in output
     assert "compiled" in pregel("run mark.py edges.csv --chosen 7 --no-spot-check")
+
+
+@pytest.mark.parametrize("options", ["-o day.csv", "--sizes -o day.csv", "--sizes -o day.parquet"])
+def test_components_go_on_from_an_earlier_output(options):
+    Path("new.csv").write_text("src,dst\n0,7\n")
+    pregel(f"run connected-components edges.csv --min-weight 1 --no-compile {options}")
+    pregel(f"run connected-components new.csv --id-type str --previous {options.split()[-1]} -o next.csv")
+    assert values("next.csv") == {"0": "007", "007": "007", "7": "007", "x": "x", "y": "x"}
+
+
+def test_the_summary_has_an_algorithms_figures_but_not_its_inner_aggregators():
+    assert "Aggregated" not in pregel("run pagerank edges.csv --no-compile")
+    Path("labels.csv").write_text("id,value\n007,a\n7,a\nx,b\ny,b\n")
+    assert "Aggregated modularity = 0.2222" in pregel("run modularity edges.csv --vertices labels.csv --no-compile")

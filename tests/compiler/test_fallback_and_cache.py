@@ -1,3 +1,4 @@
+import decimal
 import inspect
 import math
 import random
@@ -149,3 +150,10 @@ def test_machine_code_that_cannot_be_linked_is_not_run(monkeypatch):
     monkeypatch.setitem(registry.STAND_INS, math.cbrt, lambda x: c_call("no_such_function", float, x))
     with pytest.warns(pregel.CompileWarning, match="this process lacks"):
         assert pregel.run(cell("vertex.value = int(cbrt(8.0 * vertex.id))", cbrt=math.cbrt), GRAPH).to_dict()[1] == 2
+
+
+def test_a_number_that_is_made_anew_for_each_reading_is_no_change(monkeypatch):
+    program = cell("vertex.value = int(exact.add(1, 2))", exact=decimal.Context(prec=decimal.MAX_PREC))
+    assert pregel.run(program, GRAPH, compile=True).to_dict()[1] == 3
+    monkeypatch.setattr(build, "analyze", None)
+    assert pregel.run(program, GRAPH, compile=True).to_dict()[1] == 3

@@ -61,9 +61,13 @@ def test_weights_in_a_column_of_another_name(roads):
     ("name", "options", "warns"),
     [
         *(
-            (name, {}, name in ("flatten_hierarchy", "semi_clustering", "shortest_paths"))
+            (name, {}, name in ("flatten_hierarchy", "minimum_spanning_forest", "semi_clustering", "shortest_paths"))
             for name in algorithms.__all__
+            if name not in ("cycles", "distances", "earliest_arrival", "modularity", "personalized_pagerank")
         ),
+        ("cycles", {"max_length": 3}, False),
+        *((name, {"source": "a"}, False) for name in ("distances", "personalized_pagerank")),
+        *((name, {"weighted": True}, True) for name in ("betweenness", "leiden", "random_walks")),
         ("pagerank", {"weighted": True}, True),
         ("pagerank", {"personalization": {"a": 1}}, False),
         ("label_propagation", {"weighted": True}, True),

@@ -68,7 +68,7 @@ class Read:
 def _identical(a: Any, b: Any) -> bool:
     if isinstance(a, tuple) and type(a) is type(b):
         return len(a) == len(b) and all(map(_identical, a, b))
-    return a is b
+    return a is b or (type(a) is type(b) and type(a) in (int, str) and a == b)  # a getter may make them anew
 
 
 def is_static(value: Any) -> bool:

@@ -1,0 +1,41 @@
+"""Takes tables of labels, such as earlier results."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+import pregel_dataflow as pregel
+from pregel_dataflow.blocks import tables
+from pregel_dataflow.model import ids
+from pregel_dataflow.model.lanes import around_nulls
+from pregel_dataflow.model.types import ValueType
+
+COLUMNS = "component", "community", "value"
+"""Of a table with several, the first of these holds the labels."""
+
+
+def labelled(name: str, graph: pregel.Graph, table: Any, as_ids: bool = False) -> pregel.Graph:
+    """The graph with the table's labels as its values. If they are to be ids, it gets all the table's vertices."""
+    names = list(table._view.parts) if isinstance(table, pregel.Rows) else tables.column_names(table)
+    whole = (x for column in COLUMNS for x in names if x.casefold() == column)
+    in_parts = ([f"{column}_{part}" for part in getattr(graph._types.id, "names", ())] for column in COLUMNS)
+    value = next(whole, None) or next((parts for parts in in_parts if parts and set(parts) <= set(names)), None)
+    graph = graph.with_values(table, value=value, add=as_ids)
+    kind, values = graph._types.id, graph._types.vertex
+    if not values or not (found := ids.of_values(values)) or (as_ids and not ids.can_name(found, kind)):
+        wanted = f"of the ids' type, {ids.name_of(kind)}" if as_ids else "of a type that ids can have"
+        raise pregel.GraphError(f"{name} needs one column of labels {wanted}, but its values are {values}")
+    return graph
+
+
+@dataclass(frozen=True)
+class AsIds:
+    kind: ValueType
+    has_labels: bool
+
+    def __call__(self, labels: pa.Array) -> pa.Array:
+        if not self.has_labels:
+            return pa.nulls(len(labels), self.kind.stored)
+        return around_nulls(partial(ids.stored_ids, self.kind), labels)
