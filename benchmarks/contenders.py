@@ -107,7 +107,8 @@ class GraphFrames:
         return labels.selectExpr("id", "component value")
 
     def independent_set(self):
-        return self._graph.maximal_independent_set(use_local_checkpoints=True).select("id")
+        """With its default interval, its plans grow until even a tiny graph takes minutes."""
+        return self._graph.maximal_independent_set(checkpoint_interval=1, use_local_checkpoints=True).select("id")
 
     def all_cycles(self):
         return self._graph.detectingCycles(use_local_checkpoints=True)

@@ -130,7 +130,7 @@ def _simple(src, dst):
 def simple_rmat(edges):
     def make():
         scale = round(np.log2(edges / 17))
-        table = generators.rmat(scale, 1 + round(1.12 * edges / 2**scale))
+        table = generators.rmat(scale, edge_factor=1 + round(1.12 * edges / 2**scale))
         return _simple(table["src"].to_numpy(), table["dst"].to_numpy())
 
     return Dataset(f"simple-rmat-{edges}", make)
@@ -157,7 +157,7 @@ def payments(edges, group):
     """Three random edges from each account, within groups of that size."""
 
     def make():
-        rng, count = np.random.default_rng(0), round(edges * (1 + 3.5 / group))
+        rng, count = np.random.default_rng(0), round(edges * (1 + 5.6 / group))
         src, ids = rng.integers(accounts := count // 3, size=count), rng.permutation(accounts + group)
         dst = src // group * group + rng.integers(min(group, accounts), size=count)
         return _simple(ids[src], ids[dst]).drop_columns("weight")

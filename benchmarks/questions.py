@@ -1,11 +1,13 @@
 """The algorithms for communities, centrality, identity and fraud: against NetworKit and GraphFrames, and alone."""
 
 import multiprocessing
-import resource
+import re
 import tempfile
 import warnings
+from pathlib import Path
 
 import numpy as np
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 import pregel_dataflow as pregel
@@ -102,6 +104,15 @@ def rings(scale, repeats):
 def daily(scale, repeats):
     """Components when a hundredth of the edges is new, against loading all and starting afresh. From Parquet."""
     spark, data = session(), graphs.rmat(scale)
+    _race_days(spark, "int ids", data, data.check_components, repeats)
+
+    def check_text(table):
+        data.check_components(table.set_column(0, "id", pc.utf8_slice_codeunits(table["id"], 5).cast("int64")))
+
+    _race_days(spark, "string ids", graphs.with_text_ids(data), check_text, repeats)
+
+
+def _race_days(spark, name, data, check, repeats):
     table = pq.read_table(data.path)
     with tempfile.TemporaryDirectory() as folder:
         new, before = f"{folder}/new.parquet", f"{folder}/before.parquet"
@@ -114,8 +125,8 @@ def daily(scale, repeats):
                     return table_of(algorithms.connected_components(graph, previous=previous and read(previous)))
 
             ways = {"new": lambda: components(new, before), "all": lambda: components(data.path)}
-            seconds = race(ways, 1 + repeats, lambda _, labels: data.check_components(labels))
-            report(f"Components with 1% new edges, {runner}", "All edges", *(x[1:] for x in seconds.values()))
+            seconds = race(ways, 1 + repeats, lambda _, labels: check(labels))
+            report(f"Components with 1% new edges, {name}, {runner}", "All edges", *(x[1:] for x in seconds.values()))
 
 
 COSTS = {
@@ -143,7 +154,8 @@ def _cost(name, path):
     run(pregel.Graph([(n, n + 1, 1.0) for n in range(16)]), **options)  # compiles
     graph = pregel.Graph(pq.read_table(path))
     seconds, _ = timed(lambda: run(graph, **options).to_arrow())
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]  # getrusage counts the parent's
+    return seconds, int(peak) / 2**20
 
 
 def costs(scale, repeats):

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 import pregel_dataflow as pregel
 from pregel_dataflow.algorithms._joining import join_edges, join_labels, marks, numbered
 from pregel_dataflow.algorithms._union_find import Array
+from pregel_dataflow.kernel.columns import replace_at
 
 JOIN, BID, DECIDE, TELL = range(4)
 
@@ -43,9 +44,12 @@ class Columns:
     """The block's values, to change in place."""
 
     def __init__(self, block: pregel.ActiveBlock) -> None:
-        self.block = block
-        self.component, size, self.previous, members, touched, self.misused = block.values.flatten()
-        self.size, self.members, self.touched = np.array(size), np.array(members), marks(touched).copy()
+        self.block, self._stored = block, dict(zip(Member._fields, block.values.flatten(), strict=True))
+        self.component, self.previous = self._stored["component"], self._stored["previous"]
+
+    def __getattr__(self, name: str) -> Any:
+        """The other columns, as NumPy arrays once they are asked for."""
+        return vars(self).setdefault(name, self._stored[name].to_numpy(zero_copy_only=False, writable=True))
 
     @property
     def heads(self) -> Array:
@@ -53,15 +57,13 @@ class Columns:
         return marks(pc.equal(self.previous, self.block.ids).fill_null(True))
 
     def label(self, rows: Array, labels: pa.Array) -> None:
-        sources = np.arange(len(self.component))
-        sources[rows] = np.arange(len(rows)) + len(sources)
-        self.component = pa.concat_arrays([self.component, labels]).take(sources)
+        self.component = replace_at(self.component, rows, labels)
 
     def send(self, ids: pa.Array, named: pa.Array, sizes: Any = 0) -> None:
         self.block.send(ids, notes(named, sizes))
 
     def store(self) -> None:
-        columns = self.component, self.size, self.previous, self.members, self.touched, self.misused
+        columns = [vars(self).get(name, column) for name, column in self._stored.items()]
         self.block.values = pa.StructArray.from_arrays(columns, Member._fields)
 
 
@@ -102,7 +104,7 @@ class Rejoin(pregel.BlockProgram[Member, Note]):
 
     def begin(self, state: Columns) -> bool:
         block = state.block
-        state.touched = np.diff(block.offsets) > 0
+        state.touched[:] = np.diff(block.offsets) > 0
         if len(rows := np.flatnonzero(state.touched)):
             offsets = np.append(block.offsets[rows], len(block.slots))
             labels, links = join_edges(block.ids.take(rows), offsets, block.slots, block.targets)
@@ -120,7 +122,7 @@ class Rejoin(pregel.BlockProgram[Member, Note]):
         ids = block.ids.take(rows)
         if block.superstep == 1:
             np.add.at(state.members, receivers, sizes)
-            state.misused = (state.members > 0) & marks(pc.not_equal(state.previous, block.ids).fill_null(True))
+            state.misused[:] = (state.members > 0) & marks(pc.not_equal(state.previous, block.ids).fill_null(True))
             block.aggregate("misused", bool(state.misused.any()))
             formers = state.previous.take(rows)
             tied = np.flatnonzero(marks(pc.not_equal(formers, ids).fill_null(False)))

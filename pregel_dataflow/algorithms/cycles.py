@@ -1,8 +1,8 @@
 """Short cycles, by passing paths along edges (Rocha and Thatte, 2015).
 
 A path may not pass through a vertex that outranks its start, so each cycle is found once, from its top vertex. Ranks
-go by degree, which keeps paths from going through hubs (Chiba and Nishizeki, 1985). The edge that closes a cycle is
-looked up and not walked.
+go by degree, which keeps paths from going through hubs (Chiba and Nishizeki, 1985). Among the others ids decide, so
+that a sender can tell. The edge that closes a cycle is looked up and not walked.
 
 Vertices hold their paths and count what extending them would send. If that is within the budget they do so in
 batches, a superstep each.
@@ -19,6 +19,7 @@ from pregel_dataflow.algorithms._neighbors import edges_to
 from pregel_dataflow.model.program import Table
 
 BATCH = 1 << 22
+HUB_DEGREE = 32
 V = TypeVar("V")
 M = TypeVar("M")
 
@@ -70,36 +71,42 @@ class Search(pregel.Program[V, M]):
     }
 
     def compute(self, vertex: pregel.Vertex[Any, Any], messages: Sequence[Any]) -> None:
-        """Those that hold paths of the length at hand stay awake until their batch."""
-        rank = vertex.out_degree if not self.through or vertex.id in self.through else -1
-        if vertex.superstep == 0 and rank > 0:
-            self.extend(vertex, self.close(vertex, self.alone(vertex, rank)))
+        """Those that hold paths stay awake until their batch."""
+        rank = vertex.out_degree if vertex.out_degree >= HUB_DEGREE else 0
+        if self.through:
+            rank = rank + 1 if vertex.id in self.through else -1
         if vertex.superstep == 0:
+            if rank >= 0 and vertex.out_degree and self.close(vertex, path := self.alone(vertex, rank)):
+                self.extend(vertex, path, True)
             return vertex.vote_to_halt()
         cycles, paths = vertex.value
         for path in messages:
             if not path.ids:
                 cycles += 1
-            elif (rank, vertex.id) < (path.rank, path.ids[0]) and vertex.id not in path.ids:
+            elif vertex.out_degree and (rank, vertex.id) < (path.rank, path.ids[0]):
                 path.ids.append(vertex.id)
-                if self.close(vertex, path) and vertex.out_degree:
+                if self.close(vertex, path) and (count := self.extend(vertex, path, False)):
                     paths.append(path)
-                    vertex.aggregate("planned", self.count(vertex, path))
+                    vertex.aggregate("planned", count)
         if paths and vertex.aggregated("batches") and vertex.random() * vertex.aggregated("batches") < 1:
             for path in paths:
-                self.extend(vertex, path if len(path.ids) == vertex.aggregated("length") else None)
+                if len(path.ids) == vertex.aggregated("length"):
+                    self.extend(vertex, path, True)
             paths = [path for path in paths if len(path.ids) > vertex.aggregated("length")]
         vertex.value = vertex.value._replace(cycles=cycles, paths=paths)
         if not paths:
             vertex.vote_to_halt()
 
-    def close(self, vertex: pregel.Vertex[Any, Any], path: Any) -> Any:
-        """Emit the cycles that an edge to the start makes. Returns the path if it may grow."""
+    def close(self, vertex: pregel.Vertex[Any, Any], path: Any) -> bool:
+        """Emit the cycles that an edge to the start makes. Returns whether the path may grow."""
         if self.directed or len(path.ids) != 2:
             for _ in range(self.emit(vertex, path, edges_to(vertex.edges, path.ids[0]))):
                 for id in path.ids:
                     vertex.send(id, self.alone(vertex, 0)._replace(ids=path.ids[:0]))
-        return path if len(path.ids) < self.max_length else None
+        return len(path.ids) < self.max_length
+
+    def may_enter(self, path: Any, id: pregel.VertexId) -> bool:
+        return (path.rank > 0 or id < path.ids[0]) and id not in path.ids
 
     def master(self, step: pregel.Step) -> None:
         """After the last batch of a length, a superstep passes in which its paths arrive."""
@@ -116,10 +123,8 @@ class Search(pregel.Program[V, M]):
     def alone(self, vertex: pregel.Vertex[Any, Any], rank: int) -> Any:
         raise NotImplementedError
 
-    def count(self, vertex: pregel.Vertex[Any, Any], path: Any) -> int:
-        raise NotImplementedError
-
-    def extend(self, vertex: pregel.Vertex[Any, Any], path: Any) -> None:
+    def extend(self, vertex: pregel.Vertex[Any, Any], path: Any, sends: bool) -> int:
+        """Returns how many longer paths there are, at most."""
         raise NotImplementedError
 
     def emit(self, vertex: pregel.Vertex[Any, Any], path: Any, closing: range) -> int:
@@ -136,16 +141,17 @@ class Cycles(Search[Held, Path]):
     def alone(self, vertex: pregel.Vertex[Any, Any], rank: int) -> Path:
         return Path(rank, [vertex.id])
 
-    def count(self, vertex: pregel.Vertex[Any, Any], path: Path) -> int:
-        return vertex.out_degree
-
-    def extend(self, vertex: pregel.Vertex[Any, Any], path: Path | None) -> None:
-        if path is not None:
-            last = vertex.id
-            for edge in vertex.edges:
-                if edge.target != last and edge.target not in path.ids:
+    def extend(self, vertex: pregel.Vertex[Any, Any], path: Path, sends: bool) -> int:
+        if vertex.out_degree >= HUB_DEGREE and not sends:
+            return vertex.out_degree
+        last, count = vertex.id, 0
+        for edge in vertex.edges:
+            if edge.target != last and self.may_enter(path, edge.target):
+                count += 1
+                if sends:
                     edge.send(path)
-                last = edge.target
+            last = edge.target
+        return count
 
     def emit(self, vertex: pregel.Vertex[Any, Any], path: Path, closing: range) -> int:
         ids = path.ids
@@ -191,22 +197,15 @@ class TimedCycles(Search[TimedHeld, TimedPath]):
                 first, falls = at, falls + 1
         return first if falls <= 1 and self.fits(times, self.window) else -1
 
-    def onward(self, vertex: pregel.Vertex[Any, Any], path: TimedPath, sends: bool) -> int:
+    def extend(self, vertex: pregel.Vertex[Any, Any], path: TimedPath, sends: bool) -> int:
         longer, count = path._replace(times=[*path.times, vertex.edges[0].value]), 0
         for edge in vertex.edges:
             longer.times[-1] = edge.value
-            if self.beginning(longer.times) >= 0 and edge.target not in path.ids:
+            if self.may_enter(path, edge.target) and self.beginning(longer.times) >= 0:
                 count += 1
                 if sends:
                     edge.send(longer)
         return count
-
-    def count(self, vertex: pregel.Vertex[Any, Any], path: TimedPath) -> int:
-        return self.onward(vertex, path, False)
-
-    def extend(self, vertex: pregel.Vertex[Any, Any], path: TimedPath | None) -> None:
-        if path is not None:
-            self.onward(vertex, path, True)
 
     def emit(self, vertex: pregel.Vertex[Any, Any], path: TimedPath, closing: range) -> int:
         ids, count = path.ids, 0

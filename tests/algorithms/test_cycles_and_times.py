@@ -30,6 +30,7 @@ def simple_cycles(sample, length):
 @each_way
 def test_cycles(id_type, compile, monkeypatch):
     monkeypatch.setattr(sys.modules[algorithms.cycles.__module__], "BATCH", 40)
+    monkeypatch.setattr(sys.modules[algorithms.cycles.__module__], "HUB_DEGREE", 4)
     for number, (rng, sample) in enumerate(samples(id_type, size=14)):
         length, through = 1 + (number + 2) % 5, rng.sample(sample.ids, 3) if number % 2 else None
         expected = [x for x in simple_cycles(sample, length) if not through or set(x) & set(through)]
