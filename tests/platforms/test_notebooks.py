@@ -61,6 +61,21 @@ def test_entity_resolution_follows_chains_and_ignores_the_placeholder(run_notebo
     assert "|shop:5|shop:5|EmmyNoether|NULL|" in printed
 
 
+def test_customers_keep_their_numbers_from_day_to_day(run_notebook):
+    printed = outputs(run_notebook("daily_entity_resolution"), "stdout").replace(" ", "")
+    assert "|shop:7|4|[crm:1,shop:7,shop:9,support:3]|" in printed
+    assert "|shop:7|6|[crm:1,crm:2,shop:4,shop:7,shop:9,support:3]|" in printed
+    assert "|crm:2|shop:7|2|3|" in printed
+    assert "|app:8|shop:5|0.85|" in printed
+
+
+def test_the_planted_rings_are_found(run_notebook):
+    printed = outputs(run_notebook("fraud_rings"), "stdout").replace(" ", "")
+    assert "\n3oflargepayments" in printed
+    assert "|account-0912|account-0007|2|" in printed
+    assert "|account-2222|account-0064|1|" in printed
+
+
 def test_the_leaders_are_the_founders_of_the_clubs(run_notebook):
     printed = outputs(run_notebook("community_leaders"), "stdout")
     assert "3 components; the largest has 140 people, and its 3-core 120" in printed
