@@ -13,6 +13,7 @@ from benchmarks import (
     one_process,
     peers_on_spark,
     questions,
+    skew,
     sockets,
     values,
     whole_process,
@@ -23,6 +24,7 @@ RACES = [
     *(peers_on_spark.pagerank, peers_on_spark.graphx, peers_on_spark.bfs, peers_on_spark.graphframes),
     *(peers_on_spark.frontiers, peers_on_spark.grid, whole_process.process, one_process.local, everyday.everyday),
     *(values.deriving, values.pipeline, questions.networkit, questions.rings, questions.daily),
+    *(skew.gas, skew.schedules),
 ]
 TABLES = [
     growth.sizes,
@@ -33,6 +35,8 @@ TABLES = [
     on_cluster.cluster,
     values.mutation,
     questions.costs,
+    skew.hubs,
+    skew.parts,
 ]
 SUITES = {suite.__name__: suite for suite in (*RACES, *TABLES)}
 

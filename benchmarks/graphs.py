@@ -56,12 +56,12 @@ class Dataset:
         return ranks
 
     def check_ranks(self, table):
-        ranks, expected = self._values(table), self.ranks()
+        ranks, expected = self.values_in(table), self.ranks()
         np.testing.assert_allclose(ranks / ranks.sum(), expected / expected.sum(), rtol=1e-6)
 
     def check_components(self, table):
         _, expected = csgraph.connected_components(self.transitions, directed=False)
-        _, labels = np.unique(self._values(table), return_inverse=True)
+        _, labels = np.unique(self.values_in(table), return_inverse=True)
         assert labels.max() == expected.max() == len(np.unique(labels * len(labels) + expected)) - 1
 
     def distance_check(self, source):
@@ -70,12 +70,12 @@ class Dataset:
         offsets = np.r_[0, np.cumsum(np.bincount(src, minlength=len(ids)))]
         matrix = csr_array((weights[order], dst[order], offsets), (len(ids), len(ids)))  # keeps parallel edges apart
         expected = csgraph.dijkstra(matrix, indices=np.searchsorted(ids, source))
-        return lambda table: np.testing.assert_allclose(self._values(table), expected, rtol=1e-9)
+        return lambda table: np.testing.assert_allclose(self.values_in(table), expected, rtol=1e-9)
 
-    def _values(self, table):
+    def values_in(self, table):
         table = table.sort_by("id")
         np.testing.assert_array_equal(table["id"].to_numpy(), self.edges[0])
-        return table["value"].to_numpy()
+        return table["value"].fill_null(np.inf).to_numpy() if table["value"].null_count else table["value"].to_numpy()
 
 
 def rmat(scale, weighted=False):
@@ -107,6 +107,23 @@ def grid(side):
         return pa.table({"src": np.r_[a, b][order], "dst": np.r_[b, a][order]})
 
     return Dataset(f"grid-{side}", make)
+
+
+def road(side):
+    """A grid without a fifth of its streets, whose lengths are random. Each street is there both ways."""
+
+    def make():
+        rng, ids = np.random.default_rng(0), np.arange(side * side).reshape(side, side)
+        a, b = np.r_[ids[:, :-1].ravel(), ids[:-1].ravel()], np.r_[ids[:, 1:].ravel(), ids[1:].ravel()]
+        kept = (rng.random(len(a)) < 0.8) | (a < side)
+        a, b, lengths = a[kept], b[kept], rng.uniform(1, 100, kept.sum())
+        return pa.table({"src": np.r_[a, b], "dst": np.r_[b, a], "weight": np.r_[lengths, lengths]})
+
+    return Dataset(f"road-{side}", make)
+
+
+def star(edges):
+    return Dataset(f"star-{edges}", lambda: pa.table({"src": np.zeros(edges, int), "dst": np.arange(1, edges + 1)}))
 
 
 def binary_tree(edges):

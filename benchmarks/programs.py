@@ -26,6 +26,26 @@ class PageRank(pregel.Program[float, float]):
 
 
 @dataclass(frozen=True)
+class GasPageRank(pregel.GasProgram[float, float]):
+    """The same work as `PageRank`, but that a vertex without in-edges runs once."""
+
+    iterations: int = 20
+    combiner = pregel.Sum
+
+    def initial_value(self, vertex):
+        return 1 / vertex.num_vertices
+
+    def gather(self, edge):
+        return edge.neighbor.value / edge.neighbor.out_degree
+
+    def apply(self, vertex, total):
+        vertex.value = 0.15 / vertex.num_vertices + 0.85 * total
+
+    def scatter(self, edge):
+        return edge.vertex.superstep + 1 < self.iterations
+
+
+@dataclass(frozen=True)
 class ShortestPaths(pregel.Program[float, float]):
     source: pregel.VertexId
     combiner = pregel.Min

@@ -15,6 +15,7 @@ from pregel_dataflow.errors import (
     PregelWarning,
     ProgramError,
 )
+from pregel_dataflow.model.gas_program import GasEdge, GasProgram, GasVertex
 from pregel_dataflow.model.program import Edge, EdgeValue, Program, Step, Vertex, VertexId
 
 if TYPE_CHECKING:
@@ -43,6 +44,9 @@ __all__ = [
     "ConvergenceWarning",
     "Edge",
     "EdgeValue",
+    "GasEdge",
+    "GasProgram",
+    "GasVertex",
     "Graph",
     "GraphError",
     "InputWarning",

@@ -26,7 +26,7 @@ class VertexTrace:
 class SuperstepStats:
     superstep: int
     active_vertices: int
-    """How many ran."""
+    """How many ran, each as often as it did."""
     messages_sent: int
     messages_after_combining: int
     """How many left their blocks' outboxes."""
@@ -83,6 +83,11 @@ class RunStats:
     """Why they did not travel directly, if "auto" tried that."""
     idle_slots: int = 0
     """How many of Spark's slots had no block by the end. 0 for a graph so small that one block is fastest."""
+    schedule: str = "sync"
+    split_hubs: int = 0
+    """How many vertices had their edges with the other ends."""
+    gathered_hubs: int = 0
+    """How many that the graph has split had them in one place, since the program needs that."""
 
     @property
     def messages_sent(self) -> int:

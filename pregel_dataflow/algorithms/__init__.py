@@ -25,6 +25,7 @@ from pregel_dataflow.algorithms.minimum_spanning_forest import minimum_spanning_
 from pregel_dataflow.algorithms.modularity import modularity
 from pregel_dataflow.algorithms.node_similarity import node_similarity
 from pregel_dataflow.algorithms.pagerank import pagerank
+from pregel_dataflow.algorithms.partition import partition
 from pregel_dataflow.algorithms.personalized_pagerank import personalized_pagerank
 from pregel_dataflow.algorithms.random_walks import random_walks
 from pregel_dataflow.algorithms.semi_clustering import semi_clustering
@@ -62,6 +63,7 @@ __all__ = [
     "modularity",
     "node_similarity",
     "pagerank",
+    "partition",
     "personalized_pagerank",
     "random_walks",
     "semi_clustering",

@@ -40,6 +40,11 @@ class Reached(NamedTuple):
 @dataclass(frozen=True)
 class Betweenness(Brandes[Reached, Lanes]):
     directed: bool
+    scaled: bool
+    """Whether a path counts for less near its source, and for more near its end (Geisberger et al., 2008).
+
+    Followed both ways that comes to the same, and a sample no longer favours the neighbours of its sources.
+    """
 
     direction = "both"
     combiner = pregel.Sum
@@ -78,10 +83,11 @@ class Betweenness(Brandes[Reached, Lanes]):
         score, levels, paths = vertex.value
         vertex.aggregate("busy", level > 1)
         if level > 0 and level in levels:
-            dependency = 0.0
+            dependency, length = 0.0, level if self.scaled else 1
             for lane in range(self.lanes):
                 dependency += paths[lane] * float(shares[lane]) if levels[lane] == level else 0.0
-                shares[lane] = shares[lane] + 1 / paths[lane] if levels[lane] == level else 0.0
+                shares[lane] = shares[lane] + 1 / paths[lane] / length if levels[lane] == level else 0.0
+            dependency *= 2 * length if self.scaled else 1
             vertex.value = Reached(score + dependency * self.scale(vertex), levels, paths)
             if level > 1:
                 self.tell(vertex, shares, True)
@@ -211,6 +217,7 @@ def betweenness(
     size, weighted = weighed.stats.graph, length is own_weight
     sources = drawn(weighed, samples, 50 if weighted else 1, "samples=200")
     n, k = size.vertices, len(sources)
+    scaled = k < n and not (weighted or graph.directed)
     whole = 1 / max(n - 2, 1) if normalized else (n - 1) / (1 if graph.directed else 2)
     scales = whole / max(k - 1, 1), whole / max(k, 1)  # a source is not between itself and another
     with pregel.Phases("Betweenness", **run_options) as phases:
@@ -218,10 +225,10 @@ def betweenness(
             lanes = max(1, min(256, 2**22 // (size.edges + n + 1)))
             result = phases.run(WeightedBetweenness(sources, lanes, *scales), graph)
         else:
-            result = phases.run(Betweenness(sources, room_for(weighed, 32), *scales, graph.directed), graph)
+            result = phases.run(Betweenness(sources, room_for(weighed, 32), *scales, graph.directed, scaled), graph)
         if result.aggregated["overflows"]:
             raise pregel.GraphError("the number or the length of the shortest paths overflows a float")
         if result.aggregated.get("lost"):
             raise pregel.GraphError("some weights are so small that they add nothing to a path's length; round them up")
-        error = 0.0 if k == n else min(math.sqrt(math.log(2 * n / 0.05) / (2 * max(k - 1, 1))), 1.0)  # Hoeffding
-        return phases.result(result.select("score"), error=error)
+        error = 0.0 if k == n else (1 + scaled) * math.sqrt(math.log(2 * n / 0.05) / (2 * max(k - 1, 1)))  # Hoeffding
+        return phases.result(result.select("score"), error=min(error, 1.0))

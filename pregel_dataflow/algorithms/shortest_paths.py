@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import pregel_dataflow as pregel
-from pregel_dataflow.algorithms import _checks
+from pregel_dataflow.algorithms import _checks, _relaxing
 from pregel_dataflow.model.program import Table
 
 V = TypeVar("V")
@@ -186,6 +186,9 @@ def shortest_paths(
     skip_unknown: pass over sources that are no vertex, and count them in the result's `unknown_ids`.
     weight: the field that is the weight, if the edges' values are records.
 
+    With `schedule="async"` each block does Dijkstra's search, if only distances are asked for and no weight is
+    negative. That is the default for a graph that `repartition` has placed with few edges between its blocks.
+
     Of parallel edges the lightest counts, and a self-loop matters only if it is negative. An isolated vertex is null
     unless it is a source. Weights may be negative if edges are followed one way and there is no cutoff. It is an
     error if a source is no vertex, a weight is null or not finite, a distance overflows, or a source reaches a
@@ -203,6 +206,11 @@ def shortest_paths(
     sources = _checks.known("source", given, graph, run_options) if skip_unknown else given
     one_way = graph.directed and direction != "both"
     search = sources, float(limit), direction, one_way and limit == math.inf
+    if relaxed := _relaxing.distances(graph, sources, float(limit), direction, predecessors or paths, run_options):
+        _checks.refuse_unknown("source", sources, relaxed, graph, run_options)
+        relaxed.unknown_ids = len(given) - len(sources)
+        return relaxed
+    run_options.pop("schedule", None)
     if predecessors or paths:
         result = pregel.run(ShortestRoutes(*search, bool(paths)), graph, **run_options)
         result = result if paths else result.select("distance", "predecessor")

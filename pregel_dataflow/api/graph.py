@@ -19,6 +19,7 @@ from pregel_dataflow.api.runners import Place
 from pregel_dataflow.blocks import doubts, tables
 from pregel_dataflow.blocks.build import Builder
 from pregel_dataflow.blocks.facts import GraphStats
+from pregel_dataflow.blocks.hubs import Rule
 from pregel_dataflow.blocks.ids import Placement
 from pregel_dataflow.errors import GraphError, InputWarning
 from pregel_dataflow.interop.graphframes import tables_of
@@ -57,6 +58,8 @@ class Graph:
     `directed` is True by default, unless the edges are the `Rows` of an undirected graph.
 
     `partitions` is the number of blocks. `partitioner(id) % partitions` places a vertex; the default is a hash.
+    The edges of a hub lie with their other ends: with `split_hubs="auto"` if they would unbalance its block, with a
+    number from that degree on, and with False never.
 
     The first run reads the input, once, and later runs reuse its blocks. `close`, or leaving a `with`
     statement, frees all that the graph and its runs have cached.
@@ -77,8 +80,9 @@ class Graph:
         directed: bool | None = None,
         partitions: int | None = None,
         partitioner: Callable[[Any], int] | None = None,
+        split_hubs: Rule = "auto",
     ) -> None:
-        _check_partitions(partitions)
+        _check_layout(partitions, split_hubs)
         if vertices is None and vertex_value:
             raise GraphError(f"vertex_value names {vertex_value!r}, but no vertices were given")
         src, dst, id = (
@@ -90,7 +94,7 @@ class Graph:
         if isinstance(edges, Rows) and edges._view.ends != "directed" and not directed:
             edges, directed = edges._viewed(edges._view.halved()) if edges._view.ends == "twice" else edges, False
         self.directed = directed is None or directed
-        self.partitions, self._partitioner = partitions, partitioner
+        self.partitions, self._partitioner, self._split_hubs = partitions, partitioner, split_hubs
         given = [table_of(edges, "edges", {"src": src, "dst": dst}, edge_value, "weight")]
         if isinstance(kind := tables.common_id_type(given), id_kinds.Composite) and id == "id":
             id = kind.names if isinstance(src, str) or isinstance(edges, Rows) else tables.part_names(src, dst)
@@ -111,9 +115,8 @@ class Graph:
         self._unused = Unused(listed.unused, lambda names: (vertices, id)) if listed.unused else Unused()
         owners = {"src": ("edges", src), "dst": ("edges", dst), "id": ("vertices", id)}
         names = {ours: f"the {role}' column {tables.label(theirs)!r}" for ours, (role, theirs) in owners.items()}
-        builder = Builder(
-            self._types, Placement(partitions or 0, partitioner, kind), self.directed, len(given) > 1, names
-        )
+        placement = Placement(partitions or 0, partitioner, kind)
+        builder = Builder(self._types, placement, self.directed, len(given) > 1, names, split_hubs=split_hubs)
         make = partial(_load, [table.data for table in given], builder)
         self._stand_on(Node(make, nodes_of(edges, vertices), places_of(edges, vertices)))
         self._only_edges = given[0] if vertices is None else None
@@ -130,14 +133,14 @@ class Graph:
         *,
         edge_value: tables.ValueColumns = None,
         vertex_value: tables.ValueColumns = None,
-        partitions: int | None = None,
-        partitioner: Callable[[Any], int] | None = None,
+        **layout: Any,
     ) -> Self:
         """A copy of a NetworkX graph or multigraph, directed if that is. Attributes stand for columns.
 
         An edge without a `weight` has 1, as in NetworkX. Any other attribute is null where it is missing.
+        `layout` is `partitions`, `partitioner` and `split_hubs`.
         """
-        return cls(**arguments_for(network, edge_value, vertex_value), partitions=partitions, partitioner=partitioner)
+        return cls(**arguments_for(network, edge_value, vertex_value), **layout)
 
     @property
     def id_type(self) -> type:
@@ -172,8 +175,7 @@ class Graph:
         that are no ids. With `add`, the other ids become vertices, which takes a load of its own.
         """
         if add and self._only_edges and not self._only_edges.id_types:  # no row has said what type ids have
-            layout: Any = {"directed": self.directed, "partitions": self.partitions, "partitioner": self._partitioner}
-            return Graph([], table, id=id or "id", vertex_value=value, **layout)
+            return Graph([], table, id=id or "id", vertex_value=value, directed=self.directed, **self._layout)
         given = table_of_ids(table, self._types.id, id, value)
         if given.value_type is None and given.id_types:
             raise GraphError("the table has ids, but no values")
@@ -241,6 +243,23 @@ class Graph:
         graph._types, graph._has_weights, graph._partitioner, graph._unused = types, True, None, Unused()
         return graph
 
+    def repartition(self, table: Any, partitions: int | None = None) -> Graph:
+        """The same graph, in which the vertices with one label in the table share a block.
+
+        Labels 0 to k - 1 make k blocks, up to 1,024. Others are spread over as many blocks as the graph has, by their
+        edges. `partitions` asks for another number. A vertex without a label may lie anywhere.
+
+        The labels are read at once, and 12 bytes for each vertex come to the driver.
+        """
+        _check_layout(partitions)
+        labelled = self.with_values(table)
+        if not (kind := id_kinds.of_values(labelled._types.vertex or FLOAT)):
+            raise GraphError(f"labels must be {id_kinds.KINDS}, not {labelled._types.vertex}")
+        placement = derived.by_labels(labelled._blocks, kind, partitions)
+        graph = self._derived(partial(derived.moved, placement=placement))
+        graph.partitions, graph._partitioner = placement.blocks, placement.partitioner
+        return graph
+
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the built blocks to a folder for `open_graph`, here or wherever Spark can reach."""
         folder = saving.Folder.for_writing(os.fspath(path), overwrite, self._node.place.session)
@@ -266,14 +285,21 @@ class Graph:
 
     @classmethod
     def _opened(cls, saved: saving.Saved, partitions: int | None, partitioner: Callable[[Any], int] | None) -> Graph:
-        _check_partitions(partitions)
+        _check_layout(partitions)
         graph, manifest = cls.__new__(cls), saved.manifest
+        graph._split_hubs = manifest.split_hubs
+        if manifest.lookup and not partitioner and partitions in (None, len(manifest.blocks)):
+            partitions, partitioner = len(manifest.blocks), saved.placement.partitioner
         graph.directed, graph.partitions, graph._partitioner = manifest.directed, partitions, partitioner
         graph._types, graph._has_weights, graph._unused = manifest.types, manifest.weighted, Unused()
         graph._doubts = doubts.Doubts(manifest.doubt)
         graph._stand_on(Node(saved.load, [], saved.places))
         placement = Placement(partitions or len(manifest.blocks), partitioner, manifest.types.id)
         return graph if placement == saved.placement else graph._derived(partial(derived.moved, placement=placement))
+
+    @property
+    def _layout(self) -> dict[str, Any]:
+        return {"partitions": self.partitions, "partitioner": self._partitioner, "split_hubs": self._split_hubs}
 
     @property
     def _blocks(self) -> BlockSet:
@@ -308,7 +334,8 @@ class Graph:
         """Reads this graph's input if it can, since loading that first would double the jobs."""
         graph, origin = copy.copy(self), self._unheld()
         placement = Placement(self.partitions or 0, self._partitioner, types.id)
-        builder = Builder(types, placement, self.directed, False, dict.fromkeys(("src", "dst", "id"), "the ids"))
+        names = dict.fromkeys(("src", "dst", "id"), "the ids")
+        builder = Builder(types, placement, self.directed, False, names, split_hubs=self._split_hubs)
 
         def make(place: Place) -> BlockSet:
             if origin._only_edges and place not in origin._node.held:
@@ -366,7 +393,9 @@ def _has_flags(table: Any, id: ValueType) -> bool:
     return False
 
 
-def _check_partitions(partitions: Any) -> None:
+def _check_layout(partitions: Any, split_hubs: Any = "auto") -> None:
+    if not (split_hubs is False or split_hubs == "auto" or (type(split_hubs) is int and split_hubs >= 1)):
+        raise GraphError(f"split_hubs must be 'auto', a degree of at least 1, or False, not {split_hubs!r}")
     if partitions is not None and (not isinstance(partitions, int) or partitions < 1):
         raise GraphError(f"partitions must be a whole number of at least 1, not {partitions!r}")
 

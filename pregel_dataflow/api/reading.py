@@ -11,6 +11,7 @@ from pregel_dataflow.api.graph import Graph
 from pregel_dataflow.api.rows import Unused
 from pregel_dataflow.api.runners import Place
 from pregel_dataflow.api.saving import Folder
+from pregel_dataflow.blocks.hubs import Rule
 from pregel_dataflow.errors import GraphError
 from pregel_dataflow.io.options import ReadOptions
 from pregel_dataflow.io.places import needs_spark
@@ -56,6 +57,7 @@ def read_graph(
     timestamps: Columns = None,
     partitions: int | None = None,
     partitioner: Partitioner = None,
+    split_hubs: Rule = "auto",
     spark: Any = None,
 ) -> Graph:
     """A graph from CSV, TSV, an edge list, Matrix Market, DIMACS, JSON Lines, Parquet, a Spark table or `Graph.save`.
@@ -83,7 +85,7 @@ def read_graph(
     paths = path_list(path), path_list(vertices)
     wanted = under_spark_submit() or any(map(needs_spark, paths[0] + paths[1]))
     session = spark or (active_session() if wanted else None)
-    graph, _ = graph_in(*paths, options, session, partitions, partitioner)
+    graph, _ = graph_in(*paths, options, session, partitions, partitioner, split_hubs)
     if spark:  # so that runner="auto" means this session, even if this process has read the file
         graph._node.home = Place.on(spark)
     return graph
@@ -96,14 +98,17 @@ def graph_in(
     session: Any,
     partitions: int | None = None,
     partitioner: Partitioner = None,
+    split_hubs: Rule = "auto",
 ) -> tuple[Graph, Reading | None]:
     """Also how the files were understood, unless they are a saved graph."""
     if len(edges) == 1 and (folder := Folder.for_reading(edges[0], session)).holds_graph():
         graph = Graph._opened(folder.open(), partitions, partitioner)
         usual = ReadOptions(directed=options.directed and graph.directed, verbatim=options.verbatim)
-        given = ["vertices"] * bool(vertices) + [
-            name for name, value in vars(usual).items() if vars(options)[name] != value
-        ]
+        given = (
+            ["vertices"] * bool(vertices)
+            + ["hubs"] * (split_hubs != "auto")
+            + [name for name, value in vars(usual).items() if vars(options)[name] != value]
+        )
         if given:
             raise GraphError(f"{edges[0]} is a saved graph, whose {given[0].replace('_', ' ')} cannot be chosen again")
         return graph.undirected() if graph.directed and options.directed is False else graph, None
@@ -121,6 +126,7 @@ def graph_in(
         directed=reading.directed,
         partitions=partitions,
         partitioner=partitioner,
+        split_hubs=split_hubs,
     )
     graph._note_doubts(reading.weight_doubt, listed.columns.unused if listed else (), reading.edge_value)
     if listed:

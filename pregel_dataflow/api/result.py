@@ -75,7 +75,7 @@ class Result(Rows):
         old = self._ran.graph
         if not self._ran.mutated:
             return old.with_values(self)
-        graph = Graph(self.edges, self, partitions=old.partitions, partitioner=old._partitioner).subgraph(self)
+        graph = Graph(self.edges, self, **old._layout).subgraph(self)
         graph._unused = old._unused
         return graph
 

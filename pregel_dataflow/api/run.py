@@ -9,14 +9,15 @@ import time
 import warnings
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 from pregel_dataflow.api.graph import Graph
 from pregel_dataflow.api.progress import Progress, reporter
 from pregel_dataflow.api.result import Ran, Result
 from pregel_dataflow.blocks.doubts import reads_edge_values
-from pregel_dataflow.blocks.facts import GraphStats, observed_types
+from pregel_dataflow.blocks.facts import GraphStats, count_hubs, observed_types
 from pregel_dataflow.errors import (
     CompileError,
     CompileWarning,
@@ -27,6 +28,7 @@ from pregel_dataflow.errors import (
 )
 from pregel_dataflow.kernel.choice import Choice, choose_executor
 from pregel_dataflow.kernel.interpreter import Interpreter
+from pregel_dataflow.kernel.records import NeedsEdges
 from pregel_dataflow.kernel.spot_check import Disagreement
 from pregel_dataflow.kernel.superstep import Job
 from pregel_dataflow.model.program import Program
@@ -63,6 +65,7 @@ def run(
     spot_check: bool = True,
     exchange: str = "auto",
     ports: range | None = None,
+    schedule: str = "sync",
 ) -> Result:
     """Run supersteps until all vertices have halted and no message is in transit.
 
@@ -90,6 +93,8 @@ def run(
         another. With "shuffle", each superstep is a job. "auto" is direct where that is possible; "direct" raises
         where it is not.
     ports: those on which direct exchange may listen, as in `range(7100, 7200)`. By default, any free ones.
+    schedule: with "async", vertices run at once on what others in their block have just done. That is for a
+        `GasProgram`, or a `monotone` one, whose answer does not depend on the order.
     """
     _check_options(graph, compile, max_supersteps, seed)
     place = graph._node.home.chosen(runner, None if scratch is None else os.fspath(scratch), pipeline_options)
@@ -97,32 +102,37 @@ def run(
     _check_checkpoint_options(runner, checkpoint_dir, checkpoint_every, resume)
     options = _exchange_options(runner, exchange, ports)
     started = time.perf_counter()
-    spec = bind(program, graph._types, combine_at)
+    bound = partial(bind, program, combine_at=combine_at, directed=graph.directed, schedule=schedule)
+    spec = (bound := partial(bound, hold_both=runner == "beam"))(graph._types)
     if (doubt := graph._doubts.edge_values) and reads_edge_values(spec):
         warnings.warn(f"{name} reads edge values, but {doubt}", InputWarning, stacklevel=2)
     if runner == "beam":
         if compile is True:
             raise PregelError("the beam runner is a baseline and always interprets; leave out compile=True")
+        if spec.at_once:
+            raise PregelError("the beam runner is a baseline and has no blocks; leave out schedule='async'")
         compile = False
     choice = choose_executor(spec, compile, seed, message_budget, spot_check)
     compiled_at = time.perf_counter()
     loaded = graph._node.open(place)
     loaded_at = time.perf_counter()
     if (types := observed_types(graph._types, loaded.facts)) != graph._types:
-        spec = bind(program, types, combine_at)
+        spec = bound(types)
         choice = choose_executor(spec, compile, seed, message_budget, spot_check)
     if choice.obstacle:
         warnings.warn(choice.obstacle, CompileWarning, stacklevel=2)
-    size = GraphStats.of(loaded.facts, graph.directed)
-    direction = program.direction if graph.directed else "out"
 
-    def attempt(program: Program[Any, Any], choice: Choice) -> tuple[Barrier, Holder, dict[str, Any]]:
-        job = Job(choice.spec, loaded.placement, choice.executor, _traced_supersteps(trace, size))
+    def attempt(
+        program: Program[Any, Any], choice: Choice, whole: bool, resume: bool = resume
+    ) -> tuple[Barrier, Holder, dict[str, Any]]:
+        size = GraphStats.of(loaded.facts, graph.directed, whole)
+        split = count_hubs(loaded.view(spec.direction, whole).facts) if isinstance(loaded, BlockSet) else 0
+        job = Job(
+            replace(choice.spec, mirrored=split > 0), loaded.placement, choice.executor, _traced_supersteps(trace, size)
+        )
         edges = sum(size.edges_per_block)
         at = Barrier(copy.copy(program), master.identities(spec), size.vertices, edges, size.vertices)
-        execution = (
-            Execution(loaded, job, direction, options) if isinstance(loaded, BlockSet) else loaded.start(job, direction)
-        )
+        execution = Execution(loaded, job, whole, options) if isinstance(loaded, BlockSet) else loaded.start(job)
         with closing(execution), reporter(progress, name) as report:
             running_at, watch = time.perf_counter(), _Watch(at, report, max_supersteps)
             delegate = execution.delegate if isinstance(execution, Execution) else None
@@ -143,21 +153,27 @@ def run(
             "run_seconds": time.perf_counter() - running_at,
             "checkpoint_seconds": watch.keeper.seconds if watch.keeper else 0.0,
         }
-        way: dict[str, Any] = {}
+        way = {"graph": size, "split_hubs": split, "gathered_hubs": count_hubs(loaded.facts) * whole}
         if isinstance(execution, Execution):
             spans = execution.spans
-            way = {"exchange": spans.exchange, "fallback": spans.fallback, "idle_slots": spans.idle_slots()}
+            way |= {"exchange": spans.exchange, "fallback": spans.fallback, "idle_slots": spans.idle_slots()}
         return at, outcome, {**seconds, **way, **vars(execution.costs)}
 
+    def attempt_split(program: Program[Any, Any], choice: Choice) -> tuple[Barrier, Holder, dict[str, Any]]:
+        try:
+            return attempt(program, choice, spec.uses_edges or runner == "beam")
+        except NeedsEdges:  # checkpoints so far are right, and say nothing of where edges lie
+            return attempt(copy.deepcopy(spec.program), choice, True, checkpoint_dir is not None)
+
     try:
-        at, outcome, costs = attempt(program, choice)
+        at, outcome, costs = attempt_split(program, choice)
     except Disagreement as disagreement:
         fault = f"{disagreement}. This is a fault of the compiler; please report it"
         if compile is True:
             raise CompileError(f"{name} failed its spot check: {fault}") from None
         warnings.warn(f"{name} starts again interpreted: {fault}", CompileWarning, stacklevel=2)
         choice = choose_executor(spec, False, seed, message_budget)
-        at, outcome, costs = attempt(copy.deepcopy(spec.program), choice)
+        at, outcome, costs = attempt_split(copy.deepcopy(spec.program), choice)
 
     if at.changed_field:
         change = f"{name} changes its field {at.changed_field!r} at vertices, so the answer may depend on the runner"
@@ -176,7 +192,7 @@ def run(
         converged=bool(at.converged),
         compiled=not (isinstance(choice.executor, Interpreter) or choice.obstacle or at.interpreted_because),
         aggregated=at.aggregated,
-        stats=RunStats(name, runner, size, at.history, **costs),
+        stats=RunStats(name, runner, supersteps=at.history, schedule=schedule, **costs),
     )
 
 

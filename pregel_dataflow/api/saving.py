@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import pyarrow as pa
@@ -17,7 +17,9 @@ from pregel_dataflow.api.runners import Place
 from pregel_dataflow.blocks import saved
 from pregel_dataflow.blocks.block import Block
 from pregel_dataflow.blocks.build import Builder
+from pregel_dataflow.blocks.facts import count_hubs
 from pregel_dataflow.blocks.ids import Placement
+from pregel_dataflow.blocks.lookup import Lookup
 from pregel_dataflow.blocks.saved import Manifest
 from pregel_dataflow.blocks.tables import is_connect_frame
 from pregel_dataflow.errors import GraphError, PregelError, first_line
@@ -129,9 +131,9 @@ class Folder:
             self._write_chunks(blocks, self.at(name))
             digests = self._read_back(storage.contents(self.at(name)), blocks.placement.blocks)
             edges = sum(facts.edges for facts in blocks.facts)
-            manifest = Manifest(
-                blocks.builder.types, blocks.builder.directed, weighted, doubt, hashed, edges, name, digests
-            )
+            builder, hubs, lookup = blocks.builder, count_hubs(blocks.facts), blocks.placement.partitioner
+            layout = builder.split_hubs, hubs, lookup.described() if isinstance(lookup, Lookup) else None
+            manifest = Manifest(builder.types, builder.directed, weighted, doubt, hashed, edges, name, digests, *layout)
             if set(filter(_MANIFEST.fullmatch, storage.names(self.path))) - set(before):
                 raise PregelError(f"another graph was saved to {self.path} meanwhile")
             storage.write(self.at(f"{stem}.json"), manifest.to_bytes())
@@ -209,9 +211,11 @@ class Saved:
     manifest: Manifest
     places: list[Place]
 
-    @property
+    @cached_property
     def placement(self) -> Placement:
-        return Placement(len(self.manifest.blocks), None if self.manifest.hashed else _unknown, self.manifest.types.id)
+        manifest = self.manifest
+        partitioner = Lookup.from_description(manifest.lookup) if manifest.lookup else _unknown
+        return Placement(len(manifest.blocks), None if manifest.hashed else partitioner, manifest.types.id)
 
     def load(self, place: Place) -> BlockSet:
         manifest, path, transport = self.manifest, self.folder.path, place.transport(self.manifest.edges)
@@ -222,7 +226,7 @@ class Saved:
             mounted = files.local_path(chunks)
         if manifest.folder not in self.folder.files.names(path):
             raise GraphError(f"the saved graph {path} was replaced or removed after it was opened; open it again")
-        builder = Builder(manifest.types, self.placement, manifest.directed, True, {})
+        builder = Builder(manifest.types, self.placement, manifest.directed, True, {}, split_hubs=manifest.split_hubs)
         try:
             return Opened(transport, builder, manifest, path, mounted, partial(self._chunks, chunks))
         except Exception as error:

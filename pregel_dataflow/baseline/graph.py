@@ -38,16 +38,16 @@ class BeamGraph:
         self._sources: dict[str, Source] = {}
         self._source("out")
 
-    def start(self, job: Job, direction: str) -> BeamExecution:
+    def start(self, job: Job) -> BeamExecution:
         job = dataclasses.replace(job, placement=Placement(1))
-        return BeamExecution(job, self._source(direction), self._options, storage.new_path(self._folder))
+        return BeamExecution(job, self._source(job.spec.direction), self._options, storage.new_path(self._folder))
 
     def close(self) -> None:
         self._delete()
 
     def _source(self, direction: str) -> Source:
         if direction not in self._sources:
-            view = self._local.view(direction)
+            view = self._local.view(direction, whole=True)
             blocks = self._local.transport.collect(self._local.block_of, [view.held, *view.values])
             loaded = (row for block in blocks for row in rows.loaded_rows(block))
             parts = list(storage.write_parts(self._folder, loaded))
@@ -81,7 +81,9 @@ class BeamExecution:
         mapped = sorted(only(Mapped, receipts), key=lambda receipt: receipt.report.block)
         reduced = only(Reduced, receipts)
         if not any(each.report.error for each in mapped):
-            sent = sum(each.report.vertices + each.report.posted + each.report.requests for each in mapped)
+            sent = sum(
+                each.report.vertices + each.report.posted + each.report.requests + each.copies for each in mapped
+            )
             require_conserved(stage, {"records": sent}, [{"records": each.records} for each in reduced])
         self._next = _Snapshot(
             Source(sorted(receipt.part for receipt in reduced), started=True, mirrored=source.mirrored),

@@ -86,6 +86,7 @@ class Mapped:
     report: Report
     emitted: list[pa.Array]
     began_at: float
+    copies: int
 
 
 @dataclass(frozen=True)
@@ -136,9 +137,10 @@ class _Map(beam.DoFn):  # type: ignore[misc]
     def process(self, task: Any) -> Iterable[Any]:
         began_at = time.time()
         block, records = self._source.run(self._job, self._stage, task[0])
-        yield from rows.to_rows(self._job.spec, block, records)
+        yield from (made := rows.to_rows(self._job.spec, block, records))
+        copies = sum(len(entry[2]) for _, entry in made) if self._job.spec.gas else 0
         emitted = [column for state in only(State, records) for column in state.emitted]
-        yield beam.pvalue.TaggedOutput("receipts", (0, Mapped(only(Report, records)[0], emitted, began_at)))
+        yield beam.pvalue.TaggedOutput("receipts", (0, Mapped(only(Report, records)[0], emitted, began_at, copies)))
 
 
 class _Gather(beam.CombineFn):  # type: ignore[misc]

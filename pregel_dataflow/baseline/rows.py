@@ -5,6 +5,7 @@ Cells are the plain Python form of their types' stored columns, so that Beam's c
 
 from __future__ import annotations
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise, repeat
@@ -16,8 +17,9 @@ import pyarrow as pa
 from pregel_dataflow.blocks.block import Block, Topology
 from pregel_dataflow.blocks.build import only
 from pregel_dataflow.blocks.ids import Array, Placement, offsets_of, ranked
+from pregel_dataflow.kernel.columns import replace_at
 from pregel_dataflow.kernel.live_block import LiveBlock
-from pregel_dataflow.kernel.records import Messages, Requests, State
+from pregel_dataflow.kernel.records import Combined, Copies, Messages, News, Requests, State
 from pregel_dataflow.model.spec import REQUESTS, Spec
 from pregel_dataflow.model.types import FLOAT, ValueType
 
@@ -25,6 +27,8 @@ Entry: TypeAlias = tuple[tuple[Any, ...] | None, list[Any], list[Any]]
 """What is known of one id: its vertex, if any; its messages; and its requests, as (kind, sender, row).
 
 The vertex has the fields of `_Vertices`. Messages that are never combined are pairs (sender, message).
+Nothing lasts beside a vertex, so in each stage of a `GasProgram` it sends a `_Copy` to its neighbours and itself, as a
+request.
 """
 
 Row: TypeAlias = tuple[Any, Entry]
@@ -40,6 +44,13 @@ class _Vertices(NamedTuple):
     edge_values: Sequence[list[Any] | None]
     incoming: Sequence[list[bool] | None]
     out_degrees: Sequence[int | None]
+
+
+class _Copy(NamedTuple):
+    before: Any
+    value: Any
+    applied: bool
+    degree: int
 
 
 def weight(row: Row) -> int:
@@ -68,6 +79,9 @@ def to_rows(spec: Spec, block: Block, records: Sequence[Any]) -> list[Row]:
     for state in only(State, records):
         topology = LiveBlock(spec, Placement(1), block, state).topology
         vertices.update(_vertices(topology, state.values, state.active, state.fresh))
+        for id, copy in _copies(topology, state) if spec.gas else ():
+            for target in dict.fromkeys([id, *vertices[id][_TARGETS]]):
+                requests[target].append(("copy", id, copy))
     for some in only(Messages, records):
         cells = some.messages.to_pylist()
         if some.senders is not None and some.runs is not None:
@@ -107,7 +121,32 @@ def to_block(spec: Spec, rows: Sequence[Row], index: int, started: bool, mirrore
         return block, []
     fresh = np.array(vertices.fresh, bool) if any(vertices.fresh) else None
     state = State.of(pa.array(vertices.values, spec.value.stored), np.array(vertices.active, bool), fresh, topology)
+    if spec.gas:
+        return block, _with_copies(spec, state, topology, rows)
     return block, [state, *_messages(spec, rows), *_requests(spec, rows)]
+
+
+def _copies(topology: Topology, state: State) -> Iterator[tuple[Any, tuple[Any, ...]]]:
+    applied, previous = state.applied or (np.zeros(0, np.int64), state.values[:0])
+    marks = np.isin(np.arange(len(topology.ids)), applied).tolist()
+    columns = replace_at(state.values, applied, previous).to_pylist(), state.values.to_pylist()
+    return zip(topology.ids.to_pylist(), zip(*columns, marks, topology.degrees().tolist(), strict=True), strict=True)
+
+
+def _with_copies(spec: Spec, state: State, topology: Topology, rows: Sequence[Row]) -> list[Any]:
+    copies = {sender: _Copy(*copy) for _, (_, _, some) in rows for _, sender, copy in some}
+    own, others = ([copies[id] for id in ids.to_pylist()] for ids in (topology.ids, topology.targets))
+
+    def applied(some: list[_Copy], field: str) -> tuple[Array, pa.Array]:
+        cells = [getattr(copy, field) for copy in some if copy.applied]
+        return np.flatnonzero([copy.applied for copy in some]), pa.array(cells, spec.value.stored)
+
+    known = Copies(
+        pa.array([x.before for x in others], spec.value.stored), np.array([x.degree for x in others], np.int64)
+    )
+    slots, values = applied(others, "value")
+    state = dataclasses.replace(state, copies=known, applied=applied(own, "before"))
+    return [state, News(0, values, slots), Combined(-len(values))]
 
 
 def _vertices(

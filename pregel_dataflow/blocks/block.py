@@ -25,6 +25,8 @@ class EdgeList:
     """None when every value is 1.0."""
     incoming: Array | None = None
     """For a program that asks for in-edges: which of these are reversed copies."""
+    order: Array | None = None
+    """Parallel edges go by this, and then by their places here."""
 
     def __len__(self) -> int:
         return len(self.src)
@@ -35,6 +37,7 @@ class EdgeList:
             self.dst.take(positions),
             None if self.values is None else self.values.take(positions),
             None if self.incoming is None else self.incoming[positions],
+            None if self.order is None else self.order[positions],
         )
 
     def filled_values(self) -> pa.Array:
@@ -42,13 +45,16 @@ class EdgeList:
 
     @staticmethod
     def concat(lists: Sequence[EdgeList]) -> EdgeList:
+        lists = [edges for edges in lists if len(edges)] or lists[:1]
         unweighted = all(edges.values is None for edges in lists)
         incoming = [edges.incoming for edges in lists if edges.incoming is not None]
+        orders = [edges.order for edges in lists if edges.order is not None]
         return EdgeList(
             concat([edges.src for edges in lists]),
             concat([edges.dst for edges in lists]),
             None if unweighted else concat([edges.filled_values() for edges in lists]),
             np.concatenate(incoming) if incoming else None,
+            np.concatenate(orders) if orders else None,
         )
 
 
@@ -88,6 +94,8 @@ class Topology(Remembering):
     incoming: Array | None = None
     out_degrees: Array | None = None
     """Only where the edges are not just the out-edges."""
+    away: Array | None = None
+    """Only where some vertices are split hubs: how many edges each has elsewhere. Such a one has none here."""
 
     def sources(self) -> Array:
         """The index of the vertex that holds each edge."""
@@ -105,7 +113,15 @@ class Topology(Remembering):
 
     @cached_property
     def num_out_edges(self) -> int:
-        return len(self.slots) if self.out_degrees is None else int(self.out_degrees.sum())
+        if self.out_degrees is None and self.away is None:
+            return len(self.slots)
+        return int(self.degrees().sum())
+
+    def degrees(self) -> Array:
+        """The out-degrees."""
+        if self.out_degrees is not None:
+            return self.out_degrees
+        return np.diff(self.offsets) if self.away is None else np.diff(self.offsets) + self.away
 
     def checksum(self) -> int:
         total = 0
@@ -117,6 +133,8 @@ class Topology(Remembering):
 
 def index_edges(edges: EdgeList, placement: Placement) -> Topology:
     """The topology of these edges, with just their sources as vertices."""
+    if edges.order is not None and (edges.values is not None or edges.incoming is not None):
+        edges = edges.take(stable_order(edges.order))
     ids, sources = ranked(edges.src)
     targets, ranks = ranked(edges.dst)
     homes = placement.of(targets)
@@ -167,6 +185,11 @@ def spread_offsets(topology: Topology, positions: Array, size: int) -> Array:
     return offsets_of(degrees)
 
 
+def all_in(block: int, blocks: int, size: int) -> Array:
+    """The `target_starts` of targets that lie in one block."""
+    return np.where(np.arange(blocks + 1) > block, size, 0)
+
+
 @dataclass(frozen=True)
 class Block(Remembering):
     """A topology as loaded, with the means to receive messages without looking up ids.
@@ -180,6 +203,33 @@ class Block(Remembering):
     routes: Array
     route_starts: Array
     checksum: int
+    mirrors: Topology | None = None
+    """All split hubs of the graph, with their edges to this block. Its targets are the block's vertices."""
+
+    @property
+    def layers(self) -> list[Topology]:
+        return [self.topology, self.mirrors] if self.mirrors else [self.topology]
+
+    @property
+    def own_hubs(self) -> Array:
+        away = self.topology.away
+        return self.remember("hubs", lambda: np.zeros(0, np.int64) if away is None else np.flatnonzero(away))
+
+    def edge_list(self) -> EdgeList:
+        """All that lie here."""
+        return EdgeList.concat([layer.edge_list() for layer in self.layers])
+
+    def of_mirrors(self) -> Block:
+        """A block whose vertices are the mirrors."""
+        assert self.mirrors
+        return Block(self.index, self.mirrors, None, self.routes[:0], self.route_starts * 0, self.checksum)
+
+    @staticmethod
+    def of(
+        index: int, topology: Topology, values: pa.Array | None, routes: Array, starts: Array, mirrors: Topology | None
+    ) -> Block:
+        checksum = topology.checksum() + (mirrors.checksum() << 32 if mirrors else 0)
+        return Block(index, topology, values, routes, starts, checksum, mirrors)
 
     def route_from(self, sources: range) -> Array:
         """Of the slots of one block, or of all targets of several."""

@@ -3,6 +3,8 @@
 1. `Builder.split` sends each edge to the block of its source, and each listed vertex to its own.
 2. `Builder.index` makes a block's CSR, and tells the other blocks which of their vertices it has edges to.
 3. `Builder.assemble` adds those vertices, and keeps each such list as a route.
+
+If the graph has hubs, `hubs.py` comes between the first two.
 """
 
 from __future__ import annotations
@@ -17,10 +19,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pregel_dataflow.blocks.block import Block, EdgeList, Topology, index_edges, spread_offsets
+from pregel_dataflow.blocks import hubs
+from pregel_dataflow.blocks.block import Block, EdgeList, Topology, all_in, index_edges, spread_offsets
 from pregel_dataflow.blocks.conservation import require_conserved
 from pregel_dataflow.blocks.facts import BlockFacts, describe
-from pregel_dataflow.blocks.ids import Array, Placement, concat, groups, offsets_of, ranked
+from pregel_dataflow.blocks.ids import Array, Placement, concat, groups, locate, offsets_of, ranked
 from pregel_dataflow.errors import GraphError
 from pregel_dataflow.model.ids import count_nulls, stored_ids
 from pregel_dataflow.model.spec import GraphTypes
@@ -59,6 +62,18 @@ class Route:
 
 
 @dataclass(frozen=True)
+class _Mirrors:
+    hubs: hubs.Hubs
+    draft: Topology
+
+
+@dataclass(frozen=True)
+class Size:
+    edges: int
+    strayed: bool
+
+
+@dataclass(frozen=True)
 class Rejects:
     """Rows that cannot be placed: how many nulls each id column has."""
 
@@ -83,9 +98,8 @@ def _require_no_nulls(records: Sequence[Any]) -> None:
 
 def require_mirrored(direction: str, original: Sequence[BlockFacts], built: Sequence[Built]) -> None:
     edges = sum(x.edges for x in original) * (2 if direction == "both" else 1)
-    require_whole(
-        built, "building the in-edges", {"edges": edges, "listed vertices": sum(x.vertices for x in original)}
-    )
+    where = "gathering the edges of hubs" if direction == "out" else "building the in-edges"
+    require_whole(built, where, {"edges": edges, "listed vertices": sum(x.vertices for x in original)})
 
 
 def require_whole(built: Sequence[Built], where: str, expected: dict[str, int]) -> None:
@@ -109,6 +123,7 @@ class Builder:
     lists_vertices: bool
     column_names: dict[str, str]
     """The user's names for "src", "dst" and "id"."""
+    split_hubs: hubs.Rule = field(default="auto", kw_only=True)
 
     def split(self, batch: pa.RecordBatch) -> Addressed:
         """Takes the columns src, dst and maybe value, or id and maybe value."""
@@ -134,6 +149,8 @@ class Builder:
 
     def split_again(self, block: int, records: Sequence[Any]) -> Addressed:
         """Takes what `split` made for another number of blocks."""
+        if only(hubs.Strays, records):
+            records = [*only(Rejects, records), *only(VertexList, records), *filter(None, [hubs.in_order(records)])]
         for record in records:
             if isinstance(record, Rejects):
                 yield 0, record
@@ -141,22 +158,35 @@ class Builder:
                 yield from self.by_source(record) if isinstance(record, EdgeList) else self.by_id(record)
 
     def mirror(self, block: Block, direction: str) -> Addressed:
-        """The first stage for a view of a built graph in which vertices hold their in-edges."""
+        """The first stage for a view of a built graph in which vertices hold their in-edges, or hubs their own."""
         topology = block.topology
-        edges = topology.edge_list()
-        yield block.index, VertexList(topology.ids, block.input_values, np.diff(topology.offsets))
-        if direction == "both":
-            yield block.index, dataclasses.replace(edges, incoming=np.zeros(len(edges), bool))
-        yield from self.by_source(EdgeList(edges.dst, edges.src, edges.values, np.ones(len(edges), bool)))
+        degrees = None if direction == "out" else topology.degrees()
+        yield block.index, VertexList(topology.ids, block.input_values, degrees)
+        for layer in block.layers:
+            edges = layer.edge_list()
+            if direction != "in":
+                own = dataclasses.replace(edges, incoming=None if direction == "out" else np.zeros(len(edges), bool))
+                yield from [(block.index, own)] if layer is topology else self.by_source(own)
+            if direction != "out":
+                yield from self.by_source(EdgeList(edges.dst, edges.src, edges.values, np.ones(len(edges), bool)))
 
     def index(self, block: int, records: Sequence[Any]) -> Addressed:
+        """Only tells its size if edges have strayed."""
         _require_no_nulls(records)
-        no_ids = pa.array([], self.types.id.stored)
-        # Out-edges first, wherever the reversed ones came from.
-        lists = sorted(only(EdgeList, records), key=lambda x: x.incoming is not None and bool(x.incoming[:1].any()))
-        edges = EdgeList.concat(lists or [EdgeList(no_ids, no_ids)])
-        topology = index_edges(edges, self.placement)
-        yield block, topology
+        no_ids, lists = pa.array([], self.types.id.stored), only(EdgeList, records)
+        no_values = None if self.types.edge.stored == pa.float64() else pa.array([], self.types.edge.stored)
+        yield DRIVER, (size := Size(sum(map(len, lists)), bool(only(hubs.Strays, records))))
+        if size.strayed:
+            return
+
+        def indexed(lists: list[EdgeList], placement: Placement) -> Topology:
+            # Out-edges first, wherever the reversed ones came from.
+            lists = sorted(lists, key=lambda x: x.order is None and x.incoming is not None and any(x.incoming[:1]))
+            return index_edges(EdgeList.concat(lists or [EdgeList(no_ids, no_ids, no_values)]), placement)
+
+        yield block, (topology := indexed(lists, self.placement))
+        for split in only(hubs.Hubs, records):
+            yield block, _Mirrors(split, indexed([x.edges for x in only(hubs.HubEdges, records)], Placement(1)))
         for vertices in only(VertexList, records):
             yield block, vertices
         starts = topology.target_starts
@@ -166,9 +196,15 @@ class Builder:
     def assemble(self, block: int, records: Sequence[Any]) -> tuple[Block, Built]:
         (draft,) = only(Topology, records)
         routes, listed = only(Route, records), only(VertexList, records)
-        ids, ranks = ranked(concat([draft.ids, *(part.ids for part in listed), *(r.ids for r in routes)]))
-        num_listed = sum(len(part.ids) for part in listed)
-        own, rows, routed = np.split(ranks, [len(draft.ids), len(draft.ids) + num_listed])
+        split, named = only(_Mirrors, records), [draft.ids, *(x.ids for x in listed), *(x.ids for x in routes)]
+        ends = np.cumsum(
+            [len(draft.ids), num_listed := sum(len(x.ids) for x in listed), sum(len(x.ids) for x in routes)]
+        )
+        for each in split:
+            at_home = np.flatnonzero(self.placement.of(each.hubs.ids) == block)
+            named += [each.hubs.ids.take(at_home), each.draft.targets]
+        ids, ranks = ranked(concat(named))
+        own, rows, routed, of_hubs = np.split(ranks, ends)
         first_row = _first_rows(rows, len(ids))
         degrees = [part.out_degrees for part in listed if part.out_degrees is not None]
         topology = dataclasses.replace(
@@ -177,10 +213,23 @@ class Builder:
             offsets=spread_offsets(draft, own, len(ids)),
             out_degrees=np.concatenate(degrees)[first_row] if degrees else None,
         )
+        mirrors = None
+        for each in split:
+            away, (hubs_here, reached) = np.zeros(len(ids), np.int64), np.split(of_hubs, [len(at_home)])
+            away[hubs_here] = each.hubs.degrees[at_home]
+            topology = dataclasses.replace(topology, away=away if len(at_home) else None)
+            mirrors = dataclasses.replace(
+                each.draft,
+                ids=each.hubs.ids,
+                offsets=spread_offsets(each.draft, locate(each.hubs.ids, each.draft.ids), len(each.hubs.ids)),
+                slots=reached[each.draft.slots],
+                targets=ids,
+                target_starts=all_in(block, self.placement.blocks, len(ids)),
+            )
         route_sizes = np.zeros(self.placement.blocks, np.int64)
         route_sizes[[route.source for route in routes]] = [len(route.ids) for route in routes]
         values = self._input_values(ids, listed, rows, first_row)
-        built = Block(block, topology, values, routed.copy(), offsets_of(route_sizes), topology.checksum())
+        built = Block.of(block, topology, values, routed.copy(), offsets_of(route_sizes), mirrors)
         distinct = int((first_row >= 0).sum())
         unlisted = len(ids) - distinct if self.lists_vertices else 0
         facts = describe(built, unlisted=unlisted, repeated=num_listed - distinct)
@@ -212,8 +261,7 @@ class Builder:
         if self.placement.blocks == 1:
             yield 0, edges
             return
-        for block, rows in groups(self.placement.of(edges.src), self.placement.blocks):
-            yield block, edges.take(rows)
+        yield from hubs.placed(edges, self.placement, self.split_hubs)
 
     def _stored_ids(self, name: str, column: pa.Array) -> pa.Array:
         try:

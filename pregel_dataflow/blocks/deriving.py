@@ -63,7 +63,7 @@ def listed_once(edges: EdgeList) -> EdgeList:
 
 def turn(reverses: bool, builder: Builder, block: Block, records: Sequence[Any]) -> Addressed:
     """Of a directed graph. The builder may make it undirected."""
-    edges = block.topology.edge_list()
+    edges = block.edge_list()
     yield block.index, VertexList(block.topology.ids, block.input_values)
     yield from builder.placed(EdgeList(edges.dst, edges.src, edges.values) if reverses else edges)
 
@@ -71,19 +71,19 @@ def turn(reverses: bool, builder: Builder, block: Block, records: Sequence[Any])
 def move(builder: Builder, block: Block, records: Sequence[Any]) -> Addressed:
     """To the builder's placement."""
     yield from builder.by_id(VertexList(block.topology.ids, block.input_values))
-    yield from builder.by_source(block.topology.edge_list())
+    yield from builder.by_source(block.edge_list())
 
 
 def simplify(merge: Merge, builder: Builder, block: Block, records: Sequence[Any]) -> Addressed:
     """An undirected edge is merged at one end, so that both get the same digits."""
-    topology = block.topology
-    edges = topology.edge_list()
-    kept = np.flatnonzero(_marks((pc.not_equal if builder.directed else pc.less)(edges.src, edges.dst)))
-    pairs = (topology.sources().astype(np.int64) << 32 | topology.slots)[kept]
-    is_first = np.diff(pairs, prepend=-1) != 0
-    values = merge(np.cumsum(is_first) - 1, topology.values_at(kept))
-    yield block.index, VertexList(topology.ids, block.input_values)
-    yield from builder.placed(replace(replace(edges, values=None).take(kept[is_first]), values=values))
+    yield block.index, VertexList(block.topology.ids, block.input_values)
+    for topology in block.layers:
+        edges = topology.edge_list()
+        kept = np.flatnonzero(_marks((pc.not_equal if builder.directed else pc.less)(edges.src, edges.dst)))
+        pairs = (topology.sources().astype(np.int64) << 32 | topology.slots)[kept]
+        is_first = np.diff(pairs, prepend=-1) != 0
+        values = merge(np.cumsum(is_first) - 1, topology.values_at(kept))
+        yield from builder.placed(replace(replace(edges, values=None).take(kept[is_first]), values=values))
 
 
 @dataclass(frozen=True)
@@ -115,6 +115,27 @@ def _in_order(kind: type[_OfRoute], records: Sequence[Any], starts: Array) -> li
     return [part.cells for part in parts]
 
 
+@dataclass(frozen=True)
+class _OfHubs:
+    ids: pa.Array
+    cells: pa.Array
+
+
+def _tell_mirrors(block: Block, cells: pa.Array) -> Addressed:
+    """Takes a cell for each vertex."""
+    if len(hubs := block.own_hubs):
+        record = _OfHubs(block.topology.ids.take(hubs), cells.take(hubs))
+        yield from ((other, record) for other in range(len(block.route_starts) - 1))
+
+
+def _of_mirrors(block: Block, records: Sequence[Any]) -> pa.Array:
+    assert block.mirrors
+    parts = only(_OfHubs, records)
+    if sum(len(part.ids) for part in parts) != len(block.mirrors.ids):
+        raise PregelError(f"{BROKEN}: a block has not heard once from each hub")
+    return concat([part.cells for part in parts]).take(pc.sort_indices(concat([part.ids for part in parts])))
+
+
 def _labels(builder: Builder, block: Block) -> pa.Array:
     assert block.input_values is not None
     if count := count_nulls(block.input_values):
@@ -129,27 +150,27 @@ def _labels(builder: Builder, block: Block) -> pa.Array:
 
 
 def tell_labels(builder: Builder, block: Block, records: Sequence[Any]) -> Addressed:
-    return _shares(_OfTargets, block.index, _labels(builder, block).take(block.routes), block.route_starts)
+    labels = _labels(builder, block)
+    yield from _shares(_OfTargets, block.index, labels.take(block.routes), block.route_starts)
+    yield from _tell_mirrors(block, labels)
 
 
 def relabel(merge: Merge, builder: Builder, block: Block, records: Sequence[Any]) -> Addressed:
     topology, own = block.topology, _labels(builder, block)
-    labels, ranks = ranked(concat([own, *_in_order(_OfTargets, records, topology.target_starts)]))
-    sizes = np.bincount(ranks[: len(own)], minlength=len(labels))
-    yield from builder.by_id(VertexList(labels.take(np.flatnonzero(sizes)), pa.array(sizes[sizes > 0])))
-    sources, targets = np.repeat(ranks[: len(own)], np.diff(topology.offsets)), ranks[len(own) :][topology.slots]
-    values = topology.filled_values()
-    if not builder.directed:
-        ends = ranked(concat([topology.ids, topology.targets]))[1]
-        kept = np.flatnonzero(
-            np.repeat(ends[: len(own)], np.diff(topology.offsets)) <= ends[len(own) :][topology.slots]
-        )
-        sources, targets, values = (
-            np.minimum(sources, targets)[kept],
-            np.maximum(sources, targets)[kept],
-            values.take(kept),
-        )
-    yield from builder.by_source(_merged(merge, labels, sources, targets, values))
+    labels, ranks = ranked(own)
+    yield from builder.by_id(VertexList(labels, pa.array(np.bincount(ranks, minlength=len(labels)))))
+    ends = [[own, *_in_order(_OfTargets, records, topology.target_starts)]]
+    ends += [[_of_mirrors(block, records), own]] if block.mirrors else []
+    for layer, columns in zip(block.layers, ends, strict=True):
+        labels, ranks = ranked(concat(columns))
+        count, degrees, values = len(layer.ids), np.diff(layer.offsets), layer.filled_values()
+        sources, targets = np.repeat(ranks[:count], degrees), ranks[count:][layer.slots]
+        if not builder.directed:
+            ids = ranked(concat([layer.ids, layer.targets]))[1]
+            kept = np.flatnonzero(np.repeat(ids[:count], degrees) <= ids[count:][layer.slots])
+            sources, targets = np.minimum(sources, targets)[kept], np.maximum(sources, targets)[kept]
+            values = values.take(kept)
+        yield from builder.by_source(_merged(merge, labels, sources, targets, values))
 
 
 def merge_labels(merge: Merge, builder: Builder, index: int, records: Sequence[Any]) -> Addressed:
@@ -191,6 +212,7 @@ def tell_kept(block: Block, vertices: Array, edges: Array | None) -> Addressed:
     yield block.index, _Kept(*map(np.packbits, (vertices, alive, used)))
     yield from _shares(_OfRouted, block.index, used, topology.target_starts)
     yield from _shares(_OfTargets, block.index, vertices[block.routes], block.route_starts)
+    yield from _tell_mirrors(block, pa.array(vertices))
 
 
 def filtered(block: Block, records: Sequence[Any]) -> Block:
@@ -224,6 +246,20 @@ def filtered(block: Block, records: Sequence[Any]) -> Block:
         offsets_of(_counts(routes, block.route_starts)),
         topology.checksum(),
     )
+
+
+def filter_and_move(
+    choose: Callable[[Block, Array], Array] | None, builder: Builder, block: Block, records: Sequence[Any]
+) -> Addressed:
+    """With split hubs, what is left is built anew. `choose` marks the edges of some vertices."""
+    assert block.mirrors
+    yield from move(builder, filtered(block, records), records)
+    hubs, mirrors = _marks(_of_mirrors(block, records)), block.mirrors
+    alive = np.repeat(hubs, np.diff(mirrors.offsets))
+    if choose:
+        alive[alive.copy()] = choose(block.of_mirrors(), np.flatnonzero(hubs))
+    alive &= np.unpackbits(one(_Kept, records).vertices).view(bool)[mirrors.slots]
+    yield from builder.by_source(mirrors.edge_list().take(np.flatnonzero(alive)))
 
 
 def _numbers(marks: Array) -> Array:

@@ -13,6 +13,7 @@ from pregel_dataflow.model.spec import Spec
 
 CHOOSE_WEIGHTS = "Name the column with edge_value (--edge-value), or give edge_value=[] (--unweighted)"
 _ONLY_OF_VERTICES = set(dir(Vertex)) - set(dir(Edge)) - {"id", "random", "remove"}
+_ENDS = "vertex", "neighbor"
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,14 @@ def reads_edge_values(spec: Spec) -> bool:
         for owner, step in itertools.pairwise(steps):
             if step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
                 name = owner.argval[-1] if isinstance(owner.argval, tuple) and owner.argval else owner.argval
-                reads.add((name if "LOAD_FAST" in owner.opname or owner.opname == "LOAD_DEREF" else None, step.argval))
+                is_named = "LOAD_FAST" in owner.opname or owner.opname == "LOAD_DEREF" or (spec.gas and name in _ENDS)
+                reads.add((name if is_named else None, step.argval))
             elif step.opname == "LOAD_CONST" and step.argval == "value":  # for getattr or attrgetter
                 reads.add((None, "value"))
-    vertices = {"vertex"} | {name for name, attribute in reads if name and attribute in _ONLY_OF_VERTICES}
+    vertices = set(_ENDS if spec.gas else ["vertex"]) | {
+        name for name, attribute in reads if name and attribute in _ONLY_OF_VERTICES
+    }
     attributes = {attribute for name, attribute in reads if attribute != "value" or name not in vertices}
+    if spec.gas:
+        return "value" in attributes
     return "edge_values" in attributes or {"edges", "value"} <= attributes

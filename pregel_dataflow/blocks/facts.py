@@ -19,6 +19,10 @@ class BlockFacts:
     checksum: int
     vertices: int
     edges: int
+    """That lie in the block."""
+    own_edges: int
+    """That its vertices have, wherever they lie."""
+    hubs: int
     cut_edges: int
     self_loops: int
     unlisted_vertices: int
@@ -30,24 +34,37 @@ class BlockFacts:
 
 
 def describe(block: Block, unlisted: int, repeated: int) -> BlockFacts:
-    topology, values = block.topology, block.topology.edge_values
+    topology, mirrors = block.topology, block.mirrors
     low, high = topology.target_starts[block.index : block.index + 2]
     own_slot = np.full(len(topology.ids), -1, np.int32)
     own_slot[locate(topology.ids, topology.targets[low:high])] = np.arange(low, high)
-    degrees = np.diff(topology.offsets)
+    held = np.diff(topology.offsets)
+    cut = np.count_nonzero((topology.slots < low) | (topology.slots >= high))
+    loops = np.count_nonzero(np.repeat(own_slot, held) == topology.slots)
+    if mirrors:
+        hubs = np.repeat(locate(topology.ids, mirrors.ids).astype(np.int32), np.diff(mirrors.offsets))
+        cut, loops = cut + np.count_nonzero(hubs < 0), loops + np.count_nonzero(hubs == mirrors.slots)
+    values = [layer.edge_values for layer in block.layers if layer.edge_values is not None]
+    degrees = held if topology.away is None else held + topology.away
     return BlockFacts(
         checksum=block.checksum,
         vertices=len(topology.ids),
-        edges=len(topology.slots),
-        cut_edges=int(np.count_nonzero((topology.slots < low) | (topology.slots >= high))),
-        self_loops=int(np.count_nonzero(np.repeat(own_slot, degrees) == topology.slots)),
+        edges=sum(len(layer.slots) for layer in block.layers),
+        own_edges=int(degrees.sum()),
+        hubs=len(block.own_hubs),
+        cut_edges=int(cut),
+        self_loops=int(loops),
         unlisted_vertices=unlisted,
         repeated_vertices=repeated,
-        missing_edge_values=0 if values is None else values.null_count,
+        missing_edge_values=sum(column.null_count for column in values),
         degree_histogram=np.bincount(np.frexp(degrees)[1]).tolist(),
-        edge_nulls=set() if values is None else null_paths(values),
+        edge_nulls={path for column in values for path in null_paths(column)},
         vertex_nulls=set() if block.input_values is None else null_paths(block.input_values),
     )
+
+
+def count_hubs(blocks: Sequence[BlockFacts]) -> int:
+    return sum(block.hubs for block in blocks)
 
 
 def observed_types(types: GraphTypes, blocks: Sequence[BlockFacts]) -> GraphTypes:
@@ -67,6 +84,7 @@ class GraphStats:
     directed: bool
     self_loops: int
     edges_per_block: list[int]
+    """Where they lay in the run, so those of a split hub with their other ends."""
     cut_share: float
     """The share of edges whose ends lie in different blocks."""
     degree_histogram: list[int]
@@ -79,7 +97,7 @@ class GraphStats:
     """Out-edges whose value is null."""
 
     @staticmethod
-    def of(blocks: Sequence[BlockFacts], directed: bool) -> GraphStats:
+    def of(blocks: Sequence[BlockFacts], directed: bool, gathered: bool = False) -> GraphStats:
         def total(name: str) -> int:
             return sum(getattr(block, name) for block in blocks)
 
@@ -90,7 +108,7 @@ class GraphStats:
             edges=held if directed else (held + loops) // 2,
             directed=directed,
             self_loops=loops,
-            edges_per_block=[block.edges for block in blocks],
+            edges_per_block=[block.own_edges if gathered else block.edges for block in blocks],
             cut_share=total("cut_edges") / max(held, 1),
             degree_histogram=[sum(counts) for counts in zip_longest(*histograms, fillvalue=0)],
             unlisted_vertices=total("unlisted_vertices"),

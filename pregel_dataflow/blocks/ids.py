@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -143,19 +143,22 @@ class Placement:
     """Which block holds which id."""
 
     blocks: int
-    partitioner: Callable[[Any], int] | None = None
+    partitioner: Any = None
+    """A user's function of an id, or a `Lookup`."""
     id: ValueType = field(default=INT, compare=False)
 
     def of(self, ids: pa.Array) -> Array:
         if self.blocks == 1:
             return np.zeros(len(ids), np.int32)
-        if self.partitioner is None and pa.types.is_integer(ids.type):
+        if pa.types.is_integer(ids.type) and not callable(self.partitioner):
             return self._hashed(ids)
         encoded = ids.dictionary_encode()
-        place = self._hashed if self.partitioner is None else self._chosen
+        place = self._chosen if callable(self.partitioner) else self._hashed
         return np.asarray(place(encoded.dictionary)[encoded.indices.to_numpy()])
 
     def _hashed(self, ids: pa.Array) -> Array:
+        if self.partitioner is not None:
+            return np.asarray(self.partitioner.numbers(hashes(ids)) % self.blocks, np.int32)
         half = np.uint64(32)
         return np.asarray((hashes(ids) >> half) * np.uint64(self.blocks) >> half, np.int32)
 

@@ -6,19 +6,22 @@ import json
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from pregel_dataflow.blocks.batches import deserialize, serialize, slices
-from pregel_dataflow.blocks.block import Block, Topology
+from pregel_dataflow.blocks.block import Block, Topology, all_in
+from pregel_dataflow.blocks.hubs import Rule
 from pregel_dataflow.blocks.ids import Array
 from pregel_dataflow.model.described import describe, kind_of
 from pregel_dataflow.model.spec import GraphTypes
 
-FORMAT = 1
+FORMAT = 2
+_SINCE_2 = {"split_hubs": "auto", "hubs": 0, "lookup": None}
+"""A graph that needs none of these is saved in format 1."""
 
 
 class Newer(Exception):
@@ -37,10 +40,16 @@ class Manifest:
     folder: str
     blocks: list[list[int]]
     """The digest of each."""
+    split_hubs: Rule = "auto"
+    hubs: int = 0
+    lookup: list[Any] | None = None
+    """A `Lookup`, if that places the vertices."""
 
     def to_bytes(self) -> bytes:
         kinds = {"id": self.types.id, "edge": self.types.edge, "vertex": self.types.vertex}
         body = {"format": FORMAT, **vars(self), "types": {name: x and describe(x) for name, x in kinds.items()}}
+        if all(body[name] == usual for name, usual in _SINCE_2.items()):
+            body = {name: value for name, value in body.items() if name not in _SINCE_2} | {"format": 1}
         return json.dumps({**body, "crc32": _checksum(body)}, indent=1).encode()
 
     @staticmethod
@@ -70,6 +79,11 @@ def chunks_of(block: Block) -> Iterator[bytes]:
         name: getattr(topology, name) for name in ("ids", "offsets", "slots", "targets", "target_starts", "edge_values")
     }
     columns |= {"values": block.input_values, "routes": block.routes, "route_starts": block.route_starts}
+    if block.mirrors:
+        columns |= {
+            f"mirror_{name}": getattr(block.mirrors, name) for name in ("ids", "offsets", "slots", "edge_values")
+        }
+        columns["away"] = topology.away
     for name, column in columns.items():
         if column is not None:
             column = pa.array(column) if isinstance(column, np.ndarray) else column
@@ -126,16 +140,18 @@ def block_from(manifest: Manifest, index: int, chunks: Sequence[Any]) -> Block:
             raise ValueError(f"its column {name} points outside the block")
         return np.asarray(numbers)
 
+    def topology_of(prefix: str, ids: pa.Array, targets: pa.Array, starts: Array) -> Topology:
+        slots, values = positions(f"{prefix}slots", len(targets)), f"{prefix}edge_values"
+        weights = column(values, types.edge.stored, len(slots)) if values in pieces else None
+        return Topology(ids, bounds(f"{prefix}offsets", len(ids), len(slots)), slots, targets, starts, weights)
+
     ids, targets = column("ids", types.id.stored), column("targets", types.id.stored)
-    slots, routes = positions("slots", len(targets)), positions("routes", len(ids))
-    weights = column("edge_values", types.edge.stored, len(slots)) if "edge_values" in pieces else None
-    topology = Topology(
-        ids,
-        bounds("offsets", len(ids), len(slots)),
-        slots,
-        targets,
-        bounds("target_starts", count, len(targets)),
-        weights,
-    )
+    topology, mirrors = topology_of("", ids, targets, bounds("target_starts", count, len(targets))), None
+    if manifest.hubs:
+        hubs = column("mirror_ids", types.id.stored, manifest.hubs)
+        mirrors = topology_of("mirror_", hubs, ids, all_in(index, count, len(ids)))
+    if "away" in pieces:
+        topology = replace(topology, away=column("away", pa.int64(), len(ids)).to_numpy())
     values = column("values", types.vertex.stored, len(ids)) if types.vertex else None
-    return Block(index, topology, values, routes, bounds("route_starts", count, len(routes)), topology.checksum())
+    routes = positions("routes", len(ids))
+    return Block.of(index, topology, values, routes, bounds("route_starts", count, len(routes)), mirrors)

@@ -46,7 +46,7 @@ def joined(chosen: Sequence[tuple[Slots, Array | None]]) -> tuple[Slots, list[Ar
 
 def gathered(ids: pa.Array, *layers: Topology) -> Topology:
     """The topology of these sorted vertices. Each has its edges of the first layer that has it, or else none."""
-    starts, degrees, out_degrees = np.zeros((3, len(ids)), np.int64)
+    starts, degrees, out_degrees, away = np.zeros((4, len(ids)), np.int64)
     free, parts, taken = np.ones(len(ids), bool), [], 0
     for layer in layers:
         found = locate(layer.ids, ids)
@@ -54,6 +54,7 @@ def gathered(ids: pa.Array, *layers: Topology) -> Topology:
         found, free[rows] = found[rows], False
         degrees[rows] = layer.offsets[found + 1] - layer.offsets[found]
         out_degrees[rows] = 0 if layer.out_degrees is None else layer.out_degrees[found]
+        away[rows] = 0 if layer.away is None else layer.away[found]
         starts[rows] = taken + offsets_of(degrees[rows])[:-1]
         parts.append((layer, edges := ranges(layer.offsets[found], degrees[rows])))
         taken += len(edges)
@@ -73,6 +74,7 @@ def gathered(ids: pa.Array, *layers: Topology) -> Topology:
         if mirrored
         else None,
         None if layers[-1].out_degrees is None else out_degrees,
+        None if layers[-1].away is None else away,
     )
 
 

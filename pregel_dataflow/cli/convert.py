@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from pregel_dataflow.cli.inputs import GraphInput, input_options
+from pregel_dataflow.cli.inputs import GraphInput, hubs_option, input_options
 from pregel_dataflow.cli.run import overwrite_option
 
 
@@ -12,8 +12,11 @@ from pregel_dataflow.cli.run import overwrite_option
 @input_options
 @click.option("--output", "-o", required=True, metavar="FOLDER", help="Here, or a URL that Spark can write to.")
 @click.option("--partitions", type=click.IntRange(1), metavar="N", help="The number of blocks.")
+@hubs_option
 @overwrite_option
-def convert(graph_input: GraphInput, output: str, partitions: int | None, overwrite: bool) -> None:
+def convert(
+    graph_input: GraphInput, output: str, partitions: int | None, split_hubs: str | int, overwrite: bool
+) -> None:
     """Build the graph in EDGES and save it. Every command takes the saved folder as its EDGES."""
     from pregel_dataflow.api.saving import Folder
     from pregel_dataflow.cli import summary
@@ -22,7 +25,7 @@ def convert(graph_input: GraphInput, output: str, partitions: int | None, overwr
     graph_input.check_exists()
     runner = graph_input.runner()
     Folder.for_writing(output, overwrite, graph_input.session("spark" if needs_spark(output) else "auto"))
-    graph, sources = graph_input.read(partitions=partitions)
+    graph, sources = graph_input.read(partitions=partitions, split_hubs=split_hubs)
     with graph:
         blocks = graph._node.open(graph._node.home.chosen(runner))
         graph.save(output, overwrite=overwrite)

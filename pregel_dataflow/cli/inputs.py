@@ -19,6 +19,17 @@ if TYPE_CHECKING:
 
 master_option = click.option("--master", metavar="URL", help="Use Spark: local[*], yarn, spark://..., or sc://...")
 
+
+def _split_hubs(context: click.Context, option: click.Parameter, text: str) -> str | int:
+    if text not in ("auto", "off") and not (text.isdecimal() and int(text)):
+        raise click.BadParameter("give auto, off, or a degree of at least 1")
+    return int(text) if text.isdecimal() else text == "auto" and text
+
+
+hubs_option = click.option(
+    "--split-hubs", default="auto", callback=_split_hubs, metavar="DEGREE", help="From this degree on, auto or off."
+)
+
 _OPTIONS = {
     "edges": click.argument("edges", required=False),
     "vertices": click.option("--vertices", metavar="PATH", help="Vertices, with their values or without edges."),
@@ -106,14 +117,22 @@ class GraphInput:
                 if path is not None and not needs_spark(path) and not local_files(path):
                     raise GraphError(f"there is no file {path}")
 
-    def read(self, runner: str = "auto", partitions: int | None = None) -> tuple[Graph, Sources]:
+    def read(
+        self, runner: str = "auto", partitions: int | None = None, split_hubs: Any = "auto"
+    ) -> tuple[Graph, Sources]:
         from pregel_dataflow.api.reading import graph_in
         from pregel_dataflow.cli.summary import Sources
         from pregel_dataflow.io.reading import path_list
 
         self.check_exists()
         graph, reading = graph_in(
-            path_list(self.edges), path_list(self.vertices), self.options, self.session(runner), partitions
+            path_list(self.edges),
+            path_list(self.vertices),
+            self.options,
+            self.session(runner),
+            partitions,
+            None,
+            split_hubs,
         )
         return graph, Sources(self.edges, reading)
 

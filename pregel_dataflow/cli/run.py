@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from pregel_dataflow.cli.algorithm import Algorithm, AlgorithmCommand
-from pregel_dataflow.cli.inputs import GraphInput, input_options
+from pregel_dataflow.cli.inputs import GraphInput, hubs_option, input_options
 
 
 def _ports(context: click.Context, option: click.Parameter, text: str | None) -> range | None:
@@ -39,6 +39,10 @@ ports_option = click.option(
 )
 @ports_option
 @click.option("--partitions", type=click.IntRange(1), metavar="N", help="The number of blocks.")
+@hubs_option
+@click.option(
+    "--schedule", "--run-schedule", type=click.Choice(["sync", "async"]), help="Within a block. Default: sync."
+)
 @click.option("--compile/--no-compile", default=None, help="Insist on machine code, or interpret.")
 @click.option("--spot-check/--no-spot-check", default=None, help="Check machine code against Python. Default: on.")
 @click.option("--max-supersteps", type=click.IntRange(0), metavar="N", help="Stop there, with a warning.")
@@ -65,6 +69,7 @@ def run(
     graph_input: GraphInput,
     runner: str,
     partitions: int | None,
+    split_hubs: Any,
     output: str | None,
     output_edges: str | None,
     output_emitted: str | None,
@@ -101,7 +106,7 @@ def run(
         page = writing.LocalFile(report, overwrite) if report else None
         graph_input.session(runner)  # Spark's start is no part of loading
         started = time.perf_counter()
-        graph, sources = graph_input.read(runner, partitions)
+        graph, sources = graph_input.read(runner, partitions, split_hubs)
         read_seconds = time.perf_counter() - started
         stack.enter_context(graph)
         shows_progress = sys.stderr.isatty() if progress is None else progress

@@ -13,7 +13,7 @@ from pregel_dataflow.api.result import Result
 from pregel_dataflow.io.reading import Reading
 from pregel_dataflow.model.ids import name_of
 from pregel_dataflow.model.types import required
-from pregel_dataflow.report.text import cell, counted, exchange, idle, printable
+from pregel_dataflow.report.text import cell, counted, exchange, hubs, idle, printable
 from pregel_dataflow.stats import RunStats
 
 
@@ -83,6 +83,7 @@ def of_run(sources: Sources, loaded: Graph, read_seconds: float, result: Result,
     aggregated = {} if result._aggregates_are_inner else result.aggregated
     load = read_seconds + stats.load_seconds
     mode = "compiled" if result.compiled else "interpreted"
+    mode += ", async" * (stats.schedule == "async")
     ending = "converged" if result.converged else "stopped at the cap"
     messages = f"{counted(stats.messages_sent, 'message')}, {stats.messages_after_combining:,} after combining"
     return facts(
@@ -93,6 +94,7 @@ def of_run(sources: Sources, loaded: Graph, read_seconds: float, result: Result,
             ("Ran", f"{stats.program}, {mode}, on {stats.runner}, in {counted(len(graph.edges_per_block), 'block')}"),
             ("Exchange", exchange(stats) if stats.runner in ("spark", "dataframe") else ""),
             ("Idle", idle(stats)),
+            ("Hubs", hubs(stats)),
             (
                 "Resumed",
                 f"from superstep {skipped:,}" if (skipped := result.supersteps - len(stats.supersteps)) else "",

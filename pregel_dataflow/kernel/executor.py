@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -12,6 +12,7 @@ from pregel_dataflow.blocks.block import Topology
 from pregel_dataflow.blocks.ids import Array, offsets_of, ranges
 from pregel_dataflow.errors import PregelError
 from pregel_dataflow.kernel.records import Stage
+from pregel_dataflow.model.spec import Spec
 
 
 @dataclass
@@ -19,6 +20,7 @@ class Notes:
     """What an executor notices along the way. Unlike its result, these survive an error."""
 
     read_counts: bool = False
+    read_edges: bool = False
     interpreted_because: str | None = None
     changed_field: str | None = None
 
@@ -38,6 +40,8 @@ class Work:
     """Counts a monotone program's extra calls within the superstep."""
     watched: bool = True
     """Whether the spot check may look at it."""
+    near: Mapping[str, Any] = field(default_factory=dict)
+    """For a `GasProgram`: the columns and arrays that `gas.py` names. They are by slot or by vertex, not by row."""
 
     def only(self, rows: Array) -> Work:
         counts = self.bounds[rows + 1] - self.bounds[rows]
@@ -82,6 +86,11 @@ class Executor(Protocol):
         """Combine messages by their positions, which are below `size`, in the order given."""
 
     def compute(self, work: Work) -> Effects: ...
+
+
+def is_live(spec: Spec, work: Work) -> bool:
+    """Whether the rows are all vertices of a block, and run on each other's newest values."""
+    return bool(spec.gas and spec.at_once and work.stage.phase == "compute")
 
 
 def is_due(superstep: int) -> bool:

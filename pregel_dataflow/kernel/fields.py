@@ -13,7 +13,7 @@ import numpy as np
 
 from pregel_dataflow.kernel.executor import Work, is_due
 from pregel_dataflow.model import code, exact, objects
-from pregel_dataflow.model.spec import parameters_of
+from pregel_dataflow.model.spec import Spec, parameters_of
 
 
 def _fields(program: Any) -> dict[str, Any]:
@@ -38,9 +38,9 @@ def parts_of(value: Any) -> Any:
     return exact.attributes_of(value).values() if plain else None
 
 
-def objects_in(program: Any) -> dict[int, Any]:
+def objects_in(spec: Spec) -> dict[int, Any]:
     """The containers in the fields, and in the globals that the program's methods read, by their ids."""
-    functions = code.reachable(program, [type(program).compute, type(program).initial_value])
+    program, functions = spec.program, code.reachable(spec.program, spec.methods())
     pending = [*_fields(program).values(), *(x for function in functions for x in code.values_read(function).values())]
     found: dict[int, Any] = {}
     while pending:

@@ -16,9 +16,9 @@ import numpy as np
 import pyarrow as pa
 
 from pregel_dataflow.blocks.ids import Array, concat, hashes, offsets_of, ranges
-from pregel_dataflow.kernel import fields
+from pregel_dataflow.kernel import fields, gas
 from pregel_dataflow.kernel.blame import blame, blamed
-from pregel_dataflow.kernel.executor import Cells, Effects, Notes, Work
+from pregel_dataflow.kernel.executor import Cells, Effects, Notes, Work, is_live
 from pregel_dataflow.kernel.ledger import Ledger, Parts, grouped, reducers_of, size_of
 from pregel_dataflow.kernel.randomness import stream_key
 from pregel_dataflow.kernel.vertex import Edge, InitialEdge, InitialVertex, Vertex, checked, combined
@@ -40,7 +40,7 @@ class Interpreter:
 
     @cached_property
     def field_objects(self) -> dict[int, Any]:
-        return fields.objects_in(self.spec.program)
+        return fields.objects_in(self.spec)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "field_objects"}
@@ -79,7 +79,7 @@ class Interpreter:
     def compute(self, work: Work, reduce: Callable[[str | None, Parts, int], Cells] | None = None) -> Effects:
         ledger, results = self._ledger(work, reduce), []
         with fields.watched(self.spec.program, work):
-            for piece in _pieces(work):
+            for piece in [work] if is_live(self.spec, work) else _pieces(work):
                 try:
                     results.append(self._compute(piece, ledger, strict=False))
                 except _Misfit as misfit:
@@ -93,14 +93,23 @@ class Interpreter:
 
     def _compute(self, work: Work, ledger: Ledger, strict: bool) -> tuple[pa.Array, Array, Array]:
         """Types are checked a column at a time. If one is wrong, a strict run finds the vertex and the line."""
-        spec, block = self.spec, _Block(self, work, Edge, ledger, strict)
-        vertex, values, compute, kind = Vertex(block), block.values, spec.program.compute, spec.value
+        spec, block = self.spec, (_GasBlock if self.spec.gas else _Block)(self, work, Edge, ledger, strict)
+        vertex: Any = gas.GasVertex(block) if spec.gas else Vertex(block)
+        values, compute, kind = block.values, spec.program.compute, spec.value
         messages, counts = spec.message.iterate(work.messages), np.diff(work.bounds).tolist()
         halted, removed = [False] * len(values), [False] * len(values)
+        try:
+            if spec.gas:
+                gas.sweep(vertex)
+        except Exception as error:
+            raise block.blame(vertex._row, error) from error
         for row in range(len(values)):
             try:
                 vertex._begin(row)
-                compute(vertex, list(itertools.islice(messages, counts[row])))
+                if spec.gas:
+                    gas.take_turn(vertex, row)
+                else:
+                    compute(vertex, list(itertools.islice(messages, counts[row])))
                 vertex._conclude()
             except Exception as error:
                 raise block.blame(row, error) from error
@@ -211,6 +220,13 @@ class _Block:
         degrees = self._work.topology.out_degrees
         return held if degrees is None else int(degrees[self._work.vertices[row]])
 
+    def away(self, row: int) -> int:
+        away = self._work.topology.away
+        return 0 if away is None else int(away[self._work.vertices[row]])
+
+    def note_edges(self) -> None:
+        self._work.notes.read_edges = True
+
     def is_incoming(self, position: int) -> bool:
         incoming = self._work.topology.incoming
         return incoming is not None and bool(incoming[self._positions[position]])
@@ -266,8 +282,9 @@ class _Block:
     def blame(self, row: int, error: Exception) -> Exception:
         if error is self._failure:
             return error
-        return blame(f"compute failed at vertex {self.ids[row]!r} in superstep {self.superstep}", error)
+        return blame(f"{self._part} failed at vertex {self.ids[row]!r} in superstep {self.superstep}", error)
 
+    _part = "compute"
     _failure: Exception | None = None
 
     def column(self, kind: Any, values: Any) -> pa.Array:
@@ -321,3 +338,67 @@ class _Block:
 
     def _senders(self, positions: Any) -> Any:
         return np.repeat(self._work.vertices, self._degrees)[positions]
+
+
+class _GasBlock(_Block):
+    """See `gas.GasBlock`."""
+
+    positions, has_parts = range, False
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.phase, self.reducer = self._work.near["phase"], reducers_of(self.spec).get(None)
+        self._part = "scatter" if self.phase == gas.SCATTER else "the program"
+        self._lists, self._stores = dict[str, list[Any]](), dict[str, _Store]()
+
+    def _list(self, name: str, places: Callable[[], Array | slice]) -> list[Any]:
+        if name not in self._lists:
+            given = self._work.near[name]
+            given = given() if callable(given) else given
+            is_array = isinstance(given, np.ndarray)
+            self._lists[name] = (
+                given[places()].tolist() if is_array else self.spec.value.to_python(given.take(places()))
+            )
+        return self._lists[name]
+
+    def across(self, name: str, python: type, position: int) -> Any:
+        return self._list(name, lambda: self._work.topology.slots[self._positions])[position]
+
+    def at(self, name: str, python: type, row: int) -> Any:
+        return self._list(name, lambda: self._work.vertices)[row]
+
+    def array(self, name: str, python: type) -> list[Any]:
+        return self._list(name, lambda: slice(None))
+
+    def store(self, name: str, kind: Any) -> _Store:
+        return self._stores.setdefault(name, _Store(kind, {}))
+
+    def messages(self, row: int) -> list[Any]:
+        low, high = self._work.bounds[row : row + 2]
+        return self.spec.message.to_python(self._work.messages[low:high]) if low < high else []
+
+    def identity(self) -> Any:
+        column = self._work.near["identity"]
+        return None if column is None else self.spec.message.to_python(column)[0]
+
+    def unshared(self, kind: Any, value: Any) -> Any:
+        return kind.check(value) if kind.mutable else value
+
+    def tidied(self, total: Any) -> Any:
+        return total
+
+    def tidy(self) -> None: ...
+    def note_more_than_neighbor(self) -> None: ...
+    def expect(self, row: int) -> None: ...
+
+
+@dataclass
+class _Store:
+    kind: Any
+    held: dict[int, Any]
+
+    def get(self, at: int) -> Any:
+        return self.kind.check(self.held[at]) if self.kind.mutable else self.held[at]
+
+    def put(self, at: int, value: Any) -> None:
+        self.held[at] = self.kind.check(value)

@@ -17,8 +17,8 @@ from pregel_dataflow.model.spec import Spec
 from pregel_dataflow.model.types import ValueType
 
 Parts = Sequence[tuple[Array, pa.Array]]
-EDITS = "edge_values", "dead_edges"
-"""The logs that the edges themselves keep in bounds."""
+EDITS = "edge_values", "dead_edges", "turns"
+"""The logs that the edges or vertices themselves keep in bounds."""
 
 _LEAST_TO_FOLD = 1 << 24
 
@@ -74,6 +74,10 @@ class Ledger:
             return
         if name == "edge_messages" and self._spec.combines_at_sender:
             return self.reduce(None, rows.field("slot").to_numpy(), rows.field("message"))
+        topology = self._work.topology
+        if name == "fans" and not self._spec.combines_at_receiver and topology.away is not None:
+            each_block = topology.away[rows.field("sender").to_numpy()].mean() / (len(topology.target_starts) - 1)
+            self.bytes_left -= int(size_of(rows) * each_block)
         self.bytes_left -= 0 if name in EDITS else size_of(rows)
         if self.bytes_left < 0:
             self.overflow(rows.field("sender")[-1].as_py())

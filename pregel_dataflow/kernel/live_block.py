@@ -86,7 +86,7 @@ class LiveBlock:
         if not (edits := self.state.edits):
             return self
         base, ids = self._base, self.ids
-        if len(edits.own.ids) or base.out_degrees is not None:
+        if len(edits.own.ids) or base.out_degrees is not None or base.away is not None:
             whole = self.part(ids)
         else:  # vertices were only added, so the edges can be shared
             whole = dataclasses.replace(base, ids=ids, offsets=spread_offsets(base, locate(ids, base.ids), len(ids)))

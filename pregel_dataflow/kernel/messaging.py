@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from pregel_dataflow.blocks.block import Block
+from pregel_dataflow.blocks.build import only
 from pregel_dataflow.blocks.ids import (
     Array,
     concat,
@@ -24,7 +27,7 @@ from pregel_dataflow.blocks.slots import Slots, slotted
 from pregel_dataflow.kernel.combining import Combiner, Outbox, Part
 from pregel_dataflow.kernel.executor import Cells, Effects, Executor, Notes, Work
 from pregel_dataflow.kernel.live_block import LiveBlock
-from pregel_dataflow.kernel.records import Messages, Requests
+from pregel_dataflow.kernel.records import Combined, Fans, Messages, News, Requests, Signals
 from pregel_dataflow.kernel.resolver import admit
 from pregel_dataflow.model.spec import REQUESTS
 
@@ -43,22 +46,63 @@ def outboxes(live: LiveBlock, work: Work, effects: Effects, executor: Executor) 
 
 def post(live: LiveBlock, work: Work, effects: Effects) -> Iterator[tuple[int, Messages]]:
     """Those of one that does not."""
-    own, count = range(live.block.index, live.block.index + 1), live.placement.blocks
+    own, blocks = range(live.block.index, live.block.index + 1), live.placement.blocks
     signed = partial(_signed, live, work.topology.ids)
     if (log := effects.logs.get("edge_messages")) is not None:
         slots, known, routed = log.field("slot").to_numpy(), Slots.of(work.topology), _is_routed(live)
         if is_thin(len(slots), len(known.targets)):
             homes = known.homes(slots)
         else:
-            homes = np.repeat(np.arange(count, dtype=np.int32), np.diff(known.starts))[slots]
-        for home, rows in groups(homes, count):
+            homes = np.repeat(np.arange(blocks, dtype=np.int32), np.diff(known.starts))[slots]
+        for home, rows in groups(homes, blocks):
             ids = None if routed else known.targets.take(slots[rows])
             places = (slots[rows] - int(known.starts[home])).astype(np.int32, copy=False) if routed else None
             yield home, Messages(own, log.field("message").take(rows), places, ids, *signed(log, rows))
     if (log := effects.logs.get("id_messages")) is not None:
         ids = log.field("id")
-        for home, rows in groups(live.placement.of(ids), count):
+        for home, rows in groups(live.placement.of(ids), blocks):
             yield home, Messages(own, log.field("message").take(rows), None, ids.take(rows), *signed(log, rows))
+
+
+def fans(live: LiveBlock, work: Work, effects: Effects) -> tuple[Fans, int] | None:
+    """Also how many messages they stand for."""
+    log, mirrors, away = effects.logs.get("fans"), live.block.mirrors, work.topology.away
+    if log is None or mirrors is None or away is None:
+        return None
+    senders = log.field("sender").to_numpy()
+    hubs = locate(mirrors.ids, work.topology.ids.take(senders)).astype(np.int32)
+    return Fans(hubs, log.field("message")), int(away[senders].sum())
+
+
+def inbox_of(block: Block, records: Sequence[Any]) -> list[Messages]:
+    """First come those that the mirrors pass on, in order of their hubs."""
+    inbox, fanned, mirrors = only(Messages, records), only(Fans, records), block.mirrors
+    if not fanned or mirrors is None:
+        return inbox
+    hubs = np.concatenate([each.hubs for each in fanned])
+    hubs = hubs[order := stable_order(hubs)]
+    counts = mirrors.offsets[hubs + 1] - mirrors.offsets[hubs]
+    if not counts.any():
+        return inbox
+    messages = concat([each.messages for each in fanned]).take(np.repeat(order, counts))
+    each_once = np.array_equal(hubs, np.arange(len(mirrors.ids)))
+    slots = mirrors.slots if each_once else mirrors.slots[ranges(mirrors.offsets[hubs], counts)]
+    return [Messages(range(0), messages, slots, None, mirrors.ids.take(hubs), counts), *inbox]
+
+
+def count(records: Sequence[Any]) -> int:
+    """The messages that were posted to make these."""
+    total = 0
+    for record in records:
+        if isinstance(record, Messages | Fans):
+            total += len(record.messages)
+        elif isinstance(record, Combined):
+            total += record.count
+        elif isinstance(record, Signals):
+            total += len(record.hubs)
+        elif isinstance(record, News) and record.degrees is None:
+            total += len(record.values)
+    return total
 
 
 def post_requests(live: LiveBlock, work: Work, effects: Effects) -> Iterator[tuple[int, Requests]]:
@@ -87,6 +131,8 @@ def target_ids(live: LiveBlock, some: Messages) -> pa.Array:
 
 
 def _routed(live: LiveBlock, some: Messages) -> Array:
+    if not some.sources and some.slots is not None:
+        return some.slots
     route = live.block.route_from(some.sources)
     return route if some.slots is None else route[some.slots]
 
@@ -150,7 +196,11 @@ def combined(
             parts.append(Part(some.sources.start, found[found >= 0], some.messages.filter(pa.array(found >= 0))))
         else:
             parts.append(Part(some.sources.start, found, some.messages))
-    return Combiner(live.spec, executor, notes).fold(parts, range(live.placement.blocks), size)
+    fold = Combiner(live.spec, executor, notes).fold
+    if inbox[0].sources or len(parts) == 1:
+        return fold(parts, range(live.placement.blocks), size)
+    others = fold(parts[1:], range(live.placement.blocks), size)  # the mirrors have no place in that tree
+    return fold([Part(0, others.positions, others.messages), parts[0]], range(1), size)
 
 
 def sender_order(inbox: Sequence[Messages]) -> Array:

@@ -258,9 +258,13 @@ def _of_result(spec: Spec, table: str, records: Sequence[Any]) -> list[pa.Array]
 
 def _out_edges(spec: Spec, block: Block, state: State) -> EdgeList:
     edges = LiveBlock(spec, Placement(1), block, state).topology.edge_list()
+    if block.mirrors:
+        edges = EdgeList.concat(
+            [edges, LiveBlock.unstarted(spec, Placement(1), block.of_mirrors()).topology.edge_list()]
+        )
     if edges.incoming is None:
         return edges
-    if spec.program.direction == "in":
+    if spec.direction == "in":
         return EdgeList(edges.dst, edges.src, edges.values)
     return edges.take(np.flatnonzero(~edges.incoming))
 
@@ -271,7 +275,7 @@ def _vertices(block_of: Callable[[Any], Block], records: Sequence[Any]) -> list[
 
 
 def _edges(block_of: Callable[[Any], Block], directed: bool, records: Sequence[Any]) -> list[pa.Array]:
-    edges = block_of(records).topology.edge_list()
+    edges = block_of(records).edge_list()
     edges = edges if directed else listed_once(edges)
     return [edges.src, edges.dst, edges.filled_values()]
 

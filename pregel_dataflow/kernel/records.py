@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -15,12 +15,19 @@ from pregel_dataflow.blocks.ids import Array
 from pregel_dataflow.errors import PregelError
 from pregel_dataflow.kernel.columns import Patched
 
+Phase: TypeAlias = Literal["compute", "resolve", "finish", "start", "gather", "scatter"]
+"""The last three are a `GasProgram`'s. It gathers in "gather" at the mirrors of hubs, and otherwise as it applies."""
+
+
+class NeedsEdges(PregelError):
+    """A program has used its edges in a way that its code did not show, while hubs were split."""
+
 
 @dataclass(frozen=True)
 class Stage:
     """The driver's order to all blocks."""
 
-    phase: Literal["compute", "resolve", "finish"]
+    phase: Phase
     superstep: int
     num_vertices: int
     num_edges: int
@@ -30,15 +37,15 @@ class Stage:
     """How many vertices are active and messages in transit."""
     left: Mapping[str, int] = field(default_factory=dict)
     """The counts that the last stage left, and this one must find."""
+    is_first: bool = False
 
     def require_found(self, reports: Sequence[Report]) -> None:
-        expected = {**self.left, "states of blocks": len(reports) if self.superstep else 0}
+        expected = {**self.left, "states of blocks": 0 if self.is_first else len(reports)}
         require_conserved(self, expected, [report.found for report in reports])
 
     def __str__(self) -> str:
-        return {"compute": "superstep {}", "resolve": "mutations before superstep {}", "finish": "result"}[
-            self.phase
-        ].format(self.superstep)
+        names = {"resolve": "mutations before superstep {}", "finish": "result"}
+        return names.get(self.phase, "superstep {}").format(self.superstep)
 
 
 @dataclass(frozen=True)
@@ -53,6 +60,14 @@ class Edits:
     reshaped: bool = False
     """Whether more has changed than values of edges."""
     spent: int = 0
+
+
+@dataclass(frozen=True)
+class Copies:
+    """What a block knows of the other ends of its edges, by slot. The hubs follow, if any are split."""
+
+    values: pa.Array
+    degrees: Array
 
 
 @dataclass(frozen=True)
@@ -72,6 +87,12 @@ class State:
     emitted: tuple[pa.Array, ...] = ()
     edits: Edits | None = None
     """On top of all that."""
+    copies: Copies | None = None
+    """This and the rest are a `GasProgram`'s."""
+    applied: tuple[Array, pa.Array] | None = None
+    """The vertices that have yet to scatter, and the values that they had."""
+    priorities: Array | None = None
+    """Of all vertices, if the schedule has any."""
 
     @staticmethod
     def of(values: pa.Array, active: Array, fresh: Array | None = None, topology: Topology | None = None) -> State:
@@ -98,7 +119,7 @@ class Messages:
     """Messages to one block, from one block or combined from several.
 
     They go to `ids`, or to the positions `slots` of the route from those. With neither,
-    there is one for each position of the route.
+    there is one for each position of the route. Those from mirrors have no `sources`, and their slots are vertices.
     """
 
     sources: range
@@ -108,6 +129,36 @@ class Messages:
     senders: pa.Array | None = None
     """If the messages are never combined: senders[i] sent the next runs[i] of them."""
     runs: Array | None = None
+
+
+@dataclass(frozen=True)
+class Fans:
+    """What split hubs send to all their neighbours. Every block gets it. `hubs` are positions among the mirrors."""
+
+    hubs: Array
+    messages: pa.Array
+
+
+@dataclass(frozen=True)
+class Signals:
+    """Split hubs that are to run, for every block."""
+
+    hubs: Array
+
+
+@dataclass(frozen=True)
+class News:
+    """New values for a block's `Copies`: for some `slots` of its edges to the source or for all, or else of hubs."""
+
+    source: int | None
+    values: pa.Array
+    slots: Array | None = None
+    degrees: Array | None = None
+    """If the block has no copies yet. Such news is not counted, since it shows by itself whether it is complete."""
+    awake: Array | None = None
+    """Likewise, of hubs."""
+    changed: Array | None = None
+    """Which have, if not all."""
 
 
 @dataclass(frozen=True)
@@ -144,6 +195,7 @@ class Report:
     created: int = 0
     """Vertices that messages created, which the stage's `num_vertices` could not count."""
     read_counts: bool = False
+    read_edges: bool = False
     edges_changed: bool = False
     """In this stage. After "finish": in the whole run, or its vertices."""
     aggregates: Mapping[str, pa.Array] = field(default_factory=dict)

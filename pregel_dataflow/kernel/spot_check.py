@@ -13,7 +13,7 @@ import pyarrow as pa
 from pregel_dataflow.blocks.ids import Array
 from pregel_dataflow.blocks.slots import gathered
 from pregel_dataflow.errors import CompileError, PregelError
-from pregel_dataflow.kernel.executor import Cells, Effects, Notes, Work, is_due
+from pregel_dataflow.kernel.executor import Cells, Effects, Notes, Work, is_due, is_live
 from pregel_dataflow.kernel.ledger import Parts
 from pregel_dataflow.kernel.native.executor import GaveUp, Native
 from pregel_dataflow.model import exact
@@ -49,7 +49,7 @@ class SpotChecked:
 
     def compute(self, work: Work) -> Effects:
         effects = self.native.compute(work)
-        due = is_due(work.stage.superstep) and work.watched and not work.round
+        due = is_due(work.stage.superstep) and work.watched and not (work.round or is_live(self.native.spec, work))
         due = due and work.messages.nbytes <= _MOST_BYTES * len(work.vertices)
         if "compute" in self.native.units and due and not work.notes.interpreted_because:
             self._check(work, effects.values, "compute")
@@ -121,5 +121,7 @@ class SpotChecked:
 def _alone(work: Work, rows: Array) -> Work:
     """The work of some vertices on a topology of just their edges, so that nothing takes time by the block's size."""
     part = work.only(rows)
+    if work.near:  # that goes by the slots as they are
+        return dataclasses.replace(part, notes=Notes())
     topology = gathered(work.topology.ids.take(part.vertices), work.topology)
     return dataclasses.replace(part, topology=topology, vertices=np.arange(len(rows)), notes=Notes())

@@ -33,6 +33,8 @@ class Block(Protocol):
     def span(self, row: int) -> tuple[int, int]: ...
     def value(self, row: int) -> Any: ...
     def out_degree(self, row: int, held: int) -> int: ...
+    def away(self, row: int) -> int: ...
+    def note_edges(self) -> None: ...
     def is_incoming(self, position: int) -> bool: ...
     def is_field(self, value: Any) -> bool: ...
     def edge(self, vertex: Any, at: int) -> Any: ...
@@ -57,7 +59,7 @@ def combined(reducer: Any, a: Any, b: Any) -> Any:
     return result if kind.mutable and kind.holds(result) else kind.check(result)
 
 
-def _kept(block: Block, kind: Any, value: Any, role: str) -> Any:
+def kept(block: Block, kind: Any, value: Any, role: str) -> Any:
     """As Python assigns: the program may go on changing a container through its other name. A field is copied."""
     if kind.mutable and kind.holds(value) and not block.is_field(value):
         if block.strict:
@@ -121,7 +123,7 @@ class Edge(InitialEdge):
     @value.setter
     def value(self, value: Any) -> None:
         block = self._vertex._block
-        self._vertex._own_edge_values()[self._at] = _kept(block, block.spec.edge, value, "an edge value")
+        self._vertex._own_edge_values()[self._at] = kept(block, block.spec.edge, value, "an edge value")
 
     def send(self, message: Any) -> None:
         vertex = self._vertex
@@ -131,7 +133,7 @@ class Edge(InitialEdge):
             vertex.send(self.target, message)
 
 
-class _Reader:
+class Reader:
     """One object serves each vertex of a block in turn."""
 
     __slots__ = ("_added", "_block", "_count", "_degree", "_draws", "_first", "_has_value", "_left", "_row", "_value")
@@ -164,13 +166,14 @@ class _Reader:
 
     @property
     def edges(self) -> Any:
+        self._block.note_edges()
         if self._left is None:
             return self._block.edges(self, self._count)
         return [self._block.edge(self, at) for at in range(len(self._left)) if self._left[at]]
 
     @property
     def out_degree(self) -> int:
-        return self._block.out_degree(self._row, self._degree)
+        return self._block.out_degree(self._row, self._degree or self._block.away(self._row))
 
     @property
     def superstep(self) -> int:
@@ -192,10 +195,10 @@ class _Reader:
         return self._block.aggregated(name)
 
 
-class InitialVertex(_Reader):
+class InitialVertex(Reader):
     __slots__ = ()
 
-    value = property(_Reader._read)
+    value = property(Reader._read)
 
     def __getattr__(self, name: str) -> NoReturn:
         if hasattr(Vertex, name):
@@ -203,19 +206,19 @@ class InitialVertex(_Reader):
         raise AttributeError(f"a vertex has no attribute {name!r}")
 
 
-class Vertex(_Reader):
+class Vertex(Reader):
     __slots__ = ("_added_to", "_edge_values", "_halted", "_removed")
 
     def _begin(self, row: int) -> None:
-        _Reader._begin(self, row)
+        Reader._begin(self, row)
         self._edge_values: Any = None
         self._added_to: Any = None
         self._halted = self._removed = False
 
     def _write(self, value: Any) -> None:
-        self._value, self._has_value = _kept(self._block, self._block.spec.value, value, "the vertex value"), True
+        self._value, self._has_value = kept(self._block, self._block.spec.value, value, "the vertex value"), True
 
-    value = property(_Reader._read, _write)
+    value = property(Reader._read, _write)
 
     def vote_to_halt(self) -> None:
         self._halted = True
@@ -224,7 +227,9 @@ class Vertex(_Reader):
         self._block.log("id_messages", self._row, target, message)
 
     def send_to_neighbors(self, message: Any) -> None:
-        if self._left is None:
+        if self._left is None and not self._count and self._block.away(self._row):
+            self._block.log("fans", self._row, message)
+        elif self._left is None:
             self._block.send_along(self._row, self._first, self._count, message)
         else:
             for edge in self.edges:
@@ -249,6 +254,7 @@ class Vertex(_Reader):
 
     def remove_edge(self, target: Any) -> None:
         target = checked(self._block.spec.id, target, "an id")
+        self._block.note_edges()
         low, high = 0, self._count
         while low < high:  # the edges are in order of their targets
             middle = (low + high) // 2
@@ -282,6 +288,7 @@ class Vertex(_Reader):
         self._block.log("remove_edge", self._row, src, dst)
 
     def _own_edges(self) -> Any:
+        self._block.note_edges()
         if self._left is None:
             self._left = [True] * self._count
         return self._left

@@ -40,6 +40,11 @@ def names_in(function: FunctionType) -> list[str]:
     return sorted({name for code in code_objects(function.__code__) for name in code.co_names})
 
 
+def may_assign(function: FunctionType, attribute: str) -> bool:
+    steps = (step for code in code_objects(function.__code__) for step in dis.get_instructions(code))
+    return "setattr" in names_in(function) or any(x.opname == "STORE_ATTR" and x.argval == attribute for x in steps)
+
+
 def is_library(module_name: str | None, file: str | None) -> bool:
     """Whether code belongs to Python, NumPy or Numba, which the compiler knows without reading it."""
     if (module_name or "").partition(".")[0] in ("numpy", "numba") or file is None:

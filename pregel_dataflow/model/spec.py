@@ -14,10 +14,13 @@ from types import FunctionType
 from typing import Any, TypeVar
 
 import cloudpickle
+import pyarrow as pa
 
 from pregel_dataflow.errors import ProgramError
 from pregel_dataflow.model import code, exact, objects
+from pregel_dataflow.model.block_program import BlockProgram
 from pregel_dataflow.model.composites import Record
+from pregel_dataflow.model.gas_program import GasProgram
 from pregel_dataflow.model.inference import Annotations
 from pregel_dataflow.model.program import Program, overrides
 from pregel_dataflow.model.reductions import Aggregator, BuiltIn, Combine, Reduction, Sum
@@ -27,6 +30,9 @@ POLICIES = ("create", "drop", "raise")
 COMBINE_AT = ("both", "sender", "receiver", "off")
 REQUESTS = ("remove_edge", "remove_vertex", "add_vertex", "add_edge")
 """In the order in which they apply."""
+SCHEDULES = ("sync", "async")
+GAS_METHODS = ("gather", "apply", "scatter", "priority")
+_ON_EDGES = {"edges", "add_edge", "remove_edge", "remove", *(f"request_{kind}" for kind in REQUESTS)}
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,25 @@ class AggregatorSpec:
 
 
 @dataclass(frozen=True)
+class Gas:
+    """How a `GasProgram` runs."""
+
+    gathers: str | None
+    scatters: str | None
+    directed: bool
+    held: str
+    """The edges that each vertex holds."""
+    writes: bool
+    """Whether `scatter` may change an edge."""
+    twice: bool
+    """Whether it must then do so at both ends."""
+    at_once: bool
+    has_priority: bool
+
+    priority = FLOAT
+
+
+@dataclass(frozen=True)
 class Spec:
     program: Program[Any, Any]
     graph: GraphTypes
@@ -76,6 +101,12 @@ class Spec:
     classes: tuple[type, ...] = ()
     """The user's, of which a value of no declared type may be."""
     guessed_input: ValueType | None = None
+    direction: str = "out"
+    at_once: bool = False
+    """Whether the schedule is "async"."""
+    gas: Gas | None = None
+    mirrored: bool = False
+    """Whether hubs are split."""
 
     def __post_init__(self) -> None:
         objects.introduce(self.classes)
@@ -112,12 +143,19 @@ class Spec:
     def combine(self) -> Combine | None:
         return self.combiner.combine_for(self.message) if self.combiner else None
 
+    @property
+    def identity(self) -> pa.Array | None:
+        """The combiner's, as a column of one row."""
+        identity = self.combiner.identity_for(self.message) if self.combiner else None
+        return None if identity is None else self.message.to_arrow([self.message.check(identity)])
+
     @cached_property
     def logs(self) -> dict[str, Record]:
         """The row type of each list of effects that `compute` can add to. `sender` is a vertex's index."""
         columns: dict[str, dict[str, ValueType]] = {
             "edge_messages": {"slot": INT, "message": self.message},
             "id_messages": {"id": self.id, "message": self.message},
+            "fans": {"message": self.message},
             "own_edges": {"target": self.id, "value": self.edge},
             "edge_values": {"position": INT, "value": self.edge},
             "dead_edges": {"position": INT},
@@ -127,15 +165,31 @@ class Spec:
             "add_vertex": {"id": self.id, "value": nullable(self.value)},
             "add_edge": {"id": self.id, "target": self.id, "value": self.edge},
         }
+        columns |= {"turns": {"updates": INT, "priority": FLOAT}} if self.gas else {}
         return {name: Record(("sender", *row), (INT, *row.values()), tuple) for name, row in columns.items()}
 
     def functions(self) -> list[FunctionType]:
         """All of the user's code that runs at vertices."""
-        cls = type(self.program)
         combines = [getattr(self.combine, "__func__", self.combine)]
         combines += [aggregator.combine for aggregator in self.aggregators.values()]
-        initial = [cls.initial_value] if overrides(self.program, "initial_value") else []
-        return code.reachable(self.program, [cls.compute, *initial, *combines])
+        return code.reachable(self.program, [*self.methods(), *combines])
+
+    def methods(self) -> list[Any]:
+        names = ["compute", *(GAS_METHODS if self.gas else ())]
+        initial = ["initial_value"] if overrides(self.program, "initial_value") else []
+        return [getattr(type(self.program), name) for name in (*names, *initial)]
+
+    def helpers(self) -> list[FunctionType]:
+        """The methods of the user's classes that are no programs. The program may call any."""
+        others = [cls for cls in self.classes if not (isinstance(self.program, cls) or issubclass(cls, Program))]
+        return code.reachable(self.program, [member for cls in others for member in vars(cls).values()])
+
+    @property
+    def uses_edges(self) -> bool:
+        """Whether, by its code, a vertex needs its edges in one place."""
+        if isinstance(self.program, BlockProgram) or (self.gas and self.gas.writes):
+            return True
+        return any(not _ON_EDGES.isdisjoint(code.names_in(x)) for x in (*self.functions(), *self.helpers()))
 
     def aggregator(self, name: str) -> AggregatorSpec:
         if name not in self.aggregators:
@@ -144,15 +198,59 @@ class Spec:
         return self.aggregators[name]
 
 
-def bind(program: Program[Any, Any], graph: GraphTypes, combine_at: str = "both") -> Spec:
-    """Resolve a program's types, and refuse what is wrong with it before any work starts."""
+def bind(
+    program: Program[Any, Any],
+    graph: GraphTypes,
+    combine_at: str = "both",
+    directed: bool = True,
+    schedule: str = "sync",
+    hold_both: bool = False,
+) -> Spec:
+    """Resolve a program's types, and refuse what is wrong with it before any work starts.
+
+    hold_both: the vertices of a `GasProgram` are to hold all their edges, whichever it needs.
+    """
     _check_shape(program)
-    return bind_parts(program, graph, combine_at)
+    one_of("combine_at", combine_at, COMBINE_AT)
+    one_of("schedule", schedule, SCHEDULES)
+    at_once = schedule == "async"
+    if isinstance(program, GasProgram):
+        spec = bind_parts(program, graph)
+        gas = _bind_gas(spec, program, directed, at_once, hold_both)
+        spec = dataclasses.replace(spec, direction=gas.held, gas=gas)
+        _check_aggregators_named(spec)
+    elif at_once and not program.monotone:
+        raise ProgramError(
+            f"schedule='async' is for a GasProgram, or for a Program with monotone = True, not {type(program).__name__}"
+        )
+    else:
+        spec = bind_parts(program, graph, combine_at)
+        spec = dataclasses.replace(spec, direction=program.direction if directed else "out")
+    return dataclasses.replace(spec, at_once=at_once)
+
+
+def _bind_gas(spec: Spec, program: GasProgram[Any, Any], directed: bool, at_once: bool, hold_both: bool) -> Gas:
+    cls, gathers, scatters = type(program), program.gather_edges, program.scatter_edges
+    for method, edges in (("gather", gathers), ("apply", "in"), ("scatter", scatters)):
+        one_of(f"{method}_edges", edges, ("in", "out", "both", None))
+        if edges and getattr(cls, method) is getattr(GasProgram, method):
+            remedy = "" if method == "apply" else f"; write it, or set {method}_edges = None"
+            raise ProgramError(f"{cls.__name__} has no method {method}{remedy}")
+    if gathers and not spec.combiner:
+        raise ProgramError(f"{cls.__name__} needs a combiner, such as pregel.Sum, to add up what it gathers")
+    needed = {gathers, {"in": "out", "out": "in"}.get(scatters or "", scatters)} - {None}
+    held = "out" if not (directed and needed) else str(needed.pop()) if len(needed) == 1 and not hold_both else "both"
+    functions = [*code.reachable(program, [cls.scatter, cls.priority]), *spec.helpers()]
+    writes = bool(scatters) and (spec.edge.mutable or any(code.may_assign(x, "value") for x in functions))
+    twice, has_priority = (
+        writes and (held == "both" or not directed),
+        at_once and cls.priority is not GasProgram.priority,
+    )
+    return Gas(gathers, scatters, directed, held, writes, twice, at_once, has_priority)
 
 
 def bind_parts(program: Program[Any, Any], graph: GraphTypes, combine_at: str = "both") -> Spec:
     """The same for a program that is not to be run, and so needs no `compute`."""
-    one_of("combine_at", combine_at, COMBINE_AT)
     annotations = Annotations(
         graph.id, graph.vertex and required(graph.vertex), required(graph.seen_edge), parameters_of(program)
     )
@@ -173,13 +271,17 @@ def bind_parts(program: Program[Any, Any], graph: GraphTypes, combine_at: str = 
         combine_at=combine_at,
         classes=tuple(_picklable(code.users_classes([program, *parameters_of(program).values()]))),
     )
+    _check_aggregators_named(spec)
+    return spec
+
+
+def _check_aggregators_named(spec: Spec) -> None:
     for function in spec.functions():
         for name, place in code.literal_first_arguments(function, ("aggregate", "aggregated")):
             try:
                 spec.aggregator(name)
             except ProgramError as error:
                 raise ProgramError(f"{place}: {error}") from None
-    return spec
 
 
 def _picklable(classes: list[type]) -> Iterator[type]:
@@ -189,7 +291,7 @@ def _picklable(classes: list[type]) -> Iterator[type]:
             yield cls
 
 
-def one_of(name: str, value: Any, choices: tuple[str, ...]) -> None:
+def one_of(name: str, value: Any, choices: tuple[str | None, ...]) -> None:
     if value not in choices:
         raise ProgramError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
@@ -211,7 +313,9 @@ def _check_shape(program: Any) -> None:
         raise ProgramError(f"pass an instance of the program, as in {program.__name__}(), not the class")
     if not isinstance(program, Program):
         raise ProgramError(f"a program must be a pregel.Program, not {type(program).__name__}")
-    if not overrides(program, "compute"):
+    if isinstance(program, GasProgram) and overrides(program, "compute"):
+        raise ProgramError(f"{type(program).__name__} is a GasProgram, which has apply in place of compute")
+    if not overrides(program, "compute") and not isinstance(program, GasProgram):
         raise ProgramError(f"{type(program).__name__} has no compute(self, vertex, messages)")
     one_of("direction", program.direction, ("out", "in", "both"))
     one_of("missing_source", program.missing_source, POLICIES)

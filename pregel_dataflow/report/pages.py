@@ -26,6 +26,7 @@ _TEMPLATES.filters.update(
     counted=text.counted,
     exchange=text.exchange,
     idle=text.idle,
+    hubs=text.hubs,
     image=figures.data_uri,
     seconds=text.seconds,
     size=text.size,

@@ -53,3 +53,9 @@ def idle(stats: RunStats) -> str:
     slots = len(stats.graph.edges_per_block) + stats.idle_slots
     remedy = f"the graph has too few blocks for {slots:,} slots; give partitions={slots} (--partitions)"
     return f"{counted(stats.idle_slots, 'slot')}, since {remedy}" if stats.idle_slots else ""
+
+
+def hubs(stats: RunStats) -> str:
+    if stats.gathered_hubs:
+        return f"{stats.gathered_hubs:,} with their edges in one place, as the program needs them"
+    return f"{stats.split_hubs:,} split" if stats.split_hubs else ""

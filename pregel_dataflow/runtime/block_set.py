@@ -6,21 +6,25 @@ import threading
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from pregel_dataflow.blocks import hubs
 from pregel_dataflow.blocks.block import Block
-from pregel_dataflow.blocks.build import DRIVER, Addressed, Builder, Built, Inboxes, only, require_mirrored
+from pregel_dataflow.blocks.build import DRIVER, Addressed, Builder, Built, Inboxes, Size, only, require_mirrored
 from pregel_dataflow.blocks.deriving import one
-from pregel_dataflow.blocks.facts import BlockFacts, observed_types
+from pregel_dataflow.blocks.facts import BlockFacts, count_hubs, observed_types
 from pregel_dataflow.errors import PregelError
 from pregel_dataflow.model.spec import GraphTypes
 from pregel_dataflow.runtime.feeds import Lying, current, needs_of
 from pregel_dataflow.runtime.holder import CLOSED, Dependent, Flow, Holder, Lease, each_block
 from pregel_dataflow.spark.failures import Loss
 from pregel_dataflow.transports.contract import Held, Read, Shared, Transport
+
+_LOADED = "out", False
 
 
 class View(NamedTuple):
@@ -41,7 +45,7 @@ class BlockSet(Holder):
 
     def __init__(self, transport: Transport, needs: Sequence[tuple[Holder, bool]] = ()) -> None:
         self.transport, self._needs, self.upstream = transport, needs, [holder for holder, _ in needs]
-        self._views: dict[str, View] = {}
+        self._views: dict[tuple[str, bool], View] = {}
         self._sources: list[Any] = []
         self._dependents: list[Dependent] = []
         self._lock, self._closed = threading.RLock(), False
@@ -60,15 +64,24 @@ class BlockSet(Holder):
     def in_use(self) -> bool:
         return not all(each.abandoned for each in self._dependents)
 
-    def view(self, direction: str) -> View:
+    def view(self, direction: str, whole: bool = False) -> View:
+        """whole: each vertex holds all its edges, even a hub."""
         with self._lock:
             if self._closed:
                 raise PregelError(CLOSED)
-            if direction == "out" and direction not in self._views:
+            if direction == "out" and _LOADED not in self._views:
                 self.recovering("load the graph", self._load, lambda: [x.sources(needs) for x, needs in self._needs])
-            elif direction not in self._views:
-                self.recovering("load the in-edges", partial(self._load_mirror, direction), lambda: self.view("out"))
-            return self._views[direction]
+            if (split := self._views.get((direction, False))) and not (whole and count_hubs(split.facts)):
+                return split
+            if (other := self._views.get((direction, True))) and (whole or not self._splits(other.facts)):
+                return other
+            label = "gather the edges of hubs" if direction == "out" else "load the in-edges"
+            self.recovering(label, partial(self._load_mirror, direction, whole), lambda: self.view("out"))
+            return self._views[direction, whole]
+
+    def _splits(self, facts: Sequence[BlockFacts]) -> bool:
+        rule = self.builder.split_hubs
+        return hubs.are_uneven([x.edges for x in facts]) if rule == "auto" else bool(rule) and len(facts) > 1
 
     def sources(self, needs_block: bool = True) -> list[Held]:
         view = self.view("out")
@@ -78,10 +91,10 @@ class BlockSet(Holder):
         self.admit(Lease(weakref.ref(self), exported=True))
         return super().to_spark(read, needs_block, schema)
 
-    def near(self) -> list[Held]:
+    def near(self, whole: bool = False) -> list[Held]:
         """The same, for a stage."""
-        blocks, *values = self.sources()
-        return [self.transport.near(blocks), *values]
+        view = self.view("out", whole)
+        return [self.transport.near(view.held), *view.values]
 
     def lose(self, loss: Loss | None) -> None:
         """Spark can compute blocks again if they have lineage, unless that leads through a run."""
@@ -119,23 +132,42 @@ class BlockSet(Holder):
         """Sets the builder, and the view "out"."""
         raise NotImplementedError
 
-    def _load_mirror(self, direction: str) -> None:
-        mirror = partial(each_block, self.transport.share(partial(_mirror, self.builder, direction)))
+    def _load_mirror(self, direction: str, whole: bool) -> None:
+        builder = replace(self.builder, split_hubs=False) if whole else self.builder
+        mirror = partial(each_block, self.transport.share(partial(_mirror, builder, direction)))
         self._sources.append(self.transport.send(mirror, self.near(), self.placement.blocks).held)
-        self._build(direction, self._sources[-1:], partial(require_mirrored, direction, self.facts))
+        self._build(self._sources[-1:], partial(require_mirrored, direction, self.facts), (direction, whole))
 
-    def _build(self, direction: str, sources: list[Held], check: Callable[[list[Built]], None]) -> None:
+    def _build(
+        self, sources: list[Held], check: Callable[[list[Built]], None], view: tuple[str, bool] = _LOADED
+    ) -> None:
         """Empties the list, so that the memory of its records is free for the blocks."""
-        builder = self.transport.share(self.builder)
-        self._follow(self.transport.exchange(partial(_index, builder), sources).held)
+        transport, placement = self.transport, self.builder.placement
+        builder, rule = transport.share(self.builder), not view[1] and placement.blocks > 1 and self.builder.split_hubs
+        indexed, replies, _ = transport.exchange(partial(_index, builder), sources)
+        self._sources.append(indexed)
+        sizes, strayed = [size.edges for size in only(Size, replies)], any(x.strayed for x in only(Size, replies))
+        if strayed or (hubs.are_uneven(sizes) if rule == "auto" else rule):
+            least = hubs.least_degree(rule, sizes)
+            found = hubs.chosen(transport.collect(partial(_census, builder, least), sources), placement, rule, least)
+            if strayed or len(found.ids):
+                self._sources.pop().release()
+                del indexed
+                settle = partial(each_block, transport.share(partial(hubs.settled, found, placement)))
+                self._follow(transport.exchange(settle, sources).held)
+                sources.clear()
+                self._sources.append(transport.exchange(partial(_index, builder), self._sources[-1:]).held)
+        self._follow(self._sources.pop())
         sources.clear()
-        self._cache(direction, partial(_assemble, builder), self._sources[-1:], check)
+        self._cache(partial(_assemble, builder), self._sources[-1:], check, view)
 
-    def _cache(self, direction: str, task: Any, sources: Sequence[Held], check: Callable[[list[Any]], None]) -> None:
+    def _cache(
+        self, task: Any, sources: Sequence[Held], check: Callable[[list[Any]], None], view: tuple[str, bool] = _LOADED
+    ) -> None:
         held, facts, _ = self.transport.cache(task, sources)
         self._follow(held)
         check(facts)
-        self._views[direction] = View(self._sources.pop(), facts)
+        self._views[view] = View(self._sources.pop(), facts)
 
     def _follow(self, held: Held) -> None:
         while self._sources and not self.transport.has_lineage:
@@ -168,7 +200,7 @@ class Loaded(BlockSet):
         for data in filter(stays, self._tables):
             data.send(self.builder, flow := Flow(self.transport, self._sources))
             sources, rows = sources + flow.arrived, rows + sum(only(int, flow.replies))
-        self._build("out", sources, partial(self.builder.require_rows, rows))
+        self._build(sources, partial(self.builder.require_rows, rows))
 
     def _settle(self, builder: Builder) -> None:
         self.builder, self._builder_for = builder, lambda _: builder
@@ -181,6 +213,10 @@ def _mirror(builder: Builder, direction: str, index: int, records: list[Any]) ->
 def _index(builder: Shared, inboxes: Inboxes) -> Addressed:
     for index, records in inboxes.items():
         yield from builder.value.index(index, records)
+
+
+def _census(builder: Shared, least: int, records: list[Any]) -> hubs.Census:
+    return hubs.census(records, builder.value.placement, least)
 
 
 def _assemble(builder: Shared, inboxes: Inboxes) -> Addressed:

@@ -18,10 +18,10 @@ from pregel_dataflow.blocks.block import Block, EdgeList
 from pregel_dataflow.blocks.build import DRIVER, Addressed, only
 from pregel_dataflow.blocks.ids import Array, concat, groups, locate, ranked
 from pregel_dataflow.errors import PregelError
-from pregel_dataflow.kernel import messaging
+from pregel_dataflow.kernel import messaging, mirroring
 from pregel_dataflow.kernel.executor import Notes
 from pregel_dataflow.kernel.live_block import LiveBlock
-from pregel_dataflow.kernel.records import Combined, Messages, State
+from pregel_dataflow.kernel.records import Combined, Messages, NeedsEdges, State
 from pregel_dataflow.kernel.superstep import Job
 from pregel_dataflow.model.containers import ListOf
 from pregel_dataflow.model.guesses import declared, recast
@@ -68,14 +68,17 @@ def of_nothing(job: Job, block: Block, records: Sequence[Any]) -> Iterator[pa.Re
 
 
 def of_state(job: Job, block: Block, records: Sequence[Any]) -> Iterator[pa.RecordBatch | Combined]:
-    live, inbox = _live(job, block, records), only(Messages, records)
-    state = live.state
+    live, inbox = _live(job, block, records), messaging.inbox_of(block, records)
+    if job.spec.gas:
+        live = mirroring.woken(live, records)
+    state, posted = live.state, messaging.count(records)
     fresh = np.zeros(len(live.ids), bool) if state.fresh is None else state.fresh
-    yield from _chunks("vertices", job, id=live.ids, value=state.values, active=state.active, fresh=fresh)
-    yield from only(Combined, records)
+    more = {} if state.priorities is None else {"priority": state.priorities}
+    yield from _chunks("vertices", job, id=live.ids, value=state.values, active=state.active, fresh=fresh, **more)
+    yield Combined(posted)
     if inbox:
         ids, messages = _in_order(job, live, inbox)
-        yield Combined(sum(len(each.messages) for each in inbox) - len(ids))
+        yield Combined(-len(ids))
         yield from _chunks("messages", job, id=ids, order=np.arange(len(ids)), message=messages)
     if state.emitted:
         rows = concat(state.emitted)
@@ -95,9 +98,9 @@ def _in_order(job: Job, live: LiveBlock, inbox: Sequence[Messages]) -> tuple[pa.
 
 
 def of_edges(job: Job, block: Block, records: Sequence[Any]) -> Iterator[pa.RecordBatch]:
-    """Nothing for a block whose edges are as they were loaded."""
+    """Nothing for a block whose edges are as they were loaded, which they are if hubs are split."""
     live = _live(job, block, records)
-    if any(change is not None for change in live.state.changes):
+    if not block.mirrors and any(change is not None for change in live.state.changes):
         edges, offsets = (topology := live.topology).edge_list(), topology.offsets
         targets, values = (pa.LargeListArray.from_arrays(offsets, x) for x in (edges.dst, edges.filled_values()))
         yield from _chunks("edges", job, id=live.ids, targets=targets, values=values)
@@ -122,6 +125,8 @@ def gather(job: Job, block: Block, records: Sequence[Any]) -> Addressed:
         return {name: column.take(order) for name, column in columns.items()}
 
     vertices, messages, edges = read("vertices", "id"), read("messages", "order", "id"), read("edges", "id")
+    if edges and block.mirrors:
+        raise NeedsEdges
     ids = vertices.get("id", block.topology.ids[:0])
     if edges and locate(ids, edges["id"]).min() < 0:
         edges = {}  # their vertices are lost, as the counts will show
@@ -131,7 +136,11 @@ def gather(job: Job, block: Block, records: Sequence[Any]) -> Addressed:
     if vertices:
         active, fresh = (vertices[flag].to_numpy(zero_copy_only=False) for flag in ("active", "fresh"))
         live = live.updated(values=vertices["value"], active=active, fresh=fresh if fresh.any() else None)
+        if "priority" in vertices:
+            live = live.updated(priorities=vertices["priority"].to_numpy())
     yield block.index, live.state
+    if job.spec.gas and not live.rebuilt:
+        yield from mirroring.announced(live)
     if messages:
         yield block.index, Messages(range(1), messages["message"], ids=messages["id"])
     held = {"vertices": len(live.ids), "edges": live.num_edges, "messages": len(messages.get("id", ()))}

@@ -27,11 +27,12 @@ STAGES_BETWEEN_KEEPS = 25
 
 
 class Course:
-    def __init__(self, blocks: BlockSet, job: Job, direction: str, options: Options) -> None:
-        self.costs, self.transport, self._blocks, self._direction = Costs(), blocks.transport, blocks, direction
+    def __init__(self, blocks: BlockSet, job: Job, whole: bool, options: Options) -> None:
+        self.costs, self.transport, self._blocks = Costs(), blocks.transport, blocks
+        self._view = partial(blocks.view, job.spec.direction, whole)
         self.name = f"pregel {type(job.spec.program).__name__}"
         self.spans = Spans(blocks, options, master.runs_anywhere(job.spec.program))
-        view = blocks.view(direction)
+        view = self._view()
         constants = job, [facts.checksum for facts in view.facts], bool(view.values)
         self.shipped = Shipped(self.transport.broadcast(self.transport.share(constants)))
         self.stages = 0
@@ -59,7 +60,7 @@ class Course:
         return self._with(self._kept, near=False)
 
     def _with(self, records: Held | None, near: bool) -> list[Held]:
-        view = self._blocks.view(self._direction)
+        view = self._view()
         return [self.transport.near(view.held) if near else view.held, *([records] if records else view.values)]
 
     def prepare(self, label: str) -> None:

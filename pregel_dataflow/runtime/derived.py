@@ -10,16 +10,17 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from pregel_dataflow.blocks import deriving
+from pregel_dataflow.blocks import deriving, lookup
 from pregel_dataflow.blocks.block import Block
 from pregel_dataflow.blocks.build import DRIVER, Addressed, Builder, only, require_whole
 from pregel_dataflow.blocks.deriving import Chosen, Values
-from pregel_dataflow.blocks.facts import describe
+from pregel_dataflow.blocks.facts import count_hubs, describe
 from pregel_dataflow.blocks.ids import Placement, locate
 from pregel_dataflow.blocks.tables import Table
-from pregel_dataflow.errors import CompileWarning, InputWarning, PregelError
+from pregel_dataflow.errors import CompileWarning, GraphError, InputWarning, PregelError
 from pregel_dataflow.kernel.executor import Notes
 from pregel_dataflow.model.spec import GraphTypes
+from pregel_dataflow.model.types import ValueType
 from pregel_dataflow.runtime import feeds
 from pregel_dataflow.runtime.block_set import BlockSet, View
 from pregel_dataflow.runtime.functions import EdgePredicate, Merger, Predicate, UndirectedEdgePredicate, VertexPredicate
@@ -42,10 +43,10 @@ class Revalued(BlockSet):
         nulls = {(), *(path for paths in only(set, self._values.replies) for path in paths)}
         self.facts = [replace(x, vertex_nulls=nulls, unlisted_vertices=0, repeated_vertices=0) for x in parent.facts]
 
-    def view(self, direction: str) -> View:
+    def view(self, direction: str, whole: bool = False) -> View:
         if self._closed:
             raise PregelError(CLOSED)
-        return self._parent.view(direction)._replace(values=self._values.sources())
+        return self._parent.view(direction, whole)._replace(values=self._values.sources())
 
     def strangers(self) -> tuple[int, Any]:
         """How many of the table's ids are no vertex, and the first of them."""
@@ -79,8 +80,12 @@ class Rebuilt(BlockSet):
             flow.stage(partial(_on_block, parent.block_of, partial(function, self.builder)), parent.near(), blocks)
         if self._last:
             flow.stage(partial(self._last, self.builder), [], blocks)
-        sent = {name: count for name, count in (flow.sent or {}).items() if name != "rows"}
-        self._build("out", flow.arrived, lambda built: require_whole(built, "deriving a graph", sent))
+        self._build(flow.arrived, _check_of(flow))
+
+
+def _check_of(flow: Flow) -> Callable[[Any], None]:
+    sent = {name: count for name, count in (flow.sent or {}).items() if name != "rows"}
+    return lambda built: require_whole(built, "deriving a graph", sent)
 
 
 def turned(parent: BlockSet, directed: bool) -> BlockSet:
@@ -90,6 +95,21 @@ def turned(parent: BlockSet, directed: bool) -> BlockSet:
 
 def moved(parent: BlockSet, placement: Placement) -> BlockSet:
     return Rebuilt(parent, replace(parent.builder, placement=placement), [deriving.move])
+
+
+def by_labels(labelled: BlockSet, kind: ValueType, partitions: int | None) -> Placement:
+    """Takes blocks whose vertex values are labels."""
+    if (count := sum(facts.vertices for facts in labelled.facts)) > lookup.MOST_VERTICES:
+        raise GraphError(
+            f"repartition takes up to {lookup.MOST_VERTICES:,} vertices, not {count:,}, since every task gets a table "
+            "of their blocks. Give Graph a partitioner, which computes a block from an id"
+        )
+    labels = labelled.collect(partial(_labels, kind, labelled.block_of), True)
+    return lookup.placement_of(labels, labelled.placement, partitions)
+
+
+def _labels(kind: ValueType, block_of: Read[Block], records: list[Any]) -> lookup.Labels:
+    return lookup.Labels.of(kind, block_of(records))
 
 
 def simplified(parent: BlockSet, combine: Any) -> BlockSet:
@@ -115,28 +135,32 @@ class Filtered(BlockSet):
             EdgePredicate if parent.builder.directed else UndirectedEdgePredicate,
         )
         self._chosen = [feeds.listed(parent, types.id, vertices, Chosen)] if is_table else []
-        self._choose = partial(
-            _choose,
-            is_table,
-            Predicate(VertexPredicate(vertices), types, "vertices", *counts) if vertices and not is_table else None,
-            Predicate(kind(edges), replace(types, edge_field=field), "edges", *counts) if edges else None,
+        of_vertices = (
+            None if is_table else vertices and Predicate(VertexPredicate(vertices), types, "vertices", *counts)
         )
+        self._of_edges = edges and Predicate(kind(edges), replace(types, edge_field=field), "edges", *counts)
+        self._choose = partial(_choose, is_table, of_vertices, self._of_edges)
+        self._whole = bool(of_vertices and of_vertices.uses_edges)
         super().__init__(parent.transport, [(parent, True), *((each, False) for each in self._chosen)])
         self._sources += [each.lease for each in self._chosen]
 
     def _load(self) -> None:
         flow, parent = Flow(self.transport, self._sources), self._parent
         chosen = [held for each in self._chosen for held in each.sources()]
-        flow.stage(
-            partial(_on_block, parent.block_of, self._choose), [*parent.near(), *chosen], parent.placement.blocks
-        )
+        near, blocks = partial(parent.near, self._whole), parent.placement.blocks
+        flow.stage(partial(_on_block, parent.block_of, self._choose), [*near(), *chosen], blocks)
         for notes in [notes for notes in only(Notes, flow.replies) if notes.interpreted_because][:1]:
             message = f"a function of subgraph ran partly interpreted: {notes.interpreted_because}"
             warnings.warn(message, CompileWarning, stacklevel=2)
         if (matches := only(tuple, flow.replies)) and any(ids for ids, _ in matches) and not any(x for _, x in matches):
             warnings.warn("no id of the table is a vertex, so the subgraph is empty", InputWarning, stacklevel=2)
+        if count_hubs(parent.facts) and not self._whole:
+            choose = partial(self._of_edges.marks, notes=Notes()) if self._of_edges else None
+            move = partial(deriving.filter_and_move, choose, self.builder)
+            flow.stage(partial(_on_block, parent.block_of, move), near(), blocks)
+            return self._build(flow.arrived, _check_of(flow))
         task = partial(each_block, self.transport.share(partial(_on_block, parent.block_of, _filter)))
-        self._cache("out", task, [*parent.near(), *flow.arrived], lambda _: None)
+        self._cache(task, [*near(), *flow.arrived], lambda _: None)
 
 
 def _choose(

@@ -44,9 +44,9 @@ class Restore:
 
 
 class Execution:
-    def __init__(self, blocks: BlockSet, job: Job, direction: str, options: Options) -> None:
+    def __init__(self, blocks: BlockSet, job: Job, whole: bool, options: Options) -> None:
         self._blocks, self._transport = blocks, blocks.transport
-        self._course = course = Course(blocks, job, direction, options)
+        self._course = course = Course(blocks, job, whole, options)
         self.costs, self.files, self.spans = course.costs, self._transport.files, course.spans
         self._checkpoint: Restore | None = None
         self._checkpoint_at = 0

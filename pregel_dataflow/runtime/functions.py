@@ -72,6 +72,7 @@ class Predicate:
     def __init__(self, program: Program[Any, Any], types: GraphTypes, role: str, vertices: int, edges: int) -> None:
         self._role, self._stage = f"the function for {role}", Stage("compute", 0, vertices, edges, {})
         self._choice = _chosen(bind_parts(program, types), self._role)
+        self.uses_edges = self._choice.spec.uses_edges
 
     def marks(self, block: Block, vertices: Array, notes: Notes) -> Array:
         """One for each of these vertices, or for each of their edges."""

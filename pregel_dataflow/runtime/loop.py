@@ -9,12 +9,12 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import pyarrow as pa
 
 from pregel_dataflow.kernel.blame import blamed
-from pregel_dataflow.kernel.records import Report, Stage
+from pregel_dataflow.kernel.records import NeedsEdges, Phase, Report, Stage
 from pregel_dataflow.kernel.superstep import Job
 from pregel_dataflow.model import objects
 from pregel_dataflow.model.containers import ListOf
@@ -118,25 +118,37 @@ class Loop:
 
     def _superstep(self) -> None:
         at, started = self.at, time.perf_counter()
-        reports = self._stage("compute")
+        reports = self._gather_apply_scatter() if self.spec.gas else self._stage("compute")
         at.aggregated = master.reduce(self.spec, at.aggregated, [report.aggregates for report in reports])
         at.superstep += 1
         if requests := sum(report.requests for report in reports):
             self._stage("resolve", requests)
         at.history.append(self._stats(reports, time.perf_counter() - started))
 
-    def _stage(self, phase: Literal["compute", "resolve", "finish"], requests: int = 0) -> list[Report]:
+    def _gather_apply_scatter(self) -> list[Report]:
+        """The reports are those of applying, with the others' time."""
+        others = [] if self.at.superstep else [self._stage("start")]
+        others += [self._stage("gather")] if self.spec.mirrored else []
+        reports = self._stage("compute")
+        others.append(self._stage("scatter"))
+        return [
+            dataclasses.replace(report, seconds=report.seconds + sum(other.seconds for other in same))
+            for report, *same in zip(reports, *others, strict=False)
+        ]
+
+    def _stage(self, phase: Phase, requests: int = 0) -> list[Report]:
         at = self.at
         left = {"vertices": at.vertices, "edges": at.edges, "messages": at.messages, "requests": requests}
         aggregated, work = master.stored(self.spec, at.aggregated), at.active + at.messages
-        stage = Stage(phase, at.superstep, at.vertices, at.edges, aggregated, work, left)
+        is_first = not at.superstep and (phase in ("start", "finish") or not self.spec.gas)
+        stage = Stage(phase, at.superstep, at.vertices, at.edges, aggregated, work, left, is_first)
         reports = self.execution.run(stage)
         created = sum(report.created for report in reports)
         if created and any(report.read_counts for report in reports):
             # Rare, and cheaper than an extra stage in every superstep to count what messages create.
             reports = self.execution.run(stage := dataclasses.replace(stage, num_vertices=at.vertices + created))
         stage.require_found(reports)
-        for report in reports:
+        for report in sorted(reports, key=lambda report: not isinstance(report.error, NeedsEdges)):
             if report.error:
                 raise report.error
             at.interpreted_because = at.interpreted_because or report.interpreted_because

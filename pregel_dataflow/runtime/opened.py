@@ -64,7 +64,7 @@ class Opened(BlockSet):
 
     def _assemble(self, part: Any, sources: list[Held]) -> None:
         self._sources += sources
-        self._cache("out", partial(each_block, self.transport.share(part)), sources[-1:], lambda _: None)
+        self._cache(partial(each_block, self.transport.share(part)), sources[-1:], lambda _: None)
 
 
 def _from_files(folder: Path, manifest: saved.Manifest, path: str, index: int, records: Sequence[Any]) -> Addressed:

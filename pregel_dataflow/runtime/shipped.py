@@ -39,7 +39,7 @@ class Shipped:
         return function(self.job, *self.opened(inbox))
 
     def run(self, stage: Stage, inboxes: Inboxes) -> Addressed:
-        for inbox in inboxes.values() if self.shared.value.value[2] and not stage.superstep else ():
+        for inbox in inboxes.values() if self.shared.value.value[2] and stage.is_first else ():
             one(Values, inbox)  # without them, the block's own would pass for the input
         return self.job.run(stage, list(map(self.opened, inboxes.values())))
 

@@ -17,5 +17,5 @@ def explain(program: Program[Any, Any], graph: Graph) -> list[Obstacle]:
 
     Each has a `file`, a `line` and a `reason`, and prints as the warning would.
     """
-    spec = bind(program, graph._types)
+    spec = bind(program, graph._types, directed=graph.directed)
     return [] if isinstance(program, BlockProgram) else obstacles_of(spec)

@@ -15,11 +15,13 @@ from pregel_dataflow.api.runners import Place
 from pregel_dataflow.blocks.build import only
 from pregel_dataflow.blocks.facts import observed_types
 from pregel_dataflow.blocks.ids import locate
+from pregel_dataflow.errors import ProgramError
 from pregel_dataflow.kernel import messaging
 from pregel_dataflow.kernel.choice import choose_executor
 from pregel_dataflow.kernel.live_block import LiveBlock
 from pregel_dataflow.kernel.records import Messages, Report, Requests, Stage, State
 from pregel_dataflow.kernel.superstep import Job
+from pregel_dataflow.model.gas_program import GasProgram
 from pregel_dataflow.model.program import Program
 from pregel_dataflow.model.spec import bind
 from pregel_dataflow.runtime import master
@@ -63,6 +65,10 @@ def run_vertex(
 
     Without `value`, the vertex has its initial one. Aggregators that `aggregated` leaves out read as their identity.
     """
+    if isinstance(program, GasProgram):
+        raise ProgramError(
+            "run_vertex calls compute, which a GasProgram lacks; run it on a small graph with trace=True"
+        )
     out_edges = [(id, *edge) if _is_pair(edge, id) else (id, edge) for edge in edges]
     graph = Graph(out_edges, [(id,) if value is _INITIAL else (id, value)], partitions=1)
     loaded = graph._node.open(Place())

@@ -20,6 +20,7 @@ READ_VALUES = "earliest_arrival", "flatten_hierarchy", "minimum_spanning_forest"
 
 def options_of(name, source):
     given = {"pagerank": {"iterations": 3}, "cycles": {"max_length": 3}, "random_walks": {"length": 4, "q": 2}}
+    given["partition"] = {"parts": 2}
     return (
         given.get(name, {})
         | ({"source": source} if name in SEARCHES else {})

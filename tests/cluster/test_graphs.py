@@ -24,6 +24,16 @@ def test_long_chains_that_are_saved(cluster, spark_on, tmp_path, place):
     pipelines.long_chain(spark_on, WORKERS, path)
 
 
+@on("classic-defaults", "classic-no-wait", "connect-defaults")
+def test_hubs_and_placement(spark_on):
+    pipelines.hubs_and_placement(spark_on, WORKERS)
+
+
+@on("classic-defaults", "connect-defaults")
+def test_algorithms_of_several_phases(spark_on):
+    pipelines.phases(spark_on, WORKERS)
+
+
 @on("classic-defaults")
 def test_saving_where_each_host_has_a_disk_of_its_own(cluster, spark_on):
     path = cluster.disk / "unshared graph"

@@ -3,8 +3,10 @@
 import runpy
 from pathlib import Path
 
+import gas_samples
 import networkx as nx
 import pandas as pd
+import pytest
 import samples
 from samples import assert_same, random_network
 
@@ -52,6 +54,37 @@ def long_chain(session, blocks, path):
         with pregel.open_graph(path, spark=session, partitions=count) as opened:
             assert_same(opened, expected, backwards=False)
     return expected
+
+
+def hubs_and_placement(session, blocks):
+    """A hub whose edges stray as they load, a program on its mirrors and one that gathers them, and placement."""
+    star = session.range(1, 30_001, 1, 2).selectExpr("0L src", "id dst", "cast(id % 7 as double) weight")
+    with pregel.Graph(star, partitions=blocks) as graph:
+        ranks = pregel.run(gas_samples.Spread(), graph)
+        assert ranks.stats.split_hubs == 1 and max(ranks.stats.graph.edges_per_block) < 1.1 * 30_000 / blocks
+        assert ranks.to_dict() == {0: 0} | dict.fromkeys(range(1, 30_001), 30_000)
+        distances = algorithms.shortest_paths(graph, 0)
+        assert distances.stats.gathered_hubs == 1
+        assert distances.to_dict() == {id: id % 7 for id in range(30_001)}
+    network = random_network(3, True)
+    labels = session.range(25).selectExpr("id", "id % 2 value")
+    with graph_of(session, network, partitions=blocks, split_hubs=5) as graph, graph.repartition(labels) as placed:
+        found = pregel.run(gas_samples.example("gas_pagerank.py")["Rank"](), placed, schedule="async")
+        assert found.to_dict() == pytest.approx(gas_samples.ranks_of(network))
+        assert found.stats.split_hubs and len(found.stats.graph.edges_per_block) == 2
+
+
+def phases(session, blocks):
+    """Each stands on what an earlier run has left with the blocks."""
+    network = random_network(5, False, vertices=40, edges=30)
+    edges = session.createDataFrame(nx.to_pandas_edgelist(network, "src", "dst"))
+    with (
+        pregel.Graph(edges.where("weight < 5"), directed=False, partitions=blocks) as old,
+        pregel.Graph(edges.where("weight >= 5"), directed=False, partitions=blocks) as new,
+    ):
+        labels = algorithms.connected_components(new, previous=algorithms.connected_components(old)).to_dict()
+    found = {frozenset(id for id in labels if labels[id] == label) for label in labels.values()}
+    assert found == {frozenset(part) for part in nx.connected_components(network) if part <= labels.keys()}
 
 
 def the_example(session, blocks):

@@ -17,7 +17,7 @@ class LedByTask(course.Spans):
 def test_random_mutating_programs_match_the_reference(compile, combined, text_ids):
     for seed in range(25):
         program, edges, ids = scramble_case(seed, combined, text_ids, mutates=seed % 5 > 0)
-        graph = pregel.Graph(edges, ids, partitions=[1, 2, 7][seed % 3])
+        graph = pregel.Graph(edges, ids, partitions=[1, 2, 7][seed % 3], split_hubs=["auto", 2][seed % 2])
         assert answer_of(pregel.run(program, graph, compile=compile)) == World(program, edges, ids).answer(), seed
 
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from pregel_dataflow.kernel.compiler import library  # noqa: F401 - it registers itself
 from pregel_dataflow.kernel.compiler.compiler import Compiler, Place, settle
-from pregel_dataflow.kernel.compiler.library import kernels
+from pregel_dataflow.kernel.compiler.library import gas_kernel, kernels
 from pregel_dataflow.kernel.compiler.outside import SELF, Read
 from pregel_dataflow.kernel.compiler.source import Obstacle
 from pregel_dataflow.kernel.compiler.stored import Stored
@@ -23,6 +23,7 @@ from pregel_dataflow.kernel.native.executor import Constants
 from pregel_dataflow.kernel.native.machine_code import VECTORIZE, load, machine_code
 from pregel_dataflow.kernel.native.plan import Plan, PlannedReducer, Unit
 from pregel_dataflow.model import code, exact
+from pregel_dataflow.model.gas_program import GasProgram
 from pregel_dataflow.model.guesses import with_guesses
 from pregel_dataflow.model.program import overrides
 from pregel_dataflow.model.reductions import Reduction
@@ -88,8 +89,9 @@ def _key(spec: Spec) -> Any:
         for name, each in spec.aggregators.items()
     ]
     kinds = spec.graph, spec.value, spec.message, spec.edge, spec.row
+    gas = spec.gas and (spec.gas, spec.identity is None)
     decimals = decimal.getcontext().prec, decimal.getcontext().rounding
-    return type(spec.program), kinds, aggregators, function(spec.combiner), spec.combine_at, decimals
+    return type(spec.program), kinds, aggregators, function(spec.combiner), spec.combine_at, decimals, gas
 
 
 def _unit(compiler: Compiler) -> tuple[Unit, list[Read]]:
@@ -128,19 +130,23 @@ def _parts(spec: Spec) -> dict[str, Compiler]:
     combiner = planned.pop(None, None)
     whole = Plan(
         *(SELF, spec.id, spec.value, spec.message, spec.edge, spec.input, bool(spec.graph.vertex), spec.logs),
-        combiner if spec.combines_at_sender else None,
+        combiner if spec.combines_at_sender and not spec.gas else None,
         tuple(planned.values()),
+        *((spec.gas, combiner, spec.identity is not None) if spec.gas else (None, None, False)),
     )
-    for name, kernel in (("initial_value", kernels.initialize), ("compute", kernels.compute)):
-        if overrides(program, name):
-            parts[name] = settle(kernel, whole, program, _place(getattr(program, name), program))
+    if overrides(program, "initial_value"):
+        parts["initial_value"] = settle(kernels.initialize, whole, program, _place(program.initial_value, program))
+    if spec.gas or overrides(program, "compute"):
+        parts["compute"] = settle(
+            gas_kernel.compute if spec.gas else kernels.compute, whole, program, _place(None, program)
+        )
     return parts
 
 
 def _place(callable: Any, program: Any) -> Place:
-    function = code.as_function(getattr(callable, "__func__", callable))
+    function: Any = code.as_function(getattr(callable, "__func__", callable))
     if function is None or function.__module__.startswith("pregel_dataflow.model"):
-        function = type(program).compute
+        function = type(program).apply if isinstance(program, GasProgram) else type(program).compute
     unit = getattr(function, "__code__", None)
     return Place(unit.co_filename, unit.co_firstlineno) if unit else Place(type(program).__name__, 0)
 

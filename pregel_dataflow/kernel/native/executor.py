@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -14,7 +14,7 @@ from pregel_dataflow.blocks.block import Topology
 from pregel_dataflow.blocks.ids import Array, distinct, hashes, is_thin, ranges
 from pregel_dataflow.errors import CompileError
 from pregel_dataflow.kernel.columns import replace_at, rows_at
-from pregel_dataflow.kernel.executor import Cells, Effects, Notes, Work
+from pregel_dataflow.kernel.executor import Cells, Effects, Notes, Work, is_live
 from pregel_dataflow.kernel.interpreter import Interpreter
 from pregel_dataflow.kernel.ledger import EDITS, Ledger, Parts, grouped, reducers_of
 from pregel_dataflow.kernel.native import frame as f
@@ -76,8 +76,10 @@ class Native:
         except Unreadable as error:
             reason = f"in superstep {work.stage.superstep}, {error}"
         except GaveUp as stop:
+            if work.near.get("by_slot"):  # it may have gathered from a vertex that none asks for
+                return self._either(name, natively, interpret, replace(work, near={**work.near, "by_slot": False}))
             reason = str(stop)
-            if stop.row is not None:
+            if stop.row is not None and not is_live(self.spec, work):
                 interpret(work.only(np.array([stop.row])))  # so that an error comes quickly
                 id = self.spec.id.at(work.topology.ids, work.vertices[stop.row])
                 reason = f"at vertex {id!r} in superstep {work.stage.superstep}, {reason}"
@@ -139,9 +141,7 @@ class Native:
 
     def initialize_natively(self, work: Work) -> pa.Array:
         call = self._call_for("initial_value", work, self.spec.input)
-        succeeded = call.run()
-        work.notes.read_counts |= bool(call.frame[f.READ_COUNTS])
-        if not succeeded:
+        if not _ran(call, work.notes):
             raise GaveUp(call, int(call.frame[f.ROW]))
         return call.take("values", self.spec.value)
 
@@ -159,14 +159,13 @@ class Native:
             call.open(("pending", str(reducer)), reducer.kind, f.PENDING)
             call.open(("positions", str(reducer)), INT)
             call.open(("combined", str(reducer)), reducer.kind)
-        if spec.combines_at_sender and (slots := _few_slots(work)) is not None:
+        if spec.combines_at_sender and not spec.gas and (slots := _few_slots(work)) is not None:
             _list_cells(call, str(reducers[None]), slots)
         while call.frame[f.ROW] < count:
             # Flags take words here, and count for nothing in the budget. This only stops what is far beyond it.
             call.frame[f.LOGGED] = call.frame[f.PENDING] = 0
             call.frame[f.BUDGET] = min(_SLACK * ledger.bytes_left, 2**62)
-            succeeded = call.run()
-            work.notes.read_counts |= bool(call.frame[f.READ_COUNTS])
+            succeeded = _ran(call, work.notes)
             if call.frame[f.LOGGED] > call.frame[f.BUDGET]:
                 ledger.overflow(work.vertices[call.frame[f.ROW]])
             if not succeeded:
@@ -204,6 +203,11 @@ class Native:
             "messages": (spec.message, work.messages),
             **{f"aggregator {name!r}": (x.read_kind, stage.aggregated[name]) for name, x in spec.aggregators.items()},
         }
+        for key, given in work.near.items():
+            if isinstance(given, pa.Array):
+                columns[f"near {key}"] = spec.message if key == "identity" else spec.value, given
+            else:
+                call.give({f"near {key}": given if callable(given) else partial(work.near.get, key)})
         call.give({("source", name): partial(kind.to_lanes, x) for name, (kind, x) in columns.items()})
         call.give(
             {
@@ -215,6 +219,7 @@ class Native:
                 "slot_count": lambda: len(topology.targets),
                 "incoming": lambda: topology.incoming,
                 "out_degrees": lambda: topology.out_degrees,
+                "away": lambda: topology.away,
                 "edge_mask": lambda: 0 if weights is None else -1,
                 "hashes": lambda: hashes(rows_at(topology.ids, work.vertices)),
                 "key": lambda: stream_key(self.interpreter.seed, stage.superstep, name != "compute", work.round),
@@ -228,6 +233,13 @@ class Native:
 
 _ONE = pa.array([1.0])
 _SLACK = 4
+
+
+def _ran(call: Call, notes: Notes) -> bool:
+    succeeded = call.run()
+    notes.read_counts |= bool(call.frame[f.READ_COUNTS])
+    notes.read_edges |= bool(call.frame[f.READ_EDGES])
+    return succeeded
 
 
 def _lasting_lanes(topology: Topology, name: str, kind: ValueType, column: pa.Array) -> Any:

@@ -7,6 +7,7 @@
     LAST,  # whether no more rows follow in another call
     SENT,
     READ_COUNTS,
+    READ_EDGES,
     STOPPED_AT,  # 1 more than the position in `Unit.lines` of the line at which it gave up
     # Scratch memory, which is used again for each vertex. CHUNKS begins a chain of all that must be freed.
     TOP,
@@ -32,7 +33,7 @@
     DECIMAL_PRECISION,  # of the calling thread's context, or 0 if a sum that is zero gets another sign there
     CHANGES,  # counts those to what a generator has read ahead of its turn
     SIZE,
-) = range(27)
+) = range(28)
 
 WORDS = 8192
 

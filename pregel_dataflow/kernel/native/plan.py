@@ -14,6 +14,7 @@ from pregel_dataflow.kernel.native.host import Request
 from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.containers import VectorOf
 from pregel_dataflow.model.reductions import And, Max, Min, Or, Sum
+from pregel_dataflow.model.spec import Gas
 from pregel_dataflow.model.types import BOOL, FLOAT, INT, INT_MAX, INT_MIN, Scalar, ValueType
 
 _BLANKS = {
@@ -26,6 +27,10 @@ _BLANKS = {
     (BOOL, And.combine): True,
     (BOOL, Or.combine): False,
 }
+
+
+def has_text(kind: ValueType) -> bool:
+    return "large_string" in str(kind.stored) or "large_binary" in str(kind.stored)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +58,7 @@ class PlannedReducer(Reducer):
 
     @property
     def has_text(self) -> bool:
-        return "large_string" in str(self.kind.stored) or "large_binary" in str(self.kind.stored)
+        return has_text(self.kind)
 
     @property
     def blank(self) -> Any:
@@ -74,6 +79,10 @@ class Plan:
     combiner: PlannedReducer | None
     """If the sender combines."""
     aggregators: tuple[PlannedReducer, ...]
+    gas: Gas | None
+    gatherer: PlannedReducer | None
+    """The combiner of a `GasProgram`, which needs no cells."""
+    has_identity: bool
 
     @property
     def reducers(self) -> tuple[PlannedReducer, ...]:

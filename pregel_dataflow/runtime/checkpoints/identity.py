@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pregel_dataflow.blocks.block import Block
+from pregel_dataflow.blocks.block import Block, Topology
 from pregel_dataflow.blocks.ids import Array, hashes, scramble
 from pregel_dataflow.kernel.superstep import Job
 from pregel_dataflow.model import code
@@ -65,6 +65,8 @@ def of_run(spec: Spec, seed: int, block_prints: Sequence[tuple[int, int]]) -> Id
         "the weight": [repr(spec.graph.edge_field)],
         "the combiner": [spec.combiner.name if isinstance(spec.combiner, BuiltIn) else str(bool(spec.combiner))],
     }
+    if spec.gas:
+        identity["the edges and the schedule"] = [f"{spec.gas.gathers}, {spec.gas.scatters}, async: {spec.at_once}"]
     for name, aggregator in spec.aggregators.items():
         reduction = program.aggregators[name].reduction
         built_in = reduction.name if isinstance(reduction, BuiltIn) else ""
@@ -114,11 +116,16 @@ def block_print(job: Job, block: Block, records: Sequence[Any]) -> tuple[int, in
     topology, types = block.topology, job.spec.graph
     own = hashes(topology.ids)
     vertices = scramble(own + _value_hashes(types.vertex, block.input_values, len(own)))
-    edges = scramble(np.repeat(scramble(own), np.diff(topology.offsets)) + hashes(topology.targets)[topology.slots])
-    edges = scramble(edges + _value_hashes(types.edge, topology.filled_values(), len(edges)))
+    return int(vertices.sum()), sum(_edge_print(layer, types.edge) for layer in block.layers)
+
+
+def _edge_print(topology: Topology, kind: ValueType) -> int:
+    sources = np.repeat(scramble(hashes(topology.ids)), np.diff(topology.offsets))
+    edges = scramble(sources + hashes(topology.targets)[topology.slots])
+    edges = scramble(edges + _value_hashes(kind, topology.filled_values(), len(edges)))
     if topology.incoming is not None:
         edges = scramble(edges + topology.incoming)
-    return int(vertices.sum()), int(edges.sum())
+    return int(edges.sum())
 
 
 def _value_hashes(kind: ValueType | None, column: pa.Array | None, count: int) -> Array:

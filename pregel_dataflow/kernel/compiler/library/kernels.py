@@ -32,7 +32,7 @@ replaces(randomness.times)(lambda a, b: unchecked("mul", a, b))
 replaces(randomness.plus)(plus)
 replaces(randomness.shifted)(lambda a, b: unchecked("lshr", a, b))
 PURE.add(Plan.log)
-_LEAST_GARBAGE = 1 << 20
+LEAST_GARBAGE = 1 << 20
 
 
 def number(name: str, at: int) -> Any:
@@ -110,12 +110,18 @@ class Block(Plain):
         return number("offsets", index), unchecked("sub", number("offsets", plus(index, 1)), number("offsets", index))
 
     def value(self, row: int) -> Any:
-        if self.vertex_class is Vertex:
+        if self.vertex_class is not InitialVertex:
             return read("values", self.spec.value, row)
         return read("values", self.spec.input, row) if self.spec.has_input else None
 
     def out_degree(self, row: int, held: int) -> Any:
         return number("out_degrees", number("vertices", row)) if given("out_degrees") else held
+
+    def away(self, row: int) -> Any:
+        return number("away", number("vertices", row)) if given("away") else 0
+
+    def note_edges(self) -> None:
+        set_word(f.READ_EDGES, 1)
 
     def is_incoming(self, position: int) -> Any:
         return given("incoming") != 0 and peek_small(given("incoming"), position, 8) != 0
@@ -194,17 +200,29 @@ def initialize(plan: Any) -> None:
 
 
 def compute(plan: Any) -> None:
-    def size(reducer: Any) -> Any:
-        return given("slot_count") if reducer is plan.combiner else 1
+    def call(row: int) -> None:
+        messages = messages_of(plan, row)
+        plan.program.compute(vertex, list(messages) if plan.message.mutable or flag("messages") else messages)
 
     vertex = on_stack(Vertex)
     vertex.__init__(Block(plan, Vertex))
+    run_rows(plan, vertex, lambda: None, call)
+
+
+def messages_of(plan: Any, row: int) -> Any:
+    first = number("bounds", row)
+    return Messages(first, unchecked("sub", number("bounds", plus(row, 1)), first), plan.message)
+
+
+def run_rows(plan: Any, vertex: Any, prepare: Any, call: Any) -> None:
+    def size(reducer: Any) -> Any:
+        return given("slot_count") if reducer is plan.combiner else 1
+
     each(lambda reducer: cells_of(reducer).usable and cells_of(reducer).open(size(reducer)), plan.reducers)
+    prepare()
     for row in _rows():
         vertex._begin(row)
-        first = number("bounds", row)
-        messages = Messages(first, unchecked("sub", number("bounds", plus(row, 1)), first), plan.message)
-        plan.program.compute(vertex, list(messages) if plan.message.mutable or flag("messages") else messages)
+        call(row)
         vertex._conclude()
         if vertex._has_value:
             write("values", plan.value, vertex._value)
@@ -230,18 +248,18 @@ def fold(reducer: Any) -> None:
             cells.close(given("size"))
         return
     for group in _rows():
-        first, base, limit = number("bounds", group), word(f.BASE), _LEAST_GARBAGE
+        first, base, limit = number("bounds", group), word(f.BASE), LEAST_GARBAGE
         total = read("messages", kind, number("order", first))
         for at in indices(number("bounds", group + 1), first + 1):
             tick(1)
             total = combined(reducer, total, read("messages", kind, number("order", at)))
             if word(f.BASE) != base or word(f.TOP) - base > limit:
-                total = _moved(kind, total)
-                base, limit = word(f.BASE), 4 * (word(f.TOP) - word(f.BASE)) + _LEAST_GARBAGE
+                total = moved(kind, total)
+                base, limit = word(f.BASE), 4 * (word(f.TOP) - word(f.BASE)) + LEAST_GARBAGE
         write(("combined", reducer.name), kind, total)
 
 
-def _moved(kind: Any, value: Any) -> Any:
+def moved(kind: Any, value: Any) -> Any:
     """Leave behind what earlier steps of a fold made. Strings are not copied, so with new ones all must stay."""
     if flag("text") and not isinstance(value, str):
         return value

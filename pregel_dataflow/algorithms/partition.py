@@ -1,0 +1,67 @@
+"""Even parts with few edges between them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pregel_dataflow as pregel
+from pregel_dataflow.algorithms import _checks, _edge_values
+from pregel_dataflow.algorithms._balancing import balanced
+from pregel_dataflow.algorithms._gathering import Gather, grouped
+from pregel_dataflow.algorithms._leiden import Network, renumbered
+from pregel_dataflow.algorithms._neighbors import equal_weight
+
+MOST_GATHERED = 4_000_000
+"""Edges and vertices together."""
+MOST_PARTS = 1024
+_CLUSTERS_OF_A_PART = 32
+"""At a resolution of r, no community gains by having more than about 1 / r of the edges."""
+
+
+@dataclass(frozen=True)
+class Parts(Gather):
+    parts: int
+
+    def levels(self, network: Network, tries: int, random: Callable[[], float]) -> list[list[int]]:
+        return [renumbered(balanced(network, self.parts, tries, random), self.parts)[0]]
+
+
+@dataclass(frozen=True)
+class Number(pregel.Program[int, bool]):
+    numbers: dict[pregel.VertexId, int]
+
+    def initial_value(self, vertex: pregel.Vertex[Any, bool]) -> int:
+        return self.numbers[vertex.value]
+
+    def compute(self, vertex: pregel.Vertex[int, bool], messages: Sequence[bool]) -> None:
+        vertex.vote_to_halt()
+
+
+def partition(graph: pregel.Graph, parts: int | None = None, **run_options: Any) -> pregel.Result:
+    """Label each vertex with its part, from 0, for `graph.repartition`. Parts are even, with few edges between.
+
+    parts: up to 1,024. By default, as many as the graph has blocks.
+
+    Direction and weights are ignored, and parallel edges each count. A self-loop or an isolated vertex only adds to the
+    size of its part. The parts depend on `seed`.
+
+    >>> triangles = [("a", "b"), ("b", "c"), ("c", "a"), ("c", "d"), ("d", "e"), ("e", "f"), ("f", "d")]
+    >>> partition(pregel.Graph(triangles, directed=False), 2, compile=False).to_dict()
+    {'a': 0, 'b': 0, 'c': 0, 'd': 1, 'e': 1, 'f': 1}
+    """
+    if parts is None:
+        parts = len(_edge_values.weigh(graph, equal_weight, run_options).stats.graph.edges_per_block)
+    _checks.check_count("parts", parts)
+    if parts > MOST_PARTS:
+        raise pregel.PregelError(f"parts must be at most {MOST_PARTS:,}, not {parts:,}")
+    with pregel.Phases("Partition", **run_options) as phases:
+        search = Parts(graph.directed, equal_weight, int(parts))
+        resolutions = [_CLUSTERS_OF_A_PART * parts / 4**step for step in range(8)]
+        labels = grouped(search, graph, resolutions, MOST_GATHERED, phases, run_options).select("community")
+        names = [name for _, name in labels.top(1, "value", per="value").to_list()]
+        if len(names) > parts:
+            raise pregel.GraphError(
+                f"this graph does not shrink to {MOST_GATHERED:,} edges and vertices, as happens with millions of "
+                "components. Repartition it by its connected_components"
+            )
+        return phases.result(phases.run(Number({x: n for n, x in enumerate(names)}), graph.with_values(labels)))

@@ -1,0 +1,348 @@
+"""What gathering, applying and scattering mean. It runs interpreted and compiled, as `vertex.py` does.
+
+A vertex holds the edges that it gathers on, and those on which its neighbours scatter. So an edge may be held at both
+its ends. Both then do the same to it, in the same order.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any, NoReturn, Protocol
+
+from pregel_dataflow.errors import ProgramError
+from pregel_dataflow.kernel.agenda import Agenda
+from pregel_dataflow.kernel.vertex import Block, Reader, checked, combined, kept
+
+APPLY, GATHER, SCATTER = range(3)
+"""Only the mirrors of hubs gather without applying."""
+
+
+class GasBlock(Block, Protocol):
+    """`gas_turn.py` makes what the names stand for."""
+
+    phase: int
+    reducer: Any
+    has_parts: bool
+    """Whether all was gathered in advance, once for each neighbour, since `gather` looks at nothing else."""
+
+    def part(self, position: int) -> Any: ...
+    def note_more_than_neighbor(self) -> None: ...
+    def expect(self, row: int) -> None: ...
+
+    def across(self, name: str, python: type, position: int) -> Any:
+        """Of the edge's other end. `object` stands for the type of the values."""
+
+    def at(self, name: str, python: type, row: int) -> Any: ...
+    def array(self, name: str, python: type) -> Any: ...
+    def store(self, name: str, kind: Any) -> Any: ...
+    def messages(self, row: int) -> Any: ...
+    def identity(self) -> Any: ...
+    def positions(self, first: int, end: int) -> Any: ...
+    def unshared(self, kind: Any, value: Any) -> Any: ...
+    def tidied(self, total: Any) -> Any:
+        """Frees all else that gathering has made."""
+
+    def tidy(self) -> None: ...
+
+
+def _is_live(block: GasBlock) -> bool:
+    """Whether vertices run at once, and see what the others have just done."""
+    return bool(block.spec.gas.at_once and block.phase == APPLY)
+
+
+def _value(block: GasBlock, row: int) -> Any:
+    if _is_live(block) and block.array("updates", int)[row]:
+        return block.store("values", block.spec.value).get(row)
+    return block.unshared(block.spec.value, block.value(row))
+
+
+def _edge_value(block: GasBlock, position: int) -> Any:
+    if block.spec.gas.writes and _is_live(block) and block.array("written", bool)[position]:
+        return block.store("edges", block.spec.edge).get(position)
+    return block.unshared(block.spec.edge, block.edge_values[position])
+
+
+def _refuse_value(end: Any, value: Any) -> NoReturn:
+    raise ProgramError("only apply can change a vertex")
+
+
+@dataclass(slots=True, repr=False)
+class _End:
+    _vertex: Any
+
+    superstep = property(lambda self: self._vertex._block.superstep)
+    num_vertices = property(lambda self: self._vertex._block.num_vertices)
+    num_edges = property(lambda self: self._vertex._block.num_edges)
+
+    def __repr__(self) -> str:
+        return f"<vertex {self.id!r}: {self.value!r}>"  # type: ignore[attr-defined]
+
+    def aggregated(self, name: str) -> Any:
+        return self._vertex._block.aggregated(name)
+
+
+@dataclass(slots=True, repr=False)
+class Holder(_End):
+    _row: int
+
+    id = property(lambda self: self._vertex._block.ids[self._row])
+    value = property(lambda self: _value(self._vertex._block, self._row), _refuse_value)
+    out_degree = property(lambda self: self._vertex._block.at("own_degrees", int, self._row))
+
+
+@dataclass(slots=True, repr=False)
+class Other(_End):
+    _position: int
+
+    def _read(self) -> Any:
+        block = self._vertex._block
+        if _is_live(block) and (row := block.across("rows", int, self._position)) >= 0:
+            return _value(block, row)
+        return block.unshared(block.spec.value, block.across("values", object, self._position))
+
+    id = property(lambda self: self._vertex._block.targets[self._position])
+    value = property(_read, _refuse_value)
+    out_degree = property(lambda self: self._vertex._block.across("degrees", int, self._position))
+
+
+class ScatteringHolder(Holder):
+    __slots__ = ()
+
+    @property
+    def previous_value(self) -> Any:
+        block = self._vertex._block
+        if _is_live(block):
+            return self._vertex._recalled()
+        return block.unshared(block.spec.value, block.at("own_previous", object, self._row))
+
+
+class ScatteringOther(Other):
+    __slots__ = ()
+
+    @property
+    def previous_value(self) -> Any:
+        block = self._vertex._block
+        if _is_live(block):
+            return self._vertex._recalled()
+        return block.unshared(block.spec.value, block.across("previous", object, self._position))
+
+
+@dataclass(slots=True, repr=False)
+class GatherEdge:
+    _own: Any
+    neighbor: Any
+    _incoming: bool
+    _position: int
+
+    def __repr__(self) -> str:
+        return f"<edge of {self._own.id!r} with {self.neighbor.id!r}: {self.value!r}>"
+
+    def _seen(self, part: Any) -> Any:
+        self._own._vertex._block.note_more_than_neighbor()
+        return part
+
+    vertex = property(lambda self: self._seen(self._own))
+    incoming = property(lambda self: self._seen(self._incoming))
+
+    @property
+    def value(self) -> Any:
+        return self._seen(_edge_value(self._own._vertex._block, self._position))
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        raise ProgramError("only scatter can change an edge")
+
+
+class ScatterEdge(GatherEdge):
+    __slots__ = ()
+
+    def _seen(self, part: Any) -> Any:
+        return part
+
+    @property
+    def value(self) -> Any:
+        vertex = self.vertex._vertex
+        if not vertex._block.spec.gas.writes or not (vertex._has_edge or vertex._block.spec.edge.mutable):
+            return _edge_value(vertex._block, self._position)
+        if not vertex._has_edge:
+            vertex._edge, vertex._has_edge = _edge_value(vertex._block, self._position), True
+        return vertex._edge
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        vertex = self.vertex._vertex
+        if not vertex._block.spec.gas.writes:
+            raise ProgramError("assign to edge.value in scatter itself, or in a function or method that it names")
+        vertex._edge, vertex._has_edge = kept(vertex._block, vertex._block.spec.edge, value, "an edge value"), True
+
+
+class GasVertex(Reader):
+    """What `apply` sees. The executors' loops treat it as they do a `Vertex`."""
+
+    __slots__ = ("_edge", "_halted", "_has_edge", "_previous", "_removed")
+    _block: GasBlock
+    _edge: Any
+    _has_edge: bool
+    _previous: Any
+
+    def _begin(self, row: int) -> None:
+        Reader._begin(self, row)
+        self._halted, self._removed, self._has_value = True, False, False
+
+    def _conclude(self) -> None: ...
+
+    def _write(self, value: Any) -> None:
+        self._value = kept(self._block, self._block.spec.value, value, "the vertex value")
+
+    def _recalled(self) -> Any:
+        return self._block.spec.value.check(self._previous) if self._block.spec.value.mutable else self._previous
+
+    value = property(lambda self: self._value, _write)
+    previous_value = property(lambda self: _value(self._block, self._row))
+
+    @property
+    def edges(self) -> NoReturn:
+        raise ProgramError("apply sees no edges; read them in gather, and change them in scatter")
+
+    def aggregate(self, name: str, value: Any) -> None:
+        self._block.aggregate(name, value)
+
+    def emit(self, row: Any) -> None:
+        self._block.log("emitted", self._row, row)
+
+
+def _is_incoming(block: GasBlock, position: int) -> bool:
+    held = block.spec.gas.held
+    return block.is_incoming(position) if held == "both" else bool(held == "in")
+
+
+def _covers(block: GasBlock, edges: str | None, incoming: bool) -> bool:
+    return edges is not None and (edges == "both" or not block.spec.gas.directed or incoming == (edges == "in"))
+
+
+def gather(vertex: GasVertex, row: int, position: int, incoming: bool) -> Any:
+    spec, edge = vertex._block.spec, GatherEdge(Holder(vertex, row), Other(vertex, position), incoming, position)
+    return checked(spec.message, spec.program.gather(edge), "what gather returns")
+
+
+def _update(vertex: GasVertex, row: int) -> None:
+    """The one message that a hub may have is what its mirrors have gathered."""
+    block, found = vertex._block, False
+    if block.spec.gas.gathers is not None:
+        for part in block.messages(row):
+            total, found = part, True
+        first, count = block.span(row)
+        for position in block.positions(first, first + count):
+            incoming = _is_incoming(block, position)
+            if _covers(block, block.spec.gas.gathers, incoming):
+                part = block.part(position) if block.has_parts else gather(vertex, row, position, incoming)
+                total, found = block.tidied(combined(block.reducer, total, part)) if found else part, True
+        if block.phase == GATHER:
+            if found:
+                block.log("id_messages", row, block.ids[row], total)
+            return
+    vertex._value, vertex._has_value = _value(block, row), True
+    block.spec.program.apply(vertex, total if block.spec.gas.gathers is not None and found else block.identity())
+
+
+def _scatter(vertex: GasVertex, row: int, position: int, own: bool, theirs: bool) -> tuple[bool, float]:
+    """For the holder, its neighbour or both. Gives whether the neighbour signals, and the priority.
+
+    The source goes first, or the smaller id.
+    """
+    block, signals, priority = vertex._block, False, -math.inf
+    gas, program, incoming = block.spec.gas, block.spec.program, _is_incoming(block, position)
+    outgoing, vertex._has_edge, own_first = gas.directed and not incoming, False, False
+    if gas.twice and own:
+        own = _covers(block, gas.scatters, incoming) and (gas.directed or block.ids[row] != block.targets[position])
+        own_first = outgoing if gas.directed else block.ids[row] < block.targets[position]
+    for turn in block.positions(0, 2) if gas.twice else (0,):
+        if gas.twice and (turn == 0) == own_first:
+            if own:
+                program.scatter(ScatterEdge(ScatteringHolder(vertex, row), Other(vertex, position), incoming, position))
+        elif theirs and _covers(block, gas.scatters, outgoing):
+            edge = ScatterEdge(ScatteringOther(vertex, position), Holder(vertex, row), outgoing, position)
+            signals = bool(program.scatter(edge))
+            if gas.has_priority and signals:
+                priority = checked(gas.priority, program.priority(edge), "a priority")
+    if gas.writes and vertex._has_edge:
+        if _is_live(block):
+            block.store("edges", block.spec.edge).put(position, vertex._edge)
+            block.array("written", bool)[position] = True
+        else:
+            block.log("edge_values", row, position, checked(block.spec.edge, vertex._edge, "an edge value"))
+    return signals, priority
+
+
+def _hear(vertex: GasVertex, row: int) -> None:
+    """Scatter on the vertex's edges for those ends that have applied, unless that was done at once."""
+    block, best = vertex._block, -math.inf
+    gas, (first, count) = block.spec.gas, block.span(row)
+    block.expect(row)
+    own = gas.twice and block.at("own_changed", bool, row)
+    for position in block.positions(first, first + count):
+        theirs = block.across("changed", bool, position)
+        if (own or theirs) and not (gas.at_once and block.across("rows", int, position) >= 0):
+            signals, priority = _scatter(vertex, row, position, own, theirs)
+            if signals:
+                vertex._halted, best = False, max(best, priority)
+                if not (gas.writes or gas.has_priority):
+                    return
+    if gas.has_priority and not vertex._halted:
+        block.log("turns", row, 0, best)
+
+
+def sweep(vertex: GasVertex) -> None:
+    """Comes before the turns. Runs the signalled vertices at once, if that is the schedule. All vertices are rows."""
+    block = vertex._block
+    if not _is_live(block):
+        return
+    gas, agenda, updates = block.spec.gas, Agenda(block), block.array("updates", int)
+    for _ in block.positions(0, agenda.open()):
+        if (row := agenda.take()) < 0:
+            return
+        block.tidy()
+        vertex._begin(row)
+        vertex._draws = updates[row] << 32
+        _update(vertex, row)
+        vertex._previous = _value(block, row)
+        block.store("values", block.spec.value).put(row, vertex._value)
+        updates[row] += 1
+        if gas.scatters is not None:
+            starts, places, rows = (block.array("starts", int), block.array("places", int), block.array("holders", int))
+            for at in block.positions(starts[row], starts[row + 1]):
+                signals, priority = _scatter(vertex, rows[at], places[at], rows[at] == row, True)
+                if signals:
+                    agenda.add(rows[at], priority)
+            first, count = block.span(row)
+            for position in block.positions(first, first + count) if gas.twice else ():
+                if (other := block.across("rows", int, position)) >= 0 and other != row:
+                    _scatter(vertex, row, position, True, False)
+
+
+def _report(vertex: GasVertex, row: int) -> None:
+    """What the sweep has done to a vertex and its edges."""
+    block, agenda = vertex._block, Agenda(vertex._block)
+    updates, vertex._halted = block.array("updates", int)[row], not agenda.has(row)
+    if updates:
+        vertex._value, vertex._has_value = _value(block, row), True
+    if updates or not vertex._halted:
+        block.log("turns", row, updates, agenda.priority(row))
+    if block.spec.gas.writes:
+        first, count = block.span(row)
+        for position in block.positions(first, first + count):
+            if block.array("written", bool)[position]:
+                block.log("edge_values", row, position, _edge_value(block, position))
+
+
+def take_turn(vertex: GasVertex, row: int) -> None:
+    """In place of `compute`."""
+    block = vertex._block
+    if block.phase == SCATTER:
+        if block.spec.gas.scatters is not None:
+            _hear(vertex, row)
+    elif _is_live(block):
+        _report(vertex, row)
+    else:
+        _update(vertex, row)
