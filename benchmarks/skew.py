@@ -78,13 +78,12 @@ def gas(scale, repeats):
 
 def schedules(scale, repeats):
     """Async against sync, to convergence, on 8 blocks. Sync shortest paths are the built-in vertex program."""
-    road, rmat = graphs.road(1000 >> (20 - scale) // 2), graphs.rmat(scale - 2, weighted=True)
+    road, rmat = graphs.road(700 >> (20 - scale) // 2), graphs.rmat(scale - 2, weighted=True)
     labels = algorithms.partition(pregel.Graph(pq.read_table(road.path)), 8).to_arrow()
     for place, hashed in _places(road, 8):
         _race_schedules(f"partitioned road, {place}", hashed.repartition(labels), road, 0, repeats)
-        if place == "local":
-            _race_schedules("hashed road, local", hashed, road, 0, 1)
-    _race_schedules("hashed R-MAT, local", next(_places(rmat, 8))[1], rmat, rmat.hub, 1)
+    for name, data, source in (("small road", graphs.road(200), 0), ("R-MAT", rmat, rmat.hub)):
+        _race_schedules(f"hashed {name}, local", next(_places(data, 8))[1], data, source, repeats)
 
 
 def _race_schedules(name, graph, data, source, repeats):

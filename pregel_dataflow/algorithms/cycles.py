@@ -5,7 +5,7 @@ go by degree, which keeps paths from going through hubs (Chiba and Nishizeki, 19
 that a sender can tell. The edge that closes a cycle is looked up and not walked.
 
 Vertices hold their paths and count what extending them would send. If that is within the budget they do so in
-batches, a superstep each.
+batches, a superstep each. While even the largest degree could not make too many, they pass them on at once.
 """
 
 import datetime
@@ -67,7 +67,13 @@ class Search(pregel.Program[V, M]):
     """Empty for all."""
 
     aggregators = {
-        name: pregel.Aggregator(pregel.Sum, int, sticky=True) for name in ("length", "batches", "planned", "paths")
+        **{
+            x: pregel.Aggregator(pregel.Sum, int, sticky=True)
+            for x in ("length", "batches", "planned", "paths", "edges")
+        },
+        "degree": pregel.Aggregator(pregel.Max, int, sticky=True),
+        "sent": pregel.Aggregator(pregel.Sum, int),
+        "at_once": pregel.Aggregator(pregel.Or, bool, sticky=True),
     }
 
     def compute(self, vertex: pregel.Vertex[Any, Any], messages: Sequence[Any]) -> None:
@@ -77,7 +83,9 @@ class Search(pregel.Program[V, M]):
             rank = rank + 1 if vertex.id in self.through else -1
         if vertex.superstep == 0:
             if rank >= 0 and vertex.out_degree and self.close(vertex, path := self.alone(vertex, rank)):
-                self.extend(vertex, path, True)
+                vertex.aggregate("sent", self.extend(vertex, path, True))
+            vertex.aggregate("edges", vertex.out_degree)
+            vertex.aggregate("degree", vertex.out_degree)
             return vertex.vote_to_halt()
         cycles, paths = vertex.value
         for path in messages:
@@ -85,9 +93,10 @@ class Search(pregel.Program[V, M]):
                 cycles += 1
             elif vertex.out_degree and (rank, vertex.id) < (path.rank, path.ids[0]):
                 path.ids.append(vertex.id)
-                if self.close(vertex, path) and (count := self.extend(vertex, path, False)):
-                    paths.append(path)
-                    vertex.aggregate("planned", count)
+                at_once = vertex.aggregated("at_once")
+                if self.close(vertex, path) and (count := self.extend(vertex, path, at_once)):
+                    vertex.aggregate("sent" if at_once else "planned", count)
+                    paths += [] if at_once else [path]
         if paths and vertex.aggregated("batches") and vertex.random() * vertex.aggregated("batches") < 1:
             for path in paths:
                 if len(path.ids) == vertex.aggregated("length"):
@@ -110,7 +119,12 @@ class Search(pregel.Program[V, M]):
 
     def master(self, step: pregel.Step) -> None:
         """After the last batch of a length, a superstep passes in which its paths arrive."""
-        if step.aggregated("paths") + step.aggregated("planned") > self.max_paths:
+        if step.superstep == 1 or step.aggregated("at_once"):
+            step.set("paths", step.aggregated("paths") + step.aggregated("sent") * (step.superstep > 1))
+            room = min(BATCH + 2 * step.aggregated("edges"), self.max_paths - step.aggregated("paths"))
+            step.set("at_once", step.aggregated("sent") * step.aggregated("degree") <= room)
+            step.set("length", step.superstep)
+        elif step.aggregated("paths") + step.aggregated("planned") > self.max_paths:
             step.halt()
         elif step.aggregated("batches"):
             step.set("batches", step.aggregated("batches") - 1)

@@ -134,6 +134,10 @@ def locate(ids: pa.Array, wanted: pa.Array) -> Array:
     if not pa.types.is_integer(ids.type):
         return np.asarray(pc.index_in(wanted, ids).fill_null(-1).to_numpy(), np.int64)
     have, want = ids.to_numpy(), wanted.to_numpy()
+    if (span := int(have[-1]) - int(have[0]) + 1) < 8 * len(want):  # a table beats searches that miss the cache
+        table = np.full(span + 1, -1, np.int32)
+        table[have - have[0]] = np.arange(len(have), dtype=np.int32)
+        return table[np.where((want < have[0]) | (want > have[-1]), span, want - have[0])].astype(np.int64)
     positions = np.minimum(np.searchsorted(have, want), len(have) - 1)
     return np.where(have[positions] == want, positions, -1)
 

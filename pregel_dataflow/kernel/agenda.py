@@ -14,7 +14,7 @@ from pregel_dataflow.blocks.ids import Array
 _HEAD, _QUEUED, _HEAPED, _AWAKE, _MOST, _MASK = range(6)
 """The places in the array "counts"."""
 _WAITING = -1
-UPDATES_OF_A_VERTEX = 8
+UPDATES_OF_A_VERTEX = 4
 """On average, in one superstep. Then the other blocks, the master and the cap have their say."""
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from pregel_dataflow.blocks.block import Block
 from pregel_dataflow.blocks.build import only
 from pregel_dataflow.blocks.conservation import BROKEN
-from pregel_dataflow.blocks.ids import Array, concat, locate, stable_order
+from pregel_dataflow.blocks.ids import Array, concat, distinct, locate, stable_order
 from pregel_dataflow.errors import PregelError
 from pregel_dataflow.kernel.columns import replace_at
 from pregel_dataflow.kernel.live_block import LiveBlock
@@ -100,7 +100,7 @@ def _values(live: LiveBlock, news: Sequence[News], order: Array | None) -> pa.Ar
 def signalled_hubs(records: Sequence[Any]) -> Array:
     parts = [each.hubs for each in only(Signals, records)]
     parts += [x.slots[x.awake] for x in only(News, records) if x.awake is not None and x.slots is not None]
-    return np.unique(np.concatenate([np.zeros(0, np.int64), *parts]))
+    return distinct(np.concatenate([np.zeros(0, np.int64), *parts]))
 
 
 def woken(live: LiveBlock, records: Sequence[Any]) -> LiveBlock:
@@ -116,5 +116,7 @@ def with_awake(live: LiveBlock, vertices: Array, priorities: Array | float) -> L
     if live.spec.gas and live.spec.gas.has_priority:
         known = np.full(len(live.ids), -np.inf) if known is None else known.copy()
         known[vertices] = np.maximum(known[vertices], priorities)
-    awake = None if state.awake is None else np.union1d(state.awake, vertices) if len(state.awake) else vertices
+    if state.awake is None or not len(vertices):
+        return live.updated(priorities=known)
+    awake = distinct(np.concatenate([state.awake, vertices])) if len(state.awake) else vertices
     return live.updated(awake=awake, priorities=known)

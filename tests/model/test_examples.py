@@ -45,7 +45,7 @@ def test_k_means_agrees_with_scipy(compile):
     assert result.aggregated["centres"] == pytest.approx(centres.ravel())
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/programs.md", "docs/graphs.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/programs.md", "docs/graphs.md", "docs/gas.md"])
 def test_the_python_in_the_docs_prints_what_its_comments_say(page, capsys):
     source = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
     exec(compile(source, page, "exec"), {"__name__": "builtins"})

@@ -46,7 +46,7 @@ def test_machine_code_follows_it_too(gathers, scatters, directed, writes):
 @pytest.mark.parametrize("compile", [False, pytest.param(True, marks=slow)])
 def test_on_one_block_vertices_run_at_once_in_order_of_priority(compile, directed, writes):
     for seed, (gathers, scatters) in enumerate([("in", "out"), ("both", "both"), ("out", "out")]):
-        program = Mix.of(gathers, scatters, writes, ordered=seed > 0)
+        program = Mix.of(gathers, scatters, writes, ordered=seed > 0, rounds=3)
         same_as_defined(program, seed, directed, {"partitions": 1}, compile=compile, schedule="async")
 
 
@@ -208,7 +208,7 @@ def test_the_master_ends_an_async_run_that_never_settles():
                 step.halt()
 
     result = pregel.run(Restless(0), pregel.Graph([(1, 2), (2, 1)]), schedule="async", compile=False)
-    assert result.aggregated["updates"] == sum(step.active_vertices for step in result.stats.supersteps) == 112
+    assert result.aggregated["updates"] == sum(step.active_vertices for step in result.stats.supersteps) == 104
 
 
 def changed(**members):
