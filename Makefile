@@ -56,7 +56,7 @@ chaos: $(VENV)/installed
 chaos-short:
 	$(MAKE) chaos CHAOS='--faults 15 --tally build/chaos-short.jsonl'
 
-# SUITES picks some, as in `make benchmark SUITES=graphx`. Only graphframes, pipeline and rings need `make jars`.
+# SUITES picks some, as in `make benchmark SUITES=graphx`. Only graphframes, pipeline, rings and independent need `make jars`.
 benchmark: $(VENV)/installed
 	$(BIN)/pip install --quiet --editable '.[benchmark]'
 	tests/cluster/inside $(BIN)/python -m benchmarks $(SUITES)

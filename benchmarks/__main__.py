@@ -24,7 +24,7 @@ RACES = [
     *(peers_on_spark.pagerank, peers_on_spark.graphx, peers_on_spark.bfs, peers_on_spark.graphframes),
     *(peers_on_spark.frontiers, peers_on_spark.grid, whole_process.process, one_process.local, everyday.everyday),
     *(values.deriving, values.pipeline, questions.networkit, questions.rings, questions.daily),
-    *(skew.gas, skew.schedules),
+    *(questions.independent, skew.gas, skew.schedules),
 ]
 TABLES = [
     growth.sizes,

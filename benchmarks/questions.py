@@ -4,6 +4,7 @@ import multiprocessing
 import re
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -58,21 +59,22 @@ def _race_networkit(nk, name, data, repeats):
         "theirs": lambda: nk.centrality.EstimateBetweenness(theirs, SAMPLES, True, True).run().scores(),
     }
     seconds = race(estimates, 1 + repeats, found.__setitem__)
-    truth = nk.centrality.EstimateBetweenness(theirs, 8 * SAMPLES, True, True).run().scores()
+    truth = nk.centrality.EstimateBetweenness(theirs, 4 * SAMPLES, True, True).run().scores()
     likeness = " against ".join(f"{np.corrcoef(each, truth)[0, 1]:.3f}" for each in found.values())
     report(f"Betweenness, {name}; correlation {likeness}", "NetworKit", *(x[1:] for x in seconds.values()))
 
 
-def rings(scale, repeats):
-    """Cycles and the independent set on Spark. The first round warms both sides up."""
-    spark, edges = session(), edges_at(scale)
+def _race_graphframes(spark, rounds, work, peer_name, data, ours, theirs, check):
+    graph, peer = load(spark, data.path, partitions=CORES), GraphFrames(spark, data.path)
+    seconds = checked_race(spark, {"ours": lambda: ours(graph), "peer": lambda: theirs(peer)}, rounds.stop, check)
+    report(f"{work}, {data.size:,} edges", f"GraphFrames {peer_name}", *(x[rounds] for x in seconds.values()))
+    graph.close()
+    peer.close()
 
-    def against(work, peer_name, data, ours, theirs, check):
-        graph, peer = load(spark, data.path, partitions=CORES), GraphFrames(spark, data.path)
-        seconds = checked_race(spark, {"ours": lambda: ours(graph), "peer": lambda: theirs(peer)}, 1 + repeats, check)
-        report(f"{work}, {data.size:,} edges", f"GraphFrames {peer_name}", *(x[1:] for x in seconds.values()))
-        graph.close()
-        peer.close()
+
+def rings(scale, repeats):
+    """Cycles on Spark. The first round warms both sides up."""
+    against, edges = partial(_race_graphframes, session(), slice(1, 1 + repeats)), edges_at(scale)
 
     def agreement():
         answers = set()
@@ -84,6 +86,18 @@ def rings(scale, repeats):
 
         return check
 
+    def cycles(longest):
+        return lambda graph: algorithms.cycles(graph, longest).emitted
+
+    data = graphs.payments(edges, 5000)
+    against("Cycles of up to 4", "motifs", data, cycles(4), lambda peer: peer.short_cycles(4), agreement())
+    against("All cycles", "detectingCycles", graphs.payments(edges, 6), cycles(6), GraphFrames.all_cycles, agreement())
+
+
+def independent(scale, repeats):
+    """A maximal independent set on Spark, in one cold round, since GraphFrames takes minutes."""
+    data, sides = graphs.planted(edges_at(scale)), (algorithms.maximal_independent_set, GraphFrames.independent_set)
+
     def check_independent(table):
         ids, src, dst, _ = data.edges
         member = np.isin(ids, (table.filter(table["value"]) if "value" in table.column_names else table)["id"])
@@ -91,14 +105,7 @@ def rings(scale, repeats):
         member[np.r_[src[member[dst]], dst[member[src]]]] = True
         assert member.all()
 
-    def cycles(longest):
-        return lambda graph: algorithms.cycles(graph, longest).emitted
-
-    data = graphs.payments(edges, 5000)
-    against("Cycles of up to 4", "motifs", data, cycles(4), lambda peer: peer.short_cycles(4), agreement())
-    against("All cycles", "detectingCycles", graphs.payments(edges, 6), cycles(6), GraphFrames.all_cycles, agreement())
-    data, ours = graphs.planted(edges), algorithms.maximal_independent_set
-    against("Independent set", "", data, ours, GraphFrames.independent_set, check_independent)
+    _race_graphframes(session(), slice(1), "Independent set, first run", "", data, *sides, check_independent)
 
 
 def daily(scale, repeats):

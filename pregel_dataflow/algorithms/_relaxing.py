@@ -62,7 +62,8 @@ def distances(
     asked, is_placed = options.get("schedule"), isinstance(graph._partitioner, Lookup)
     if asked not in (None, "sync", "async"):
         raise pregel.PregelError(f"schedule must be 'sync' or 'async', not {asked!r}")
-    may_choose = asked is None and is_placed and options.get("runner") != "beam" and "max_supersteps" not in options
+    in_steps = any(options.get(name) is not None for name in ("max_supersteps", "checkpoint_dir"))
+    may_choose = asked is None and is_placed and options.get("runner") != "beam" and not in_steps
     if routes or direction not in ("out", "in", "both") or not (asked == "async" or may_choose):
         return None
     try:

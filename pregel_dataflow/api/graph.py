@@ -370,7 +370,8 @@ class Graph:
         if not (
             found := [x for x in names if x == field] or [x for x in names if x.casefold() == str(field).casefold()]
         ):
-            remedy = "give weighted=True or nothing" if option == "weight" else "leave it out"
+            as_column = "name a column with edge_value (--edge-value), and then leave it out; cycles needs timed"
+            remedy = "give weighted=True or nothing" if option == "weight" else as_column
             have = f"have the fields {', '.join(names)}" if names else f"are no records; {remedy}"
             raise GraphError(f"{option} names the field {field!r}, but the edges' values {have}")
         graph = copy.copy(self)

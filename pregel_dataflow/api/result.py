@@ -58,7 +58,7 @@ class Result(Rows):
     @property
     def edges(self) -> Rows:
         """The final out-edges. An undirected edge is one at each of its ends."""
-        ends = "directed" if self._ran.graph.directed or self._ran.mutated else "twice"
+        ends = "directed" if self._ran.graph.directed or (self._ran.mutated and not self._ran.spec.gas) else "twice"
         return Rows(self._holder, replace(View.of_result(self._ran.spec, "edges"), ends=ends), self._origin)
 
     @property
@@ -69,7 +69,7 @@ class Result(Rows):
     def graph(self) -> Graph:
         """A new graph of the final values and topology.
 
-        If the run has changed edges or vertices, it is directed, since each end of an undirected edge changes alone.
+        If `compute` has changed edges or vertices, it is directed, since each end of an undirected edge changes alone.
         An edge to what is no vertex by then is left out.
         """
         old = self._ran.graph

@@ -115,6 +115,8 @@ def run(
         written = [tables[name]._write(destination) for name, destination in destinations.items()]
         if output_edges and not graph.directed:
             written.append("each undirected edge once from each end, so read the edges again as directed")
+        if not output_emitted and result._ran.spec.program.row_type is not object:
+            written.append("not the emitted rows; --output-emitted PATH writes those")
         if page:
             with page.staged() as staged:
                 result.save_report(staged)

@@ -7,6 +7,7 @@ its ends. Both then do the same to it, in the same order.
 from __future__ import annotations
 
 import math
+import sys
 from dataclasses import dataclass
 from typing import Any, NoReturn, Protocol
 
@@ -16,6 +17,7 @@ from pregel_dataflow.kernel.vertex import Block, Reader, checked, combined, kept
 
 APPLY, GATHER, SCATTER = range(3)
 """Only the mirrors of hubs gather without applying."""
+_BELOW_HUBS = sys.float_info.max
 
 
 class GasBlock(Block, Protocol):
@@ -77,6 +79,10 @@ class _End:
 
     def __repr__(self) -> str:
         return f"<vertex {self.id!r}: {self.value!r}>"  # type: ignore[attr-defined]
+
+    @property
+    def previous_value(self) -> Any:
+        raise ProgramError("only the vertex that applies or scatters has a previous_value")
 
     def aggregated(self, name: str) -> Any:
         return self._vertex._block.aggregated(name)
@@ -201,10 +207,6 @@ class GasVertex(Reader):
     value = property(lambda self: self._value, _write)
     previous_value = property(lambda self: _value(self._block, self._row))
 
-    @property
-    def edges(self) -> NoReturn:
-        raise ProgramError("apply sees no edges; read them in gather, and change them in scatter")
-
     def aggregate(self, name: str, value: Any) -> None:
         self._block.aggregate(name, value)
 
@@ -265,7 +267,7 @@ def _scatter(vertex: GasVertex, row: int, position: int, own: bool, theirs: bool
             edge = ScatterEdge(ScatteringOther(vertex, position), Holder(vertex, row), outgoing, position)
             signals = bool(program.scatter(edge))
             if gas.has_priority and signals:
-                priority = checked(gas.priority, program.priority(edge), "a priority")
+                priority = min(checked(gas.priority, program.priority(edge), "a priority"), _BELOW_HUBS)
     if gas.writes and vertex._has_edge:
         if _is_live(block):
             block.store("edges", block.spec.edge).put(position, vertex._edge)

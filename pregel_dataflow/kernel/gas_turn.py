@@ -32,8 +32,8 @@ class GasTurn(Turn):
     def gather(self) -> Addressed:
         """At the mirrors of the hubs that are about to run."""
         live, hubs = self._informed(), mirroring.signalled_hubs(self.records)
-        mirrors, values, near = self._of_mirrors(self._copies)
         if len(hubs) and self._gas.gathers:
+            mirrors, values, near = self._of_mirrors(self._copies)
             work = self._work(mirrors.topology, hubs, values.take(hubs), near | {"phase": GATHER})
             self.outboxes += messaging.outboxes(live, work, self.job.executor.compute(work), self.job.executor)
         yield self.index, live.state
@@ -48,7 +48,9 @@ class GasTurn(Turn):
             counts = np.zeros(len(values), np.int64)
             counts[awake] = np.diff(bounds)
             vertices, bounds = np.arange(len(values)), offsets_of(counts)
-            near |= arrays_of_agenda(len(values), awake, live.state.priorities) | _arrays_of_sweep(live.block)
+            # Hubs go first, since what their mirrors have gathered does not last.
+            priorities = mirroring.with_awake(live, live.block.own_hubs, np.inf).state.priorities
+            near |= arrays_of_agenda(len(values), awake, priorities) | _arrays_of_sweep(live.block)
         work = replace(
             self._work(live.topology, vertices, rows_at(values, vertices), near), bounds=bounds, messages=messages
         )

@@ -104,10 +104,10 @@ def signalled_hubs(records: Sequence[Any]) -> Array:
 
 
 def woken(live: LiveBlock, records: Sequence[Any]) -> LiveBlock:
-    """With its hubs that mirrors have signalled. They run before any other, since no signal can reach them later."""
+    """With its hubs that mirrors have signalled."""
     if not only(Signals, records):
         return live
-    return with_awake(live, live.block.own_hubs[np.isin(mirrors_of_own(live.block), signalled_hubs(records))], np.inf)
+    return with_awake(live, live.block.own_hubs[np.isin(mirrors_of_own(live.block), signalled_hubs(records))], -np.inf)
 
 
 def with_awake(live: LiveBlock, vertices: Array, priorities: Array | float) -> LiveBlock:

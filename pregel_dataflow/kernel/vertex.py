@@ -166,6 +166,8 @@ class Reader:
 
     @property
     def edges(self) -> Any:
+        if self._block.spec.gas is not None:
+            raise ProgramError("a GasProgram's vertex has no edges; read them in gather, and change them in scatter")
         self._block.note_edges()
         if self._left is None:
             return self._block.edges(self, self._count)

@@ -64,8 +64,10 @@ class BuiltIn(Reduction):
         kind = required(kind)
         if isinstance(kind, VectorOf) and self.on_vectors:
             return self.on_vectors
-        if self.orders or isinstance(kind, Pickled) or kind in dict(self.identities):
+        if self.orders or kind in dict(self.identities):
             return self.combine
+        if isinstance(kind, Pickled):
+            return _ON_ANYTHING[self.name]
         if isinstance(kind, Record) and issubclass(kind.python, tuple):
             return _field_by_field(each(self.combine_for, kind.fields))
         raise ProgramError(f"{self.name} cannot reduce {kind}; write a pregel.Reduction for it")
@@ -81,6 +83,25 @@ class BuiltIn(Reduction):
 
 def _field_by_field(combines: tuple[Combine, ...]) -> Combine:
     return lambda a, b: each(lambda combine, x, y: combine(x, y), combines, a, b)
+
+
+def _on_anything(combine: Combine) -> Combine:
+    """For values of no declared type."""
+
+    def of_fields(a: Any, b: Any) -> Any:
+        if isinstance(a, tuple):
+            raise TypeError("to reduce tuples within tuples, declare their types, as in tuple[float, tuple[int, int]]")
+        return combine(a, b)
+
+    def of_values(a: Any, b: Any) -> Any:
+        if not isinstance(a, tuple):
+            return combine(a, b)
+        if len(a) != len(b):
+            raise TypeError("tuples are reduced field by field, so they must be of one length")
+        fields = each(of_fields, a, b)
+        return type(a)(*fields) if hasattr(a, "_fields") else fields
+
+    return of_values
 
 
 def _add(a: Any, b: Any) -> Any:
@@ -117,3 +138,4 @@ Min = BuiltIn(_smaller, None, "Min", ((INT, INT_MAX), (FLOAT, math.inf)), _small
 Max = BuiltIn(_larger, None, "Max", ((INT, INT_MIN), (FLOAT, -math.inf)), _larger_elements, orders=True)
 And = BuiltIn(_both, None, "And", ((BOOL, True),))
 Or = BuiltIn(_either, None, "Or", ((BOOL, False),))
+_ON_ANYTHING = {reduction.name: _on_anything(reduction.combine) for reduction in (Sum, And, Or)}

@@ -10,7 +10,7 @@ import typing
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from types import FunctionType
+from types import FunctionType, MethodDescriptorType
 from typing import Any, TypeVar
 
 import cloudpickle
@@ -236,6 +236,8 @@ def _bind_gas(spec: Spec, program: GasProgram[Any, Any], directed: bool, at_once
         if edges and getattr(cls, method) is getattr(GasProgram, method):
             remedy = "" if method == "apply" else f"; write it, or set {method}_edges = None"
             raise ProgramError(f"{cls.__name__} has no method {method}{remedy}")
+    if program.direction != "out":
+        raise ProgramError(f"{cls.__name__} is a GasProgram, which has gather_edges and scatter_edges for direction")
     if gathers and not spec.combiner:
         raise ProgramError(f"{cls.__name__} needs a combiner, such as pregel.Sum, to add up what it gathers")
     needed = {gathers, {"in": "out", "out": "in"}.get(scatters or "", scatters)} - {None}
@@ -267,7 +269,7 @@ def bind_parts(program: Program[Any, Any], graph: GraphTypes, combine_at: str = 
         aggregators={
             name: _bind_aggregator(name, aggregator, annotations) for name, aggregator in program.aggregators.items()
         },
-        combiner=None if program.combiner is None else _as_reduction(_combiner_of(program), "combiner"),
+        combiner=None if (combiner := _combiner_of(program)) is None else _as_reduction(combiner, "combiner"),
         combine_at=combine_at,
         classes=tuple(_picklable(code.users_classes([program, *parameters_of(program).values()]))),
     )
@@ -326,7 +328,7 @@ def _declared_types(cls: type) -> tuple[Any, ...]:
     """The V and M of a program class, through any generic classes between it and Program."""
     for base in vars(cls).get("__orig_bases__", cls.__bases__):
         origin, args = typing.get_origin(base) or base, typing.get_args(base)
-        if origin is Program:
+        if origin in (Program, GasProgram):
             return args or (object, object)
         if isinstance(origin, type) and issubclass(origin, Program):
             given = dict(zip(getattr(origin, "__parameters__", ()), args, strict=False))
@@ -343,6 +345,8 @@ def _substitute(annotation: Any, given: dict[Any, Any]) -> Any:
 
 def _combiner_of(program: Program[Any, Any]) -> Any:
     """`combiner = some_function` makes a method of a function that takes no self."""
+    if isinstance(unbound := inspect.getattr_static(program, "combiner"), MethodDescriptorType):
+        return unbound  # such as set.union
     function = getattr(program.combiner, "__func__", None)
     return function if function and len(inspect.signature(function).parameters) == 2 else program.combiner
 

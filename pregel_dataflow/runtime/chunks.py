@@ -47,6 +47,7 @@ def sealed(tables: Tables, writer: str, job: Job, block: Block, records: Sequenc
             counts["posted"] += batch.count
             continue
         counts["posted"] += len(batch) * (_table_of(batch) == "messages")
+        counts["active"] += batch["active"].true_count if _table_of(batch) == "vertices" else 0
         yield (chunk := serialize(batch))
         counts.update({"chunks": 1, "bytes": len(chunk), "rows": len(batch), _table_of(batch): len(batch)})
     metadata = {"table": "seal", "writer": writer, "counts": json.dumps(counts)}

@@ -261,3 +261,12 @@ def test_parts_of_another_run_do_not_pass_for_ones_own(tmp_path, monkeypatch):
     monkeypatch.setattr(LocalFiles, "contents", overwritten)
     with pytest.raises(pregel.CheckpointError, match="ours"):
         run(tmp_path / "ours", program=ShortestPaths("v1"))
+
+
+def test_a_built_in_algorithm_continues_though_it_now_calls_arrow_in_another_order(tmp_path):
+    """Commit 3b5a008 wrote this. It must never be written again."""
+    shutil.copytree(Path(__file__).with_name("format_2_components"), tmp_path / "old")
+    graph = pregel.Graph([(n, n + 1) for n in range(20) if n % 7])
+    result = pregel.algorithms.connected_components(graph, checkpoint_dir=tmp_path / "old", resume=True)
+    assert result.to_dict() == {n: 1 + (n - 1) // 7 * 7 for n in range(1, 21)}
+    assert len(result.stats.supersteps) == result.supersteps - 1

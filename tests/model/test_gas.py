@@ -4,6 +4,7 @@ import itertools
 import math
 import random
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -187,6 +188,45 @@ class Hops(pregel.GasProgram[float, float]):
         return edge.vertex.value + 1 < edge.neighbor.value
 
 
+@pytest.mark.parametrize("schedule", ["sync", "async"])
+def test_a_run_resumes_when_only_a_hub_is_signalled(schedule, tmp_path):
+    graph = pregel.Graph([(0, 1), (1, 2), (2, 3), (3, 4), (5, 2), (6, 2)], partitions=2, split_hubs=3)
+    for cap in range(1, pregel.run(Hops(), graph, schedule=schedule).supersteps):
+        with pytest.warns(pregel.ConvergenceWarning):
+            pregel.run(Hops(), graph, schedule=schedule, checkpoint_dir=tmp_path, resume=True, max_supersteps=cap)
+    result = pregel.run(Hops(), graph, schedule=schedule, checkpoint_dir=tmp_path, resume=True)
+    assert list(result.to_dict().values()) == [0, 1, 2, 3, 4, math.inf, math.inf]
+
+
+@pytest.mark.parametrize("priority", [1.0, math.inf])
+def test_a_hub_does_not_wait_behind_urgent_vertices(priority):
+    network = nx.DiGraph([(0, 2), (2, 0), (4, 0), *((n, 100) for n in (1, 3, 5, 7))])
+    graph = pregel.Graph(list(network.edges), partitions=2, partitioner=lambda id: id, split_hubs=4)
+    result = pregel.run(
+        type("Urgent", (Rank,), {"priority": lambda *_: priority})(), graph, schedule="async", compile=False
+    )
+    assert result.to_dict() == pytest.approx(ranks_of(network))
+
+
+@pytest.mark.parametrize("compile", [False, pytest.param(True, marks=slow)])
+@pytest.mark.parametrize("schedule", ["sync", "async"])
+def test_types_may_be_left_out(schedule, compile):
+    members = {name: vars(Hops)[name] for name in ("combiner", "initial_value", "gather", "scatter")}
+    graph = pregel.Graph([(0, 1), (1, 2)], {0: "text"}, partitions=2)
+
+    class Untyped(type("Base", (pregel.GasProgram,), members)):
+        def apply(self, vertex, total):
+            vertex.value = 0.0 if total is None else total
+
+    assert pregel.run(Untyped(), graph, schedule=schedule, compile=compile).to_dict() == {0: 0, 1: 1, 2: 2}
+
+
+def test_an_undirected_graph_stays_so_when_its_edges_change():
+    values, edges, _ = by_definition(program := Mix.of("in", "out", True), edges_of(1), False)
+    after = pregel.run(program, graph_of(1, False, partitions=2), compile=False).graph
+    assert (after.directed, after.vertices.to_dict(), sorted(after.edges.to_list())) == (False, values, edges)
+
+
 def test_few_vertices_of_many_run():
     edges = [(n, n + 1) for n in range(20)] + [(n, n + 1) for n in range(100, 40_000)]
     result = pregel.run(Hops(), pregel.Graph(edges, partitions=2))
@@ -225,7 +265,10 @@ def changed(**members):
         (changed(gather=lambda self, edge: "one"), "what gather returns"),
         (changed(gather=lambda self, edge: setattr(edge, "value", 1.0)), "only scatter"),
         (changed(scatter=lambda self, edge: setattr(edge.neighbor, "value", 1.0)), "only apply"),
-        (changed(apply=lambda self, vertex, total: vertex.edges), "sees no edges"),
+        (changed(apply=lambda self, vertex, total: vertex.edges), "has no edges"),
+        (changed(initial_value=lambda self, vertex: len(vertex.edges)), "has no edges"),
+        (changed(gather=lambda self, edge: edge.vertex.previous_value), "applies or scatters"),
+        (changed(direction="both"), "gather_edges"),
         (changed(scatter=lambda self, edge: 1 / 0), "ZeroDivisionError"),
     ],
 )
@@ -258,3 +301,38 @@ def test_the_model_itself_spreads_hops():
     network = nx.gnm_random_graph(20, 50, seed=1, directed=True)
     values, _, _ = by_definition(Hops(), [(a, b, 1) for a, b in network.edges], True)
     assert {id: x for id, x in values.items() if x < math.inf} == nx.shortest_path_length(network, 0)
+
+
+class Pair(NamedTuple):
+    total: float
+    count: int
+
+
+@pytest.mark.parametrize("compile", [False, pytest.param(True, marks=slow)])
+@pytest.mark.parametrize("make", [lambda x: (x, 1), lambda x: Pair(x, 1), lambda x: (np.full((2, 2), x), np.ones(2))])
+def test_undeclared_tuples_are_added_field_by_field(make, compile):
+    class Mean(pregel.GasProgram[float, tuple]):
+        combiner, scatter_edges = pregel.Sum, None
+
+        def gather(self, edge):
+            return make(edge.value)
+
+        def apply(self, vertex, total):
+            vertex.value = 0.0 if total is None else float((np.ones((2, 2)) * total[0] / total[1])[0, 0])
+
+    assert (
+        pregel.run(Mean(), pregel.Graph([(1, 0, 10.0), (2, 0, 20.0), (3, 0, 60.0)]), compile=compile).to_dict()[0] == 30
+    )
+
+
+def test_a_method_of_a_built_in_class_as_the_combiner():
+    class Neighbors(pregel.GasProgram[set[int], set[int]]):
+        combiner, scatter_edges = set.union, None
+
+        def gather(self, edge):
+            return {edge.neighbor.id}
+
+        def apply(self, vertex, total):
+            vertex.value = total or set()
+
+    assert pregel.run(Neighbors(), pregel.Graph([(1, 0), (2, 0)]), compile=False).to_dict()[0] == {1, 2}

@@ -87,6 +87,8 @@ def _users_code(spec: Spec) -> Iterator[tuple[str, list[str]]]:
         for function in code.reachable(program, roots)
         if not Path(function.__code__.co_filename).is_relative_to(code.PACKAGE_ROOT)
     ]
+    if {function.__module__.partition(".")[0] for function in functions} == {"pyarrow"}:
+        return  # a built-in algorithm, and what it calls
     yield "the program's code", _spellings(functions)
     for function in functions:
         read = code.attributes_read(type(program), code.names_in(function))

@@ -147,7 +147,8 @@ class Keeper:
             rows[edges] = changed["rows"]
         elif self._kept:
             folders |= {name: digest for name, digest in self._kept[-1].folders.items() if name.endswith("-edges")}
-        return Manifest.of(self._spec, replace(at, messages=saved["messages"]), self._identity, folders, rows)
+        held = replace(at, messages=saved["messages"], active=saved["active"])  # a signal to a hub is saved as its flag
+        return Manifest.of(self._spec, held, self._identity, folders, rows)
 
     def _save(self, tables: chunks.Tables, name: str, **expected: int) -> tuple[list[int], Counter[str]]:
         """Returns the folder's digest and what its writers counted."""
