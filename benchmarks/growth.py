@@ -46,7 +46,7 @@ def blocks(scale, repeats):
     spark, data = session("4g"), graphs.rmat(scale)
     row("Blocks", "Load s", "Superstep s", "Driver's Python s", "MB of messages", "Largest block / mean")
     for count in (CORES, 8, 64, 512):
-        loading, graph = timed(lambda: load(spark, data.path, partitions=count))  # noqa: B023
+        loading, graph = timed(lambda: load(spark, data.path, partitions=count, split_hubs=False))  # noqa: B023
         busy = sum(os.times()[:2])
         stats = pregel.run(PageRank(3), graph).stats
         busy, sizes = sum(os.times()[:2]) - busy, stats.graph.edges_per_block

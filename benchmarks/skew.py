@@ -33,13 +33,23 @@ def _largest_worker(spark):
 
 def hubs(scale, repeats):
     """Three PageRank iterations on Spark, split and unsplit. Each row has fresh workers."""
-    row("Graph", "Blocks", "Hubs", "Largest block / mean", "Load s", "Superstep s", "MB sent", "Largest worker GiB")
+    row(
+        "Graph",
+        "Blocks",
+        "Hubs",
+        "Largest block / mean",
+        "Load s",
+        "Superstep s",
+        "MB sent",
+        "Worker GiB, loaded",
+        "And run",
+    )
     star, rmat = graphs.star(20_000_000 >> (20 - scale)), graphs.rmat(scale)
     for name, data, count in (("Star", star, 8), ("R-MAT", rmat, 64), ("R-MAT", rmat, 512)):
         for rule in (False, "auto"):
             spark = session("4g")
             loading, graph = timed(partial(load, spark, data.path, partitions=count, split_hubs=rule))
-            result = pregel.run(PageRank(3), graph)
+            loaded, result = _largest_worker(spark), pregel.run(PageRank(3), graph)
             stats, memory = result.stats, _largest_worker(spark)
             np.testing.assert_allclose(data.values_in(table_of(result)), data.ranks(3))
             sizes = _unevenness(stats.graph.edges_per_block)
@@ -51,6 +61,7 @@ def hubs(scale, repeats):
                 loading,
                 stats.supersteps[2].seconds,
                 stats.bytes_shuffled / 3e6,
+                loaded,
                 memory,
             )
             spark.stop()
