@@ -10,7 +10,7 @@ SHORT_HOSTS := (classic-defaults and not (sizes or disks or below or (saved and 
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable '.[spark,connect,beam,graphframes,dev]'
+	$(BIN)/pip install --quiet --editable '.[spark,connect,beam,graphframes,formats,dev]'
 	touch $@
 
 demo: $(VENV)/installed

@@ -1,6 +1,8 @@
 """Errors and warnings that users can catch."""
 
+import importlib
 import re
+from typing import Any
 
 
 class PregelError(Exception):
@@ -48,3 +50,12 @@ def first_line(error: BaseException) -> str:
     text = re.sub(r"(?s)\A.{,200}Exception thrown by job.*?Caused by", "", str(error))  # a Java future's wrapper
     lines = [line.strip(": ") for line in text.splitlines() if not line.startswith("An error occurred while")]
     return next(iter(lines), type(error).__name__)[:300]
+
+
+def extra(module: str) -> Any:
+    """A module that only some formats need."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        name = module.partition(".")[0]
+        raise GraphError(f"this needs {name}, which the extra `formats` brings: pip install {name}") from None

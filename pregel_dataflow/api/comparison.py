@@ -167,7 +167,7 @@ def _prepare(names: list[str] | None, graph: Graph, pipeline_options: Sequence[s
     """What is missing fails before anything runs, and no runner is charged for starting a JVM or for imports."""
     if names is None or "beam" in names:
         if find_spec("apache_beam") is None:
-            raise PregelError("install Apache Beam with pip install 'pregel-dataflow[beam]', or name other runners")
+            raise PregelError("install Apache Beam with pip install apache-beam, or name other runners")
         import_module("pregel_dataflow.baseline.options").parse(
             graph._node.home.chosen("beam", None, pipeline_options).pipeline_options
         )

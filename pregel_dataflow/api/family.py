@@ -71,7 +71,7 @@ class Node:
 
     def _on_beam(self, place: Place) -> Any:
         if find_spec("apache_beam") is None:
-            raise PregelError("the beam runner needs Apache Beam: pip install 'pregel-dataflow[beam]'")
+            raise PregelError("the beam runner needs Apache Beam: pip install apache-beam")
         from pregel_dataflow.baseline.graph import BeamGraph
 
         return BeamGraph(lambda: self.load(Place()), place.pipeline_options)

@@ -22,8 +22,9 @@ from pregel_dataflow.blocks.facts import GraphStats
 from pregel_dataflow.blocks.hubs import Rule
 from pregel_dataflow.blocks.ids import Placement
 from pregel_dataflow.errors import GraphError, InputWarning
+from pregel_dataflow.interop import networkx
 from pregel_dataflow.interop.graphframes import tables_of
-from pregel_dataflow.interop.networkx import arguments_for, check_view
+from pregel_dataflow.io.writing import LocalFile
 from pregel_dataflow.kernel.output import View
 from pregel_dataflow.model import code
 from pregel_dataflow.model import ids as id_kinds
@@ -90,7 +91,7 @@ class Graph:
         )
         unused: Sequence[str] = ()
         if any(cls.__module__.startswith("networkx.") for cls in type(edges).__mro__):
-            unused = check_view(edges, directed)
+            unused = networkx.check_view(edges, directed)
         if isinstance(edges, Rows) and edges._view.ends != "directed" and not directed:
             edges, directed = edges._viewed(edges._view.halved()) if edges._view.ends == "twice" else edges, False
         self.directed = directed is None or directed
@@ -140,7 +141,7 @@ class Graph:
         An edge without a `weight` has 1, as in NetworkX. Any other attribute is null where it is missing.
         `layout` is `partitions`, `partitioner` and `split_hubs`.
         """
-        return cls(**arguments_for(network, edge_value, vertex_value), **layout)
+        return cls(**networkx.arguments_for(network, edge_value, vertex_value), **layout)
 
     @property
     def id_type(self) -> type:
@@ -266,6 +267,23 @@ class Graph:
         saving.require_storable(self._types)
         folder.save(self._blocks, self._has_weights, self._doubts.edge_values)
 
+    def to_networkx(self) -> Any:
+        """A copy in this process. It is a multigraph only if there are parallel edges.
+
+        A plain value is the attribute `value` of a node and `weight` of an edge; a record's fields each are one.
+        Nulls are left out.
+        """
+        return networkx.network_of(
+            self.directed, _attributed(self.vertices, "value"), _attributed(self.edges, "weight")
+        )
+
+    def write(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """To a local .graphml or .gexf file, as for Gephi. `result.graph.write` includes a run's values."""
+        if not os.fspath(path).lower().endswith((".graphml", ".gexf")):
+            raise GraphError(f"cannot tell how to write {path}; end it in .graphml or .gexf, or write graph.edges")
+        with LocalFile(os.fspath(path), overwrite).staged() as staged:
+            networkx.write(self.to_networkx(), staged)
+
     def close(self) -> None:
         """Free all that this graph and its runs have cached. A later run loads the graph again.
 
@@ -382,6 +400,19 @@ class Graph:
         self._doubts = doubts.Doubts(
             of_edges if edge_value is None else "", of_vertices, tables.asks_for_none(edge_value)
         )
+
+
+def _attributed(rows: Rows, name: str) -> list[tuple[Any, ...]]:
+    view = rows._view
+    record = required(view.kind)
+
+    def attributes(value: Any) -> dict[str, Any]:
+        if value is None or view.blank:
+            return {}
+        pairs = zip(record.names, record.parts(value), strict=True) if isinstance(record, Record) else [(name, value)]
+        return {key: part for key, part in pairs if part is not None}
+
+    return [(*ids, attributes(value)) for *ids, value in rows.to_list()]
 
 
 def _has_flags(table: Any, id: ValueType) -> bool:

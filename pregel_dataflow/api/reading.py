@@ -62,6 +62,7 @@ def read_graph(
 ) -> Graph:
     """A graph from CSV, TSV, an edge list, Matrix Market, DIMACS, JSON Lines, Parquet, a Spark table or `Graph.save`.
 
+    One local file may also be GML, GraphML, GEXF, Pajek, METIS, an adjacency list or matrix, a workbook or a zip.
     `path` and `vertices` are each a file, a folder, a glob, a URL that Spark can read, a list of those,
     or "table:NAME".
     With a SparkSession as `spark`, or with a URL or a table, the graph is on Spark; otherwise it is local.
@@ -74,7 +75,8 @@ def read_graph(
     id_type: int or str. By default the ids of a text file are ints only if all are written as ints are.
     null_ids: rows with one of these ids are dropped; "" stands for an empty cell or a null. An empty list says that
         ids like NA are meant.
-    format: "csv" (any delimited text), "mtx", "dimacs", "jsonl" or "parquet".
+    format: "csv" (any delimited text), "mtx", "dimacs", "jsonl", "parquet", "gml", "graphml", "gexf", "pajek",
+        "metis", "adjlist" or "matrix".
     header, skip_lines: whether the edges' first row names the columns, and how many lines to ignore before.
     comments: whether lines that begin with # or % are comments.
     timestamps: columns of the values that hold times: as in 2024-01-31 09:30:00, or as Unix seconds.

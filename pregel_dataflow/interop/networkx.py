@@ -2,21 +2,63 @@
 
 from __future__ import annotations
 
+import json
+import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 from uuid import UUID
 
 import pandas
 
 from pregel_dataflow.blocks.tables import ValueColumns
-from pregel_dataflow.errors import GraphError, InputWarning
+from pregel_dataflow.errors import GraphError, InputWarning, extra
 
 # Names that no attribute is likely to have, as it might "src" or "id".
 ID_COLUMNS = {"src": "<source node>", "dst": "<target node>", "id": "<node>"}
 _IDS = Integral, str, bytes, UUID, Decimal
+
+
+def network_of(directed: bool, nodes: Iterable[Any], edges: Sequence[Any]) -> Any:
+    """Each is ids and then attributes. It is a multigraph only if it has parallel edges."""
+    nx = extra("networkx")
+    network = nx.MultiDiGraph() if directed else nx.MultiGraph()
+    network.add_nodes_from(nodes)
+    network.add_edges_from(edges)
+    simple = nx.DiGraph(network) if directed else nx.Graph(network)
+    return simple if simple.number_of_edges() == len(edges) else network
+
+
+def write(network: Any, path: Path) -> None:
+    """As GraphML or GEXF, which hold only numbers, bools and text."""
+
+    def plain(value: Any) -> Any:
+        is_nested = isinstance(value, list | tuple | set | frozenset | dict) or hasattr(value, "tolist")
+        if isinstance(value, str) and re.search("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", value):
+            raise GraphError(
+                f"XML cannot hold the control character in {value!r:.60}; write the rows as CSV or Parquet"
+            )
+        if isinstance(value, bool | int | float | str):
+            return value
+        return json.dumps(value, default=_listed, ensure_ascii=False) if is_nested else str(value)
+
+    nx = extra("networkx")
+    for *_, attributes in (*network.nodes(data=True), *network.edges(data=True)):
+        attributes.update({name: plain(value) for name, value in attributes.items()})
+    getattr(nx, f"write_{path.suffix[1:].lower()}")(nx.relabel_nodes(network, plain), path)
+
+
+def _listed(value: Any) -> Any:
+    return (
+        value.tolist()
+        if hasattr(value, "tolist")
+        else list(value)
+        if isinstance(value, set | frozenset)
+        else str(value)
+    )
 
 
 def arguments_for(network: Any, edge_value: ValueColumns, vertex_value: ValueColumns) -> dict[str, Any]:

@@ -12,7 +12,8 @@ from pregel_dataflow.errors import GraphError
 if TYPE_CHECKING:
     from pregel_dataflow.blocks.tables import ValueColumns
 
-FORMATS = ("csv", "mtx", "dimacs", "jsonl", "parquet")
+DOCUMENTS = ("gml", "graphml", "gexf", "pajek", "metis", "adjlist", "matrix")
+FORMATS = ("csv", "mtx", "dimacs", "jsonl", "parquet", *DOCUMENTS)
 WHITESPACE = " "
 """As a separator: any run of spaces and tabs."""
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 import re
+import tempfile
 import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -19,11 +20,11 @@ import pyarrow.compute as pc
 from pregel_dataflow.blocks.doubts import of_unused
 from pregel_dataflow.blocks.tables import ValueColumns, is_connect_frame, part_names
 from pregel_dataflow.errors import GraphError, InputWarning
-from pregel_dataflow.io import survey, times, typed
-from pregel_dataflow.io.columns import EDGES, VERTICES, Columns, find, id_space
+from pregel_dataflow.io import archives, documents, survey, times, typed
+from pregel_dataflow.io.columns import EDGES, VERTICES, Columns, choose, find, id_space
 from pregel_dataflow.io.files import LocalFiles, SparkFiles, local_files, spark_url
 from pregel_dataflow.io.layout import Layout
-from pregel_dataflow.io.options import ReadOptions
+from pregel_dataflow.io.options import DOCUMENTS, ReadOptions
 from pregel_dataflow.io.places import TABLE, extension, needs_spark
 from pregel_dataflow.io.text import TextInput
 from pregel_dataflow.io.typed import TypedInput
@@ -69,6 +70,13 @@ def path_list(given: Paths | None) -> list[str]:
 
 def read(edges: Paths | None, vertices: Paths | None, options: ReadOptions, session: Any) -> Reading:
     edges, listed, said_directed = path_list(edges), None, None
+    if len(edges) == 1 and os.path.isfile(file := os.path.expanduser(edges[0])):
+        if extension(file) in archives.LIMITS:
+            return _read_archive(edges[0], vertices, options, session)
+        if (format := options.format or documents.BY_EXTENSION.get(extension(file), "")) in DOCUMENTS:
+            return _read_document(edges[0], format, vertices, options)
+    if options.format in DOCUMENTS:
+        raise GraphError(f"{options.format} is read from one file on this machine, and {', '.join(edges)} is none")
     if len(edges) == 1:
         edges[0], listed, said_directed = _graphalytics(edges[0])
     paths = {role: some for role, some in ((EDGES, edges), (VERTICES, path_list(vertices or listed))) if some}
@@ -140,6 +148,45 @@ def read(edges: Paths | None, vertices: Paths | None, options: ReadOptions, sess
         gephi = layout is not None and layout.directed is False  # whose `Type` has served
         doubt = of_unused([name for name in columns.unused if not (gephi and name == "Type")])
     return Reading(sources[EDGES], sources.get(VERTICES), directed, doubt, options.edge_value)
+
+
+def _read_archive(path: str, vertices: Paths | None, options: ReadOptions, session: Any) -> Reading:
+    """This process reads it, so that nothing needs the unpacked file later."""
+    with tempfile.TemporaryDirectory() as folder:
+        with _naming(path):
+            inner = archives.unpacked(os.path.expanduser(path), Path(folder))
+        if extension(path) == ".xlsx":
+            options = dataclasses.replace(options, encoding="utf-8", separator=",", decimal_comma=False)
+        elif extension(inner) == ".zip":
+            raise GraphError(f"{path} holds another zip file; unpack it")
+        try:
+            reading = read(inner, vertices, options, None)
+        except GraphError as error:
+            raise GraphError(str(error).replace(folder, path)) from None
+    named = {
+        role: x and dataclasses.replace(x, path=x.path.replace(folder, path))
+        for role in (EDGES, VERTICES)
+        for x in [getattr(reading, role)]
+    }
+    return dataclasses.replace(reading, **named)
+
+
+def _read_document(path: str, format: str, vertices: Paths | None, options: ReadOptions) -> Reading:
+    if vertices or options.src or options.dst or options.id:
+        raise GraphError(f"{path} is {format}, which has its own vertices and ids; join other tables to the result")
+    with _naming(path):
+        document, sources = documents.read(os.path.expanduser(path), format, options), []
+        named = dataclasses.replace(options, src="src", dst="dst", id="id")
+        for role, data in ((EDGES, document.edges), (VERTICES, document.vertices)):
+            columns = choose(data.column_names, role, named)
+            data = typed.without(data, options.null_ids, columns.id_names) if options.null_ids else data
+            data = typed.with_id_type(data, columns.id_names, options.id_type) if options.id_type else data
+            if names := [name for wanted in options.timestamps for name in _values_named(columns, wanted)]:
+                data = times.with_timestamps(data, names)
+            sources.append(Source(path, format, columns, data, lambda _, data=data: data))  # type: ignore[misc]
+    doubt = "" if sources[0].columns.values else of_unused(sources[0].columns.unused)
+    directed = document.directed if options.directed is None else options.directed
+    return Reading(sources[0], sources[1], directed, doubt, options.edge_value)
 
 
 def _columns(one: TextInput | TypedInput) -> Columns:
@@ -215,6 +262,8 @@ def _is_parquet(path: str, names: list[str], options: ReadOptions) -> bool:
         return options.format == "parquet"
     extensions = {extension(name) for name in names}
     for unsupported in extensions & set(_UNSUPPORTED.split()):
+        if unsupported in (*archives.LIMITS, *documents.BY_EXTENSION):
+            raise GraphError(f"{path}: a {unsupported} file must be the edges' one local path; or save it as CSV")
         raise GraphError(f"{path}: cannot read {unsupported} files; unpack it, or save it as CSV or Parquet")
     if extensions & set(_PARQUET) and len(extensions - {*_PARQUET, ""}):
         raise GraphError(f"{path} has Parquet files and others; choose some with a glob")

@@ -23,11 +23,11 @@ def check(rows: Rows, complete: bool) -> None:
     """Unless `complete`, more rows follow."""
     filled = [[cell for cell in row if cell] for row in rows]
     if _is_metis(filled, complete):
-        shape = "a METIS file, whose n-th row lists the neighbours of n. If so, write an edge on each line"
+        shape = "a METIS file, whose n-th row lists the neighbours of n. If so, give --format metis"
     elif _is_matrix(rows, complete):
-        shape = "an adjacency matrix. If so, use networkx.from_pandas_adjacency and Graph.from_networkx"
+        shape = "an adjacency matrix. If so, give --format matrix"
     elif _may_list_neighbours(filled):
-        shape = "an adjacency list. If so, use networkx.read_adjlist and Graph.from_networkx"
+        shape = "an adjacency list. If so, give --format adjlist"
         if {len(row) for row in filled} == {3} and not _is_closed(filled):  # as a tree with weights may be
             warnings.warn(f"the file is read as edges, but may be {shape}. {_IF_EDGES}", InputWarning, stacklevel=2)
             return

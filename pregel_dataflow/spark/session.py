@@ -21,7 +21,7 @@ def under_spark_submit() -> bool:
 def active_session(master: str | None = None) -> Any:
     """The running session, untouched. Only a session that is started here gets settings of ours."""
     if find_spec("pyspark") is None:
-        raise PregelError("this needs PySpark: pip install 'pregel-dataflow[spark]'")
+        raise PregelError("this needs PySpark: pip install pyspark")
     from pyspark import SparkContext
     from pyspark.sql import SparkSession
 

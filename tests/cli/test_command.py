@@ -177,7 +177,7 @@ def test_a_bad_path_fails_before_the_run_and_a_bad_run_writes_nothing(flags, mes
 
 def test_missing_pyspark_gets_one_line(monkeypatch):
     monkeypatch.setattr("pregel_dataflow.spark.session.find_spec", lambda name: None)
-    assert "pip install 'pregel-dataflow[spark]'" in pregel("run pagerank edges.csv --runner spark", status=1)
+    assert "pip install pyspark" in pregel("run pagerank edges.csv --runner spark", status=1)
 
 
 @pytest.mark.slow

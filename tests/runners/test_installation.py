@@ -27,4 +27,4 @@ def test_the_command_runs_outside_the_checkout(origin, tmp_path):
     assert ran.returncode == 0, ran.stderr
     assert (tmp_path / "hops.csv").read_text().replace('"', "").split() == ["id,value", "a,0", "b,1", "c,2"]
     refused = call(pregel, "run", "pagerank", "edges.csv", "--runner=spark")
-    assert refused.stderr.splitlines() == ["Error: this needs PySpark: pip install 'pregel-dataflow[spark]'"]
+    assert refused.stderr.splitlines() == ["Error: this needs PySpark: pip install pyspark"]
