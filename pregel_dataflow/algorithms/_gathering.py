@@ -36,6 +36,7 @@ class Gather(pregel.Program[Membership, Links]):
     weight: Callable[..., float]
 
     aggregators = {"gatherer": pregel.Aggregator(pregel.Min, pregel.VertexId)}
+    _bounds_its_memory = True  # by what is gathered; the interpreter would take hours over a search that ran out
 
     def initial_value(self, vertex: pregel.Vertex[Any, Links]) -> Membership:
         return Membership(vertex.id, [vertex.id])

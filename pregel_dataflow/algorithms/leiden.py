@@ -9,7 +9,7 @@ from pregel_dataflow.algorithms import _checks, _edge_values
 from pregel_dataflow.algorithms._gathering import Gather, grouped
 from pregel_dataflow.algorithms._leiden import Network, best_levels
 
-MOST_GATHERED = 10_000_000
+MOST_GATHERED = 6_000_000
 """Edges and vertices together."""
 
 

@@ -100,7 +100,7 @@ def _gml(nx: Any, text: str, options: ReadOptions) -> Any:
 
 
 def _pajek(nx: Any, text: str, options: ReadOptions) -> Any:
-    """NetworkX's parser reads a second section as more of the first, merges namesakes, and needs all vertices listed."""
+    """NetworkX reads a second section as more of the first, merges namesakes, and needs each vertex listed."""
     network, section, row, kinds = nx.MultiDiGraph(), "", 0, []
     for line in filter(None, map(str.strip, text.splitlines())):
         if line.startswith("*"):

@@ -6,6 +6,7 @@ import pytest
 
 import pregel_dataflow as pregel
 from pregel_dataflow import algorithms
+from pregel_dataflow.kernel.native import call
 
 
 def road(side):
@@ -78,3 +79,8 @@ def test_shortest_paths_run_at_once_where_that_pays():
     assert updates[2] < updates[0] / 2
     negative = algorithms.shortest_paths(pregel.Graph([(1, 2, -1.0)]), 1, schedule="async", compile=False)
     assert (negative.to_dict(), negative.stats.schedule) == ({1: 0, 2: -1}, "sync")
+
+
+def test_the_search_stays_compiled_beyond_a_vertex_s_usual_memory(monkeypatch):
+    monkeypatch.setattr(call, "_MOST_SCRATCH", 1 << 20)
+    assert algorithms.partition(pregel.Graph.from_networkx(road(60)), 4).compiled

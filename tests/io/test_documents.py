@@ -117,7 +117,7 @@ def test_to_networkx_is_a_multigraph_only_if_need_be():
 
 
 def test_a_workbook(tmp_path):
-    rows = [["Roads of the world"], [], ["From", "To", "Weight"], *ROADS]
+    rows = [["Roads of the world", None, None], [None] * 3, ["From", "To", "Weight"], *ROADS]
     with pd.ExcelWriter(tmp_path / "one.xlsx") as one, pd.ExcelWriter(tmp_path / "two.xlsx") as two:
         for book, name, cells in ((one, "a", []), (one, "b", rows), (two, "a", rows), (two, "b", rows)):
             pd.DataFrame(cells).to_excel(book, sheet_name=name, header=False, index=False)

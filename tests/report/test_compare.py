@@ -152,7 +152,7 @@ def test_a_block_program_can_be_compared():
 
 def test_a_missing_beam_is_noticed_first(monkeypatch):
     monkeypatch.setattr(comparison, "find_spec", lambda _: None)
-    with pytest.raises(pregel.PregelError, match=r"pregel-dataflow\[beam\]"):
+    with pytest.raises(pregel.PregelError, match="pip install apache-beam"):
         pregel.compare(Given(), pregel.Graph(STAR))
 
 
