@@ -10,7 +10,7 @@ SHORT_HOSTS := (classic-defaults and not (sizes or disks or below or (saved and 
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable '.[spark,connect,beam,graphframes,formats,dev]'
+	$(BIN)/pip install --quiet --editable '.[spark,connect,beam,graphframes,formats,show,dev]'
 	touch $@
 
 demo: $(VENV)/installed
@@ -71,9 +71,17 @@ lint: $(VENV)/installed
 environment:
 	PYTHON=$(PYTHON) runners/pack_environment.sh build/environment.tar.gz $(REQUIREMENTS)
 
-# GraphFrames, YARN, HDFS and Kubernetes. Needs Maven and micromamba.
-test-platforms: $(VENV)/installed jars build/kubernetes/installed environment
+# GraphFrames, Neo4j, YARN, HDFS and Kubernetes. Needs Maven and micromamba.
+test-platforms: $(VENV)/installed jars build/neo4j/fetched build/kubernetes/installed environment
 	$(BIN)/pytest -m platforms tests/interop tests/platforms
+
+test-neo4j: $(VENV)/installed jars build/neo4j/fetched
+	$(BIN)/pytest -m platforms tests/platforms/test_neo4j.py
+
+build/neo4j/fetched: tests/platforms/neo4j.pom.xml
+	rm -rf $(@D)
+	mvn --batch-mode --quiet --file $<
+	touch $@
 
 jars: build/jars/fetched
 

@@ -52,10 +52,10 @@ def first_line(error: BaseException) -> str:
     return next(iter(lines), type(error).__name__)[:300]
 
 
-def extra(module: str) -> Any:
-    """A module that only some formats need."""
+def extra(module: str, extra: str = "formats") -> Any:
+    """A module that only some features need."""
     try:
         return importlib.import_module(module)
     except ImportError:
         name = module.partition(".")[0]
-        raise GraphError(f"this needs {name}, which the extra `formats` brings: pip install {name}") from None
+        raise GraphError(f"this needs {name}, which the extra `{extra}` brings: pip install {name}") from None

@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
-from pregel_dataflow.api import lying, saving
+from pregel_dataflow.api import exporting, lying, saving, showing
 from pregel_dataflow.api.family import Node
 from pregel_dataflow.api.rows import Origin, Rows, Unused, nodes_of, places_of, table_of, table_of_ids
 from pregel_dataflow.api.runners import Place
@@ -24,7 +24,7 @@ from pregel_dataflow.blocks.ids import Placement
 from pregel_dataflow.errors import GraphError, InputWarning
 from pregel_dataflow.interop import networkx
 from pregel_dataflow.interop.graphframes import tables_of
-from pregel_dataflow.io.writing import LocalFile
+from pregel_dataflow.interop.neo4j import connector
 from pregel_dataflow.kernel.output import View
 from pregel_dataflow.model import code
 from pregel_dataflow.model import ids as id_kinds
@@ -67,6 +67,8 @@ class Graph:
 
     A graph never changes. Its methods give new ones, which are made where the blocks are when they are first used.
     """
+
+    __networkx_backend__ = "pregel"
 
     def __init__(
         self,
@@ -126,6 +128,29 @@ class Graph:
     def from_graphframe(cls, graphframe: Any, **options: Any) -> Self:
         """The graph of a GraphFrame's edges and vertices. `options` are those of `Graph`."""
         return cls(*tables_of(graphframe), **options)
+
+    @classmethod
+    def from_neo4j(
+        cls,
+        relationships: Any,
+        nodes: Any = None,
+        *,
+        node_labels: Columns = (),
+        relationship_types: Columns = (),
+        id: str | None = None,
+        **options: Any,
+    ) -> Self:
+        """The graph in DataFrames of Neo4j's Spark connector: one or a list of each kind. Properties are columns.
+
+        Without `nodes`, they are the relationships' ends. `options` are those of `Graph`.
+
+        node_labels, relationship_types: keep only the nodes with one of these, and such relationships between them.
+        id: a property that takes the place of Neo4j's ids.
+        """
+        graph = cls(*connector.tables_of(relationships, nodes, node_labels, relationship_types, id), **options)
+        if graph._doubts.edge_values == doubts.of_unused(["type"]):
+            graph._doubts = replace(graph._doubts, edge_values="")
+        return graph
 
     @classmethod
     def from_networkx(
@@ -273,16 +298,48 @@ class Graph:
         A plain value is the attribute `value` of a node and `weight` of an edge; a record's fields each are one.
         Nulls are left out.
         """
-        return networkx.network_of(
-            self.directed, _attributed(self.vertices, "value"), _attributed(self.edges, "weight")
-        )
+        return exporting.network_of(self.vertices, self.edges, self.directed)
 
-    def write(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """To a local .graphml or .gexf file, as for Gephi. `result.graph.write` includes a run's values."""
-        if not os.fspath(path).lower().endswith((".graphml", ".gexf")):
-            raise GraphError(f"cannot tell how to write {path}; end it in .graphml or .gexf, or write graph.edges")
-        with LocalFile(os.fspath(path), overwrite).staged() as staged:
-            networkx.write(self.to_networkx(), staged)
+    def write(
+        self,
+        path: str | os.PathLike[str],
+        *results: Any,
+        format: str | None = None,
+        label: str | None = None,
+        type: str | None = None,
+        overwrite: bool = False,
+        verbatim: bool = False,
+    ) -> None:
+        """For another program, on this machine. Each vertex has its value, and its columns in the `results` tables.
+
+        format: "graphml" or "gexf" for a file, as its name says by default; "gephi" or "neo4j" for a folder.
+        label, type: of Neo4j's nodes and relationships, or the columns that have them. By default the columns
+            `labels` and `type`, or else Vertex and EDGE.
+        verbatim: for Gephi's tables, put no ' before text that a spreadsheet would evaluate.
+        """
+        export = exporting.Export(os.fspath(path), format, overwrite, verbatim)
+        export.write(self._joined(*results), self.edges, self.directed, label, type)
+
+    def show(self, around: Any = None, hops: int = 2, color: Any = None, *, max_vertices: int = 300) -> showing.Picture:
+        """A picture of the vertices within `hops` edges of the id `around`, which a notebook displays.
+
+        around: may be left out if the whole graph fits.
+        color: a table such as a result, of which the first column is taken, or the name of a field of the vertices'
+            values. All columns are shown on hover.
+        max_vertices: up to 1,000. Nearer vertices are drawn first, and the picture says if any are left out.
+        """
+        rows = self.vertices if color is None or isinstance(color, str) else self._joined(color)
+        first = next(iter(list(rows._view.parts)[len(self.vertices._view.parts) :]), None)
+        by = color if isinstance(color, str) else first
+        return showing.picture(rows, self.edges, self.directed, around, hops, by, max_vertices)
+
+    def is_directed(self) -> bool:
+        """For NetworkX's functions, as is `is_multigraph`."""
+        return self.directed
+
+    def is_multigraph(self) -> bool:
+        """False, so that no function refuses the graph. Parallel edges count as in our own algorithms."""
+        return False
 
     def close(self) -> None:
         """Free all that this graph and its runs have cached. A later run loads the graph again.
@@ -328,6 +385,14 @@ class Graph:
         blocks, user = self._blocks, _User()
         blocks.admit(Lease(weakref.ref(user)))
         return Rows(blocks, view_of(blocks), Origin((self._node,), self._node.place, self._unused, (user,)))
+
+    def _joined(self, *results: Any) -> Rows:
+        """The vertices with the tables' columns. If one of those is `value`, the vertices' own gives way."""
+        rows = self.vertices
+        is_taken = any(
+            "value" in (x._view.parts if isinstance(x, Rows) else tables.column_names(x) or ["value"]) for x in results
+        )
+        return (rows.rename(value="own_value") if is_taken and "value" in rows._view.parts else rows).join(*results)
 
     def _chosen(self, table: Any) -> tables.Table:
         if _has_flags(table, self._types.id):
@@ -400,19 +465,6 @@ class Graph:
         self._doubts = doubts.Doubts(
             of_edges if edge_value is None else "", of_vertices, tables.asks_for_none(edge_value)
         )
-
-
-def _attributed(rows: Rows, name: str) -> list[tuple[Any, ...]]:
-    view = rows._view
-    record = required(view.kind)
-
-    def attributes(value: Any) -> dict[str, Any]:
-        if value is None or view.blank:
-            return {}
-        pairs = zip(record.names, record.parts(value), strict=True) if isinstance(record, Record) else [(name, value)]
-        return {key: part for key, part in pairs if part is not None}
-
-    return [(*ids, attributes(value)) for *ids, value in rows.to_list()]
 
 
 def _has_flags(table: Any, id: ValueType) -> bool:

@@ -13,6 +13,8 @@ from pregel_dataflow.api.runners import Place
 from pregel_dataflow.api.saving import Folder
 from pregel_dataflow.blocks.hubs import Rule
 from pregel_dataflow.errors import GraphError
+from pregel_dataflow.interop.neo4j import exports
+from pregel_dataflow.io.documents import Document
 from pregel_dataflow.io.options import ReadOptions
 from pregel_dataflow.io.places import needs_spark
 from pregel_dataflow.io.reading import Paths, Reading, path_list, read
@@ -55,6 +57,8 @@ def read_graph(
     verbatim: bool = False,
     encoding: str = "utf-8",
     timestamps: Columns = None,
+    node_labels: Columns = None,
+    relationship_types: Columns = None,
     partitions: int | None = None,
     partitioner: Partitioner = None,
     split_hubs: Rule = "auto",
@@ -63,6 +67,7 @@ def read_graph(
     """A graph from CSV, TSV, an edge list, Matrix Market, DIMACS, JSON Lines, Parquet, a Spark table or `Graph.save`.
 
     One local file may also be GML, GraphML, GEXF, Pajek, METIS, an adjacency list or matrix, a workbook or a zip.
+    Local files may be an export of Neo4j, and a folder may hold nodes.csv and edges.csv.
     `path` and `vertices` are each a file, a folder, a glob, a URL that Spark can read, a list of those,
     or "table:NAME".
     With a SparkSession as `spark`, or with a URL or a table, the graph is on Spark; otherwise it is local.
@@ -76,10 +81,12 @@ def read_graph(
     null_ids: rows with one of these ids are dropped; "" stands for an empty cell or a null. An empty list says that
         ids like NA are meant.
     format: "csv" (any delimited text), "mtx", "dimacs", "jsonl", "parquet", "gml", "graphml", "gexf", "pajek",
-        "metis", "adjlist" or "matrix".
+        "metis", "adjlist", "matrix" or "neo4j".
     header, skip_lines: whether the edges' first row names the columns, and how many lines to ignore before.
     comments: whether lines that begin with # or % are comments.
     timestamps: columns of the values that hold times: as in 2024-01-31 09:30:00, or as Unix seconds.
+    node_labels, relationship_types: of a Neo4j export, keep only the nodes with one of these labels, and such
+        relationships between them. There `id` may name a property that takes the place of Neo4j's ids.
     verbatim: keep a ' before text that a spreadsheet would evaluate.
     """
     given = locals()
@@ -114,7 +121,7 @@ def graph_in(
         if given:
             raise GraphError(f"{edges[0]} is a saved graph, whose {given[0].replace('_', ' ')} cannot be chosen again")
         return graph.undirected() if graph.directed and options.directed is False else graph, None
-    reading = read(edges or None, vertices or None, options, session)
+    reading = read(edges or None, vertices or None, options, session, _neo4j)
     columns, listed = reading.edges.columns, reading.vertices
     id = listed.columns.id_columns("id") if listed else options.id or "id"
     graph = Graph(
@@ -135,3 +142,16 @@ def graph_in(
         again = listed.again
         graph._unused = Unused(listed.columns.unused, lambda names: (again(names), id))
     return graph, reading
+
+
+def _neo4j(edges: list[str], vertices: list[str], options: ReadOptions) -> Document | None:
+    """Files of relationships with others as the vertices are plain tables, unless the options say otherwise."""
+    labels, types, id = options.node_labels, options.relationship_types, options.id
+    is_asked = options.format == "neo4j" or labels or types
+    if not is_asked and (options.format or options.src or vertices or not exports.is_export(edges, options.encoding)):
+        return None
+    if not edges:
+        raise GraphError("an export of Neo4j is read from files on this machine, and there are none")
+    if options.src or options.dst or not isinstance(id, str | None):
+        raise GraphError("Neo4j's relationships name their ends; --id may name one property of its nodes")
+    return Document(*exports.read(edges + vertices, options.encoding, labels, types, id), True, "Neo4j's export")

@@ -198,6 +198,14 @@ class Rows:
             return destination.write(pa.Table.from_batches([view.published(self._columns())]))
         return destination.write(frame := self.to_spark(), _spark_order(self._typed_view, frame))
 
+    def _batches(self) -> pa.RecordBatchReader:
+        """In Spark's types and in order. Of rows on Spark, this process holds one partition at a time."""
+        if not self._origin.place.is_spark:
+            return pa.Table.from_batches([self._typed_view.for_spark().published(self._columns())]).to_reader()
+        schema, batches = writing.stream(frame := self.to_spark(), _spark_order(self._typed_view, frame))
+        casts = (pa.Table.from_batches([batch]).cast(schema).to_batches() for batch in batches)
+        return pa.RecordBatchReader.from_batches(schema, (batch for some in casts for batch in some))
+
     def _viewed(self, view: View) -> Self:
         other = copy.copy(self)
         other._view = view

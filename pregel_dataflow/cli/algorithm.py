@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from pregel_dataflow.api.result import Result, Rows
 
 _SHARED_WITH_RUN = ("seed", "max_supersteps")
-_YIELDING = {"--exchange", "--ports", "--timestamp"}
+_YIELDING = {"--exchange", "--ports", "--timestamp", "--node-label", "--relationship-type"}
 """A program's parameter of such a name keeps the flag, as scripts rely on. Ours has a second one."""
 
 
@@ -50,6 +50,10 @@ class Algorithm:
         found = self.target(graph, **arguments, **run_options)
         result: Result = found.result if isinstance(found, float) else found  # type: ignore[attr-defined]
         return result
+
+    def named(self, result: Result) -> Rows:
+        """Beside other properties, a plain value goes by the algorithm's name."""
+        return result.rename(value=self.target.__name__) if list(result._typed().parts) == ["value"] else result
 
     def program(self, graph: Graph) -> Program[Any, Any]:
         arguments = self.arguments(graph)

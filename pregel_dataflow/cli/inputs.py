@@ -57,6 +57,22 @@ _OPTIONS = {
         multiple=True,
         help="Read this value as times; repeatable.",
     ),
+    "node_labels": click.option(
+        "--node-label",
+        "--read-node-label",
+        "node_labels",
+        metavar="LABEL",
+        multiple=True,
+        help="Of a Neo4j export, keep these nodes; repeatable.",
+    ),
+    "relationship_types": click.option(
+        "--relationship-type",
+        "--read-relationship-type",
+        "relationship_types",
+        metavar="TYPE",
+        multiple=True,
+        help="And these relationships.",
+    ),
     "id_type": click.option("--id-type", type=click.Choice(["int", "str"]), help="Default: int if all ids are."),
     "null_ids": click.option(
         "--null-id", "null_ids", metavar="TEXT", multiple=True, help="Drop the rows with this id; repeatable."

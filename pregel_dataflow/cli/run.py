@@ -12,6 +12,7 @@ import click
 
 from pregel_dataflow.cli.algorithm import Algorithm, AlgorithmCommand
 from pregel_dataflow.cli.inputs import GraphInput, hubs_option, input_options
+from pregel_dataflow.io.options import GRAPH_FORMATS
 
 
 def _ports(context: click.Context, option: click.Parameter, text: str | None) -> range | None:
@@ -59,6 +60,8 @@ ports_option = click.option(
 @click.option("--output", "-o", metavar="PATH", help="Write the vertices: .csv, .tsv, .parquet or table:NAME.")
 @click.option("--output-edges", metavar="PATH", help="Write the final edges.")
 @click.option("--output-emitted", metavar="PATH", help="Write the emitted rows.")
+@click.option("--output-graph", metavar="PATH", help="Write the graph with the values: .graphml, .gexf, or a folder.")
+@click.option("--output-format", type=click.Choice(GRAPH_FORMATS), help="Of that graph. Default: by its name.")
 @click.option("--report", metavar="FILE.html", help="Write a page about the run.")
 @overwrite_option
 @click.option("--top", type=click.IntRange(0), default=10, metavar="N", help="Rows in the summary. Default: 10.")
@@ -73,6 +76,8 @@ def run(
     output: str | None,
     output_edges: str | None,
     output_emitted: str | None,
+    output_graph: str | None,
+    output_format: str | None,
     report: str | None,
     overwrite: bool,
     top: int,
@@ -86,16 +91,19 @@ def run(
     ALGORITHM is a built-in one or file.py:Class; `pregel run ALGORITHM --help` shows its parameters.
     EDGES is a file, a folder, a glob, a URL that Spark can read, table:NAME, or what `pregel convert` has saved.
     """
+    from pregel_dataflow.api.exporting import Export
     from pregel_dataflow.cli import summary
     from pregel_dataflow.io import writing
 
     if resume and not run_options["checkpoint_dir"]:
         raise click.UsageError("--resume needs --checkpoint-dir")
+    if output_format and not output_graph:
+        raise click.UsageError("--output-format needs --output-graph")
     # An algorithm may have defaults of its own for what is not given.
     run_options = {name: value for name, value in run_options.items() if value not in (None, ())}
     run_options |= {name: True for name, given in (("resume", resume), ("trace", trace)) if given}
     paths = {"vertices": output, "edges": output_edges, "emitted": output_emitted}
-    writing.check_distinct([*paths.values(), report])
+    writing.check_distinct([*paths.values(), output_graph, report])
     graph_input.check_exists()
     with ExitStack() as stack:
         destinations = {
@@ -104,6 +112,7 @@ def run(
             if path
         }
         page = writing.LocalFile(report, overwrite) if report else None
+        export = Export(output_graph, output_format, overwrite, graph_input.options.verbatim) if output_graph else None
         graph_input.session(runner)  # Spark's start is no part of loading
         started = time.perf_counter()
         graph, sources = graph_input.read(runner, partitions, split_hubs)
@@ -117,6 +126,10 @@ def run(
             written.append("each undirected edge once from each end, so read the edges again as directed")
         if not output_emitted and result._ran.spec.program.row_type is not object:
             written.append("not the emitted rows; --output-emitted PATH writes those")
+        if export:
+            final = result.graph if result._ran.mutated else graph
+            values = final.vertices if result._ran.mutated else graph._joined(algorithm.named(result))
+            written.append(export.write(values, final.edges, final.directed))
         if page:
             with page.staged() as staged:
                 result.save_report(staged)

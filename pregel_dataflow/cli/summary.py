@@ -47,9 +47,9 @@ def _size(graph: Graph, vertices: int, edges: int) -> str:
     return f"{counted(vertices, 'vertex', 'vertices')}, {counted(edges, kind)}, {name_of(graph._types.id)} ids"
 
 
-def of_saving(sources: Sources, graph: Graph, blocks: int, path: str) -> str:
+def of_saving(sources: Sources, graph: Graph, written: str) -> str:
     size = _size(graph, graph.num_vertices, graph.num_edges)
-    return facts([*sources, ("Graph", size), ("Wrote", f"{path}: {counted(blocks, 'block')}")])
+    return facts([*sources, ("Graph", size), ("Wrote", written)])
 
 
 def of_graph(sources: Sources, graph: Graph, counts: Result, largest: dict[str, list[tuple[Any, int]]]) -> str:

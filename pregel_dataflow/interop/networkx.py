@@ -32,7 +32,7 @@ def network_of(directed: bool, nodes: Iterable[Any], edges: Sequence[Any]) -> An
     return simple if simple.number_of_edges() == len(edges) else network
 
 
-def write(network: Any, path: Path) -> None:
+def write(network: Any, path: Path, format: str) -> None:
     """As GraphML or GEXF, which hold only numbers, bools and text."""
 
     def plain(value: Any) -> Any:
@@ -48,7 +48,7 @@ def write(network: Any, path: Path) -> None:
     nx = extra("networkx")
     for *_, attributes in (*network.nodes(data=True), *network.edges(data=True)):
         attributes.update({name: plain(value) for name, value in attributes.items()})
-    getattr(nx, f"write_{path.suffix[1:].lower()}")(nx.relabel_nodes(network, plain), path)
+    getattr(nx, f"write_{format}")(nx.relabel_nodes(network, plain), path)
 
 
 def _listed(value: Any) -> Any:

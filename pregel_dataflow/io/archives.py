@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import re
-import shutil
 import zipfile
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import pandas
 
@@ -29,14 +28,30 @@ def unpacked(path: str, folder: Path) -> str:
             if extension(path) == ".xlsx":
                 return _sheet(path, folder)
             names = [x for x in archive.namelist() if not (x.endswith("/") or _NOTES.fullmatch(x.lower()))]
-            name = _only([x for x in names if extension(x) != ".txt"] or names, "files that may be graphs")
-            with archive.open(name) as member, open(file := folder / PurePosixPath(name).name, "wb") as copy:
-                shutil.copyfileobj(member, copy)
-            return str(file)
+            names = [x for x in names if extension(x) != ".txt"] or names
+            is_set = edges_and_nodes(names) or (len(names) > 1 and any(_has_neo4j_ids(archive, x) for x in names))
+            for name in names if is_set else [_only(names, "files that may be graphs")]:
+                if extension(name) == ".zip":
+                    raise GraphError("it holds another zip file; unpack it")
+                file = archive.extract(name, folder)
+            return str(folder) if is_set else file
     except GraphError:
         raise
     except Exception as error:  # the readers raise all kinds
         raise GraphError(f"it is not readable as {extension(path)}: {first_line(error)}") from None
+
+
+def edges_and_nodes(names: list[str]) -> tuple[str, str] | None:
+    """If there are two tables, which are named so."""
+    found = [
+        [x for x in names if re.search(rf"(?i)(\b|_)({y})\.[ct]sv$", x)] for y in ("edges|links", "nodes|vertices")
+    ]
+    return (found[0][0], found[1][0]) if len(names) == 2 and all(found) else None
+
+
+def _has_neo4j_ids(archive: zipfile.ZipFile, name: str) -> bool:
+    with archive.open(name) as member:
+        return b":START_ID" in member.read(1 << 12).upper()
 
 
 def _sheet(path: str, folder: Path) -> str:

@@ -27,6 +27,7 @@ class Document(NamedTuple):
     edges: pa.Table
     vertices: pa.Table
     directed: bool
+    format: str
 
 
 def read(path: str, format: str, options: ReadOptions) -> Document:
@@ -46,10 +47,10 @@ def read(path: str, format: str, options: ReadOptions) -> Document:
         raise GraphError(f"it is not {options.encoding} text; give its --encoding, such as cp1252") from None
     except Exception as error:  # the parsers raise all kinds
         raise GraphError(f"it is not readable as {format}: {first_line(error)}") from None
-    return _tables(network)
+    return _tables(network, format)
 
 
-def _tables(network: Any) -> Document:
+def _tables(network: Any, format: str) -> Document:
     """As in NetworkX, a missing weight is 1, and an attribute may have a default."""
     are_ints = all(_INT.fullmatch(str(node)) for node in network)
     ids, arrow = (
@@ -69,6 +70,7 @@ def _tables(network: Any) -> Document:
         table(edges, ["src", "dst"], network.graph.get("edge_default", {})),
         table(list(network.nodes(data=True)), ["id"], network.graph.get("node_default", {})),
         network.is_directed(),
+        format,
     )
 
 

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from pregel_dataflow.blocks.tables import ValueColumns
 
 DOCUMENTS = ("gml", "graphml", "gexf", "pajek", "metis", "adjlist", "matrix")
-FORMATS = ("csv", "mtx", "dimacs", "jsonl", "parquet", *DOCUMENTS)
+FORMATS = ("csv", "mtx", "dimacs", "jsonl", "parquet", *DOCUMENTS, "neo4j")
+GRAPH_FORMATS = ("graphml", "gexf", "gephi", "neo4j")
+"""For writing."""
 WHITESPACE = " "
 """As a separator: any run of spaces and tabs."""
 
@@ -39,10 +41,14 @@ class ReadOptions:
     verbatim: bool = False
     encoding: str = "utf-8"
     timestamps: Sequence[str] = ()
+    node_labels: Sequence[str] = ()
+    relationship_types: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        for name in ("src", "dst", "id", "edge_value", "vertex_value", "null_ids", "timestamps"):
+        for name in ("src", "dst", "id", "edge_value", "vertex_value", "null_ids"):
             setattr(self, name, _as_text(getattr(self, name)))
+        for name in ("timestamps", "node_labels", "relationship_types"):
+            setattr(self, name, [given] if isinstance(given := _as_text(getattr(self, name)), str) else given or [])
         self.src, self.dst, self.id = (
             x if isinstance(x, str) or len(x or ()) > 1 else next(iter(x or ()), None)
             for x in (self.src, self.dst, self.id)
@@ -51,7 +57,6 @@ class ReadOptions:
             self.src or self.dst
         ):
             raise GraphError("for a composite id, --src, --dst and --id must name equally many columns")
-        self.timestamps = [self.timestamps] if isinstance(self.timestamps, str) else list(self.timestamps or ())
         self.null_ids = [self.null_ids] if isinstance(self.null_ids, str) else self.null_ids
         self.id_type = {"int": int, "str": str}.get(str(self.id_type), self.id_type)
         if self.separator is not None:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import dataclasses
 import os
 import re
+import shutil
 import tempfile
 import warnings
+import weakref
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -36,9 +38,10 @@ _PARQUET = (".parquet", ".pq", ".parq")
 _UNSUPPORTED = ".xlsx .xls .ods .zip .tar .tgz .xz .zst .7z .graphml .gml .gexf .xml .dot .net .orc .avro"
 
 Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+OtherReader: TypeAlias = Callable[[list[str], list[str], ReadOptions], documents.Document | None]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Source:
     """The edges or the vertices, and how they were understood."""
 
@@ -68,31 +71,47 @@ def path_list(given: Paths | None) -> list[str]:
     return paths
 
 
-def read(edges: Paths | None, vertices: Paths | None, options: ReadOptions, session: Any) -> Reading:
-    edges, listed, said_directed = path_list(edges), None, None
-    if len(edges) == 1 and os.path.isfile(file := os.path.expanduser(edges[0])):
-        if extension(file) in archives.LIMITS:
-            return _read_archive(edges[0], vertices, options, session)
-        if (format := options.format or documents.BY_EXTENSION.get(extension(file), "")) in DOCUMENTS:
-            return _read_document(edges[0], format, vertices, options)
-    if options.format in DOCUMENTS:
-        raise GraphError(f"{options.format} is read from one file on this machine, and {', '.join(edges)} is none")
-    if len(edges) == 1:
-        edges[0], listed, said_directed = _graphalytics(edges[0])
-    paths = {role: some for role, some in ((EDGES, edges), (VERTICES, path_list(vertices or listed))) if some}
+def read(
+    edges: Paths | None, vertices: Paths | None, options: ReadOptions, session: Any, other: OtherReader
+) -> Reading:
+    """`other` gets the local files first, and gives their content if they are its kind."""
+    edges, vertices, said_directed = path_list(edges), path_list(vertices), None
+    file = os.path.expanduser(edges[0]) if len(edges) == 1 else ""
+    if os.path.isfile(file) and extension(file) in archives.LIMITS:
+        return _read_archive(edges[0], vertices, options, session, other)
+    format = options.format or documents.BY_EXTENSION.get(extension(file) * os.path.isfile(file), "")
+    if format in DOCUMENTS and not os.path.isfile(file):
+        raise GraphError(f"{format} is read from one file on this machine, and {', '.join(edges)} is none")
+    if format in DOCUMENTS and (vertices or options.src or options.dst or options.id):
+        raise GraphError(f"{edges[0]} is {format}, which has its own vertices and ids; join other tables to the result")
+    files = [[name for one in some if not needs_spark(one) for name in local_files(one)] for some in (edges, vertices)]
+    with _naming(", ".join(edges)):
+        document = documents.read(file, format, options) if format in DOCUMENTS else other(files[0], files[1], options)
+        inputs: dict[str, TextInput | TypedInput] = {}
+        if document:
+            said_directed, vertices = document.directed, vertices or edges
+            named = dataclasses.replace(options, src="src", dst="dst", id="id")
+            for role, data in ((EDGES, document.edges), (VERTICES, document.vertices)):
+                inputs[role] = TypedInput(data, choose(data.column_names, role, named), document.format)
+    if len(edges) == 1 and not document:
+        edges[0], listed, said_directed = _pair(edges[0], files[0])
+        vertices = vertices or path_list(listed)
+    paths = {role: some for role, some in ((EDGES, edges), (VERTICES, vertices)) if some}
     if not paths:
         raise GraphError("there is no path to read")
     if options.vertex_value and VERTICES not in paths:
         raise GraphError("--vertex-value names a column of the vertices, but there is no --vertices")
-    inputs = {EDGES: _open(paths[EDGES], EDGES, options, session, ())} if edges else {}
+    if edges and not document:
+        inputs[EDGES] = _open(edges, EDGES, options, session, ())
     text = first if isinstance(first := inputs.get(EDGES), TextInput) else None
     layout = text.layout if text else None
     own = dataclasses.replace(options, format=None, separator=None, header=None, skip_lines=0) if edges else options
-    if path := paths.get(VERTICES):
+    known_ids = text.first_cells if text else ()
+    if (path := paths.get(VERTICES)) and not document:
         own = dataclasses.replace(own, header=False) if extension(path[0]) == ".v" else own
         if edges and not own.id and not isinstance(src := _columns(inputs[EDGES]).id_columns("src"), str):
             own = dataclasses.replace(own, id=part_names(src, _columns(inputs[EDGES]).id_columns("dst")))
-        inputs[VERTICES] = _open(path, VERTICES, own, session, text.first_cells if text else ())
+        inputs[VERTICES] = _open(path, VERTICES, own, session, known_ids)
     _keep_id_spaces_apart(list(inputs.values()))
     id_types = _inspect(list(inputs.values()), options)
     id_type, has_parents = id_types[0], not edges and len(id_types) == 1
@@ -109,13 +128,9 @@ def read(edges: Paths | None, vertices: Paths | None, options: ReadOptions, sess
         return data, format
 
     def again(names: list[str]) -> Any:
-        one = _open(
-            paths[VERTICES],
-            VERTICES,
-            dataclasses.replace(own, vertex_value=names),
-            session,
-            text.first_cells if text else (),
-        )
+        if document:
+            return sources[VERTICES].data
+        one = _open(vertices, VERTICES, dataclasses.replace(own, vertex_value=names), session, known_ids)
         if isinstance(one, TextInput) and isinstance(before := inputs[VERTICES], TextInput):
             one.keep_apart(before.layout.prefixes)
             one.inspect(demands_ints=options.id_type is int)
@@ -145,48 +160,30 @@ def read(edges: Paths | None, vertices: Paths | None, options: ReadOptions, sess
     columns = sources[EDGES].columns
     doubt = layout.weight_doubt if layout else ""
     if not columns.values and not (layout and layout.size):
-        gephi = layout is not None and layout.directed is False  # whose `Type` has served
-        doubt = of_unused([name for name in columns.unused if not (gephi and name == "Type")])
+        is_gephi = layout and (layout.directed is False or layout.header[:3] == ("Source", "Target", "Type"))
+        served = "Type" if is_gephi else "type" if document and document.format not in DOCUMENTS else None
+        doubt = of_unused([name for name in columns.unused if name != served])
     return Reading(sources[EDGES], sources.get(VERTICES), directed, doubt, options.edge_value)
 
 
-def _read_archive(path: str, vertices: Paths | None, options: ReadOptions, session: Any) -> Reading:
-    """This process reads it, so that nothing needs the unpacked file later."""
-    with tempfile.TemporaryDirectory() as folder:
+def _read_archive(path: str, vertices: list[str], options: ReadOptions, session: Any, other: OtherReader) -> Reading:
+    """This process reads it, and the unpacked files stay only as long as columns may be read from them again."""
+    folder = tempfile.mkdtemp()
+    with ExitStack() as cleanup:
+        cleanup.callback(shutil.rmtree, folder)
         with _naming(path):
             inner = archives.unpacked(os.path.expanduser(path), Path(folder))
         if extension(path) == ".xlsx":
             options = dataclasses.replace(options, encoding="utf-8", separator=",", decimal_comma=False)
-        elif extension(inner) == ".zip":
-            raise GraphError(f"{path} holds another zip file; unpack it")
         try:
-            reading = read(inner, vertices, options, None)
+            reading = read(inner, vertices or None, options, None, other)
         except GraphError as error:
             raise GraphError(str(error).replace(folder, path)) from None
-    named = {
-        role: x and dataclasses.replace(x, path=x.path.replace(folder, path))
-        for role in (EDGES, VERTICES)
-        for x in [getattr(reading, role)]
-    }
-    return dataclasses.replace(reading, **named)
-
-
-def _read_document(path: str, format: str, vertices: Paths | None, options: ReadOptions) -> Reading:
-    if vertices or options.src or options.dst or options.id:
-        raise GraphError(f"{path} is {format}, which has its own vertices and ids; join other tables to the result")
-    with _naming(path):
-        document, sources = documents.read(os.path.expanduser(path), format, options), []
-        named = dataclasses.replace(options, src="src", dst="dst", id="id")
-        for role, data in ((EDGES, document.edges), (VERTICES, document.vertices)):
-            columns = choose(data.column_names, role, named)
-            data = typed.without(data, options.null_ids, columns.id_names) if options.null_ids else data
-            data = typed.with_id_type(data, columns.id_names, options.id_type) if options.id_type else data
-            if names := [name for wanted in options.timestamps for name in _values_named(columns, wanted)]:
-                data = times.with_timestamps(data, names)
-            sources.append(Source(path, format, columns, data, lambda _, data=data: data))  # type: ignore[misc]
-    doubt = "" if sources[0].columns.values else of_unused(sources[0].columns.unused)
-    directed = document.directed if options.directed is None else options.directed
-    return Reading(sources[0], sources[1], directed, doubt, options.edge_value)
+        if reading.vertices and not vertices:
+            weakref.finalize(reading.vertices.again, cleanup.pop_all().close)
+    for source in filter(None, (reading.edges, reading.vertices)):
+        source.path = source.path.replace(folder, path)
+    return reading
 
 
 def _columns(one: TextInput | TypedInput) -> Columns:
@@ -199,8 +196,10 @@ def _values_named(columns: Columns, wanted: str) -> list[str]:
     return []
 
 
-def _graphalytics(path: str) -> tuple[str, str | None, bool | None]:
-    """NAME.e has its vertices in NAME.v, and its direction in NAME.properties."""
+def _pair(path: str, files: list[str]) -> tuple[str, str | None, bool | None]:
+    """A folder may have edges and nodes. NAME.e has its vertices in NAME.v, and its direction in NAME.properties."""
+    if pair := archives.edges_and_nodes(files):
+        return *pair, None
     if not (match := re.fullmatch(r"(.*)\.[ev]((?:\.gz|\.bz2)?)", path)) or path.startswith(TABLE):
         return path, None, None
     edges, vertices = (f"{match[1]}.{letter}{match[2]}" for letter in "ev")

@@ -108,29 +108,31 @@ class _TableFile(LocalFile):
         self._verbatim, self.keeps_types = verbatim, extension(path) not in _SEPARATORS
 
     def write(self, table: Any, order: Sequence[str] = ()) -> str:
-        schema, batches = (table.schema, table.to_batches()) if isinstance(table, pa.Table) else _stream(table, order)
+        schema, batches = (table.schema, table.to_batches()) if isinstance(table, pa.Table) else stream(table, order)
         with self.staged() as staged:
             if separator := _SEPARATORS.get(extension(self.path)):
-                rows, marked = self._write_csv(staged, schema, batches, separator)
+                rows, marked = write_csv(staged, schema, batches, separator, self._verbatim)
             else:
                 rows, marked = _write_parquet(staged, schema, batches), 0
         note = f"; a ' keeps {marked:,} of its cells from being formulas, unless you give --verbatim" if marked else ""
         return f"{self.path}: {rows:,} row{'s' * (rows != 1)}{note}"
 
-    def _write_csv(
-        self, path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch], separator: str
-    ) -> tuple[int, int]:
-        rows = marked = 0
-        header = io.StringIO()
-        csv.writer(header, delimiter=separator, lineterminator="\n").writerow(_titles(schema.names, self._verbatim))
-        options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator)
-        with pa.output_stream(str(path), compression(self.path)) as sink:
-            sink.write(header.getvalue().encode())
-            for batch in batches:
-                cells, count = _as_cells(batch, self._verbatim)
-                pyarrow.csv.write_csv(cells, sink, options)
-                rows, marked = rows + len(batch), marked + count
-        return rows, marked
+
+def write_csv(
+    path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch], separator: str, verbatim: bool
+) -> tuple[int, int]:
+    """How many rows there were, and how many cells got a '."""
+    rows = marked = 0
+    header = io.StringIO()
+    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(_titles(schema.names, verbatim))
+    options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator)
+    with pa.output_stream(str(path), compression(str(path))) as sink:
+        sink.write(header.getvalue().encode())
+        for batch in batches:
+            cells, count = _as_cells(batch, verbatim)
+            pyarrow.csv.write_csv(cells, sink, options)
+            rows, marked = rows + len(batch), marked + count
+    return rows, marked
 
 
 def _write_parquet(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> int:
@@ -147,7 +149,7 @@ def _write_parquet(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBat
     return rows
 
 
-def _stream(frame: Any, order: Sequence[str]) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+def stream(frame: Any, order: Sequence[str]) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
     """One partition at a time, so that the driver never holds the table."""
 
     def pack(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

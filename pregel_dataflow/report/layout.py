@@ -17,8 +17,7 @@ def layout(count: int, edges: Sequence[tuple[int, int]], width: float, vertex_wi
     """A point for each vertex, in inches from (0, 0), and at most `width` across."""
     if count == 1:
         return np.array([[width / 2, 0.0]])
-    places = _least_stress(_hops(count, edges) ** 0.75)  # long paths curl up, and leave room for labels
-    places = places @ np.linalg.svd(places)[2].T  # the long side lies across the page
+    places = spread(count, edges)
     places -= places.min(0)
     places *= width / places[:, 0].max()
     height = _VERTEX_HEIGHT * count**0.5
@@ -32,15 +31,21 @@ def layout(count: int, edges: Sequence[tuple[int, int]], width: float, vertex_wi
     return np.asarray(places - [0, places[:, 1].min()])
 
 
+def spread(count: int, edges: Sequence[tuple[int, int]]) -> Array:
+    """A point for each vertex, with neighbours about 1 apart."""
+    places = _least_stress(_hops(count, edges) ** 0.75)  # long paths curl up, and leave room for labels
+    return np.asarray(places @ np.linalg.svd(places)[2].T)  # the long side lies across the page
+
+
 def _hops(count: int, edges: Sequence[tuple[int, int]]) -> Array:
-    hops = np.full((count, count), np.inf)
+    hops = np.full((count, count), np.inf, np.float32)
     for a, b in edges:
         hops[a, b] = hops[b, a] = 1
     np.fill_diagonal(hops, 0)
     for via in range(count):
-        hops = np.minimum(hops, hops[:, [via]] + hops[[via]])
+        np.minimum(hops, hops[:, [via]] + hops[[via]], out=hops)
     hops[np.isinf(hops)] = hops[np.isfinite(hops)].max() / 2 + 1
-    return hops
+    return hops.astype(float)
 
 
 def _least_stress(wanted: Array) -> Array:
@@ -50,7 +55,7 @@ def _least_stress(wanted: Array) -> Array:
     angles = np.linspace(0, 2 * np.pi, len(wanted), endpoint=False)
     places = np.stack([np.cos(angles), np.sin(angles)], 1) + np.random.default_rng(0).normal(0, 0.1, (len(wanted), 2))
     for _ in range(_ROUNDS):
-        offsets = places[:, None] - places
-        pulls = weights * wanted / np.maximum(np.linalg.norm(offsets, axis=2), 1e-9)
-        places = solve @ (pulls[:, :, None] * offsets).sum(1)
+        squares = (places**2).sum(1)
+        pulls = weights * wanted / np.sqrt(np.maximum(squares[:, None] + squares - 2 * places @ places.T, 1e-12))
+        places = solve @ (pulls.sum(1)[:, None] * places - pulls @ places)
     return np.asarray(places)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import os
 from functools import partial
 from typing import Any
@@ -69,6 +70,16 @@ def of_comparison(comparison: Any, standalone: bool) -> str:
         costs=[("Time and bytes moved in supersteps, by runner", partial(comparison_charts.costs, measurements))],
         details=details,
     )
+
+
+def of_neighbourhood(**parts: Any) -> str:
+    return _TEMPLATES.get_template("neighbourhood.html").render(parts)
+
+
+def framed(page: str) -> str:
+    """For a notebook, whose own page the scripts cannot reach."""
+    style = "width: 100%; height: 640px; border: 0"
+    return f'<iframe sandbox="allow-scripts" title="Graph" style="{style}" srcdoc="{html.escape(page)}"></iframe>'
 
 
 def _drawing(stats: RunStats) -> dict[str, Any] | None:

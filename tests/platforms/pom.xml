@@ -44,6 +44,17 @@
               </artifactItems>
             </configuration>
           </execution>
+          <execution>
+            <id>neo4j-connector</id>
+            <phase>validate</phase>
+            <goals><goal>copy</goal></goals>
+            <configuration>
+              <outputDirectory>${jars}/neo4j-connector</outputDirectory>
+              <artifactItems>
+                <item><groupId>org.neo4j</groupId><artifactId>neo4j-connector-apache-spark_2.13</artifactId><version>5.3.10_for_spark_3</version></item>
+              </artifactItems>
+            </configuration>
+          </execution>
         </executions>
       </plugin>
     </plugins>

@@ -1,0 +1,1 @@
+"""Neo4j: its exported files, its Spark connector, and files for its import."""

@@ -1,0 +1,43 @@
+"""What NetworkX asks of a backend."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import networkx as nx
+
+import pregel_dataflow as pregel
+from pregel_dataflow.networkx_backend import FUNCTIONS, functions
+from pregel_dataflow.networkx_backend.network import Network, Numbered
+
+
+class _Backend:
+    def __init__(self) -> None:
+        for name in FUNCTIONS.split():
+            setattr(self, name, partial(_call, getattr(functions, name)))
+
+    def convert_from_nx(self, graph: Any, **_: Any) -> Network:
+        """Attributes are read when a function asks for one."""
+        return Numbered(graph)
+
+    def convert_to_nx(self, value: Any, **_: Any) -> Any:
+        value = value.given if isinstance(value, Network) else value
+        return value.to_networkx() if isinstance(value, pregel.Graph) else value
+
+    def should_run(self, name: str, arguments: Any, keywords: Any) -> bool | str:
+        """Asked only where the user has given this backend priority, and has not named it."""
+        graph = keywords.get("G", arguments[0] if arguments else None)
+        return not isinstance(graph, nx.Graph) or len(graph) >= 10_000 or "NetworkX is done before this is copied"
+
+
+def _call(function: Callable[..., Any], G: Any, *arguments: Any, **keywords: Any) -> Any:
+    """Keywords that NetworkX's function lacks are options of `pregel.run`."""
+    network = G if isinstance(G, Network) else Network(G)
+    options = {name: keywords.pop(name) for name in keywords.keys() - inspect.signature(function).parameters.keys()}
+    return function(network, partial(network.run, **options), *arguments, **keywords)
+
+
+backend = _Backend()

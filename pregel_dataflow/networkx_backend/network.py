@@ -1,0 +1,175 @@
+"""One face for a NetworkX graph and for ours, as the backend's functions see them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pyarrow as pa
+
+import pregel_dataflow as pregel
+from pregel_dataflow.algorithms import _checks
+from pregel_dataflow.model.composites import Record
+from pregel_dataflow.model.types import required
+
+_WORTH_COMPILING = 300
+"""Nodes and edges together."""
+
+
+def decline(**given: Any) -> None:
+    """Each keyword says whether that argument asks for what we lack."""
+    for name in (name for name, is_unsupported in given.items() if is_unsupported):
+        raise NotImplementedError(f"the pregel backend does not support this {name}")
+
+
+class Network:
+    """One of our graphs, whose nodes are its ids."""
+
+    __networkx_backend__ = "pregel"
+
+    def __init__(self, given: Any) -> None:
+        self.given = given
+
+    def __getstate__(self) -> dict[str, Any]:
+        """NetworkX caches this within a graph, which must still copy and pickle."""
+        return {"given": self.given}
+
+    def __len__(self) -> int:
+        return int(self.given.num_vertices)
+
+    def __contains__(self, node: Any) -> bool:
+        try:
+            return bool(_checks.known("node", [_checks.as_id("node", node, self.given)], self.given, {}))
+        except pregel.PregelError:
+            return False
+
+    def is_directed(self) -> bool:
+        return bool(self.given.is_directed())
+
+    def is_multigraph(self) -> bool:
+        return bool(self.given.is_multigraph())
+
+    def id(self, node: Any) -> Any:
+        return node
+
+    def node(self, id: Any) -> Any:
+        return id
+
+    def nodes(self, ids: Iterable[Any]) -> list[Any]:
+        return list(map(self.node, ids))
+
+    def by_id(self, values: Mapping[Any, Any]) -> dict[Any, Any]:
+        return dict(values)
+
+    def by_node(self, rows: pregel.Rows) -> dict[Any, Any]:
+        return {self.node(id): value for id, value in rows.to_list()}
+
+    def run(self, algorithm: Callable[..., Any], *arguments: Any, weight: Any = None, **options: Any) -> Any:
+        decline(weight=callable(weight))
+        return algorithm(self.graph(weight), *arguments, **options)
+
+    def graph(self, weight: Any) -> pregel.Graph:
+        """A plain value is the weight under any name. Of a record, a missing `weight` is 1, as in NetworkX."""
+        graph: pregel.Graph = self.given
+        record = required(graph._types.edge)
+        if weight is None or not isinstance(record, Record):
+            return graph
+        if weight == "weight" and weight not in map(str.casefold, record.names):
+            return pregel.Graph(graph.edges, graph.vertices, edge_value=[], **graph._layout)
+        return graph._weighted_by(weight)
+
+    def has_weights(self, weight: Any) -> bool:
+        return weight is not None and self.graph(weight)._has_weights
+
+    def as_length(self, weight: Any) -> Callable[[Any], Any]:
+        return lambda length: length
+
+
+class Numbered(Network):
+    """A NetworkX graph. Its nodes may be any objects, so their positions are the ids."""
+
+    def __len__(self) -> int:
+        return len(self.given)
+
+    def __contains__(self, node: Any) -> bool:
+        return node in self.given
+
+    def id(self, node: Any) -> Any:
+        return self._ids[node]
+
+    def node(self, id: Any) -> Any:
+        return self._nodes[id]
+
+    def by_id(self, values: Mapping[Any, Any]) -> dict[Any, Any]:
+        return {self._ids[node]: value for node, value in values.items() if node in self._ids}
+
+    def run(self, algorithm: Callable[..., Any], *arguments: Any, weight: Any = None, **options: Any) -> Any:
+        """NetworkX may have an answer, or an error of its own, for what we refuse."""
+        decline(weight=callable(weight))
+        if len(self) + self.graph(weight).num_edges < _WORTH_COMPILING:
+            options.setdefault("compile", False)
+        try:
+            return super().run(algorithm, *arguments, weight=weight, **options)
+        except pregel.PregelError as error:
+            raise NotImplementedError(f"{error} (ids are the nodes' positions, from 0)") from error
+
+    def graph(self, weight: Any) -> pregel.Graph:
+        if weight not in self._graphs:
+            columns = self._ends
+            if weight is not None and (cells := self._weights(weight)) is not None:
+                columns = columns | {"weight": cells}
+            elif weight is not None:
+                return self._graphs.setdefault(weight, self.graph(None))
+            vertices = pa.table({"id": np.arange(len(self))})
+            self._graphs[weight] = pregel.Graph(pa.table(columns), vertices, directed=self.is_directed())
+        return self._graphs[weight]
+
+    def has_weights(self, weight: Any) -> bool:
+        decline(weight=callable(weight))
+        return super().has_weights(weight)
+
+    def as_length(self, weight: Any) -> Callable[[Any], Any]:
+        return int if weight is None or self._are_whole.get(weight, True) else float
+
+    def _weights(self, name: Any) -> Any:
+        """None if all are 1."""
+        cells = [attributes.get(name, 1) for *_, attributes in self.given.edges(data=True)]
+        kinds = set(map(type, cells))
+        decline(weight=not all(issubclass(kind, (Integral, float, np.floating)) for kind in kinds))
+        self._are_whole[name] = all(issubclass(kind, Integral) for kind in kinds)
+        decline(weight=self._are_whole[name] and sum(abs(int(x)) for x in cells) > 2**53)  # floats would round sums
+        weights = np.array(cells, float)
+        return None if (weights == 1).all() else weights
+
+    @cached_property
+    def _ends(self) -> dict[str, Any]:
+        ids = self._ids
+        ends = np.fromiter((ids[node] for edge in self.given.edges() for node in edge), np.int64)
+        return {"src": ends[::2], "dst": ends[1::2]}
+
+    @cached_property
+    def _nodes(self) -> list[Any]:
+        return list(self.given)
+
+    @cached_property
+    def _ids(self) -> dict[Any, int]:
+        return {node: id for id, node in enumerate(self._nodes)}
+
+    @cached_property
+    def _graphs(self) -> dict[Any, pregel.Graph]:
+        return {}
+
+    @cached_property
+    def _are_whole(self) -> dict[Any, bool]:
+        return {}
+
+
+def require(network: Network, node: Any, error: type[Exception] = nx.NodeNotFound) -> Any:
+    """Its id."""
+    if node not in network:
+        raise error(f"The node {node} is not in the graph.")
+    return network.id(node)
