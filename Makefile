@@ -5,8 +5,10 @@ OLD := build/old-stack
 OLD_BEAM := build/old-beam
 SHORT_HOSTS := (classic-defaults and not (sizes or disks or below or (saved and driver))) or (own_disk and spark-classic) or not_trusted \
 	or (classic-no-wait and above) or (connect-defaults and (above or losses and direct))
+NETWORKX_MODULES := centrality coloring community components link_analysis shortest_paths tree.tests.test_mst \
+	$(addprefix tests.test_,bridges cluster core cycles dag matching mis)
 
-.PHONY: cluster demo test fuzz fuzz-short test-slow test-spans test-hosts test-hosts-short test-notebooks test-platforms test-old test-old-short test-old-beam test-slow-short chaos-short lint jars environment benchmark chaos
+.PHONY: docs test-browser test-neo4j test-networkx test-networkx-short cluster demo test fuzz fuzz-short test-slow test-spans test-hosts test-hosts-short test-notebooks test-platforms test-old test-old-short test-old-beam test-slow-short chaos-short lint jars environment benchmark chaos
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -46,6 +48,25 @@ test-hosts: $(VENV)/installed
 
 test-hosts-short: $(VENV)/installed
 	tests/cluster/inside $(BIN)/pytest -m hosts -rs tests/cluster -k '$(SHORT_HOSTS)'
+
+# Needs `chromium` on the PATH.
+test-browser: $(VENV)/installed
+	$(BIN)/pytest -m browser tests/report
+
+# NetworkX's own tests, with its calls sent to our backend. MODULES picks some.
+test-networkx: $(VENV)/installed
+	$(BIN)/pytest -m networkx tests/interop
+	cd $$(mktemp -d) && NETWORKX_TEST_BACKEND=pregel NETWORKX_FALLBACK_TO_NX=1 PYTHONPATH=$(CURDIR)/tests/networkx_suite \
+		$(abspath $(BIN))/pytest -q -p counting -p no:cacheprovider --pyargs $(or $(MODULES),networkx)
+
+# Those of the functions that we have.
+test-networkx-short:
+	$(MAKE) test-networkx MODULES='$(addprefix networkx.algorithms.,$(NETWORKX_MODULES))'
+
+docs: $(VENV)/installed
+	$(BIN)/pip install --quiet --editable '.[docs]'
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs . build/docs
+	@echo Open build/docs/docs/index.html
 
 test-notebooks: $(VENV)/installed
 	$(BIN)/pytest -m notebooks tests/platforms

@@ -22,6 +22,7 @@ import pyarrow.compute as pc
 
 from pregel_dataflow.errors import GraphError
 from pregel_dataflow.io.places import compression, spark_cause
+from pregel_dataflow.spark.mapping import mapped
 from pregel_dataflow.spark.shipping import shipped
 
 T = TypeVar("T")
@@ -155,14 +156,14 @@ class SparkFiles:
     def collect(self, summarize: Callable[[Iterator[Piece]], T]) -> list[T]:
         """One summary from each task."""
         task = shipped(partial(_summarize, summarize, self._encoding))
-        rows = self._lines(self._text).mapInArrow(task, "summary binary").collect()
+        rows = mapped(self._lines(self._text), task, "summary binary").collect()
         return [pickle.loads(row.summary) for row in rows]
 
     def frame(self, convert: Callable[[Iterator[Piece]], Iterator[pa.RecordBatch]], schema: pa.Schema) -> Any:
         from pyspark.sql.pandas.types import from_arrow_schema
 
         task = shipped(partial(_convert, convert, self._encoding))
-        return self._lines(self._text).mapInArrow(task, from_arrow_schema(schema))
+        return mapped(self._lines(self._text), task, from_arrow_schema(schema))
 
     def describe(self, place: Place) -> str:
         from pyspark.sql import functions as sql

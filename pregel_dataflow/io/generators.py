@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from pregel_dataflow.blocks.ids import Array
 from pregel_dataflow.errors import GraphError
+from pregel_dataflow.spark.mapping import mapped
 
 _CHUNK_EDGES = 1 << 17
 _CHUNKS_PER_TASK = 32
@@ -104,7 +105,7 @@ def _table(chunk: Chunk, items: int, edges_per_item: float, weighted: bool, seed
         tasks = chunks // _CHUNKS_PER_TASK if chunks >= 4 * _CHUNKS_PER_TASK else 0
         numbers = spark.range(chunks)
         numbers = spark.range(0, chunks, 1, tasks) if tasks else numbers
-        return numbers.mapInArrow(batches, "src long, dst long" + ", weight double" * weighted)
+        return mapped(numbers, batches, "src long, dst long" + ", weight double" * weighted)
     if items * edges_per_item > _MAX_LOCAL_EDGES:
         raise GraphError(f"more than {_MAX_LOCAL_EDGES:,} edges need Spark; give --master")
     with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -17,6 +17,7 @@ from pregel_dataflow.io.survey import MISSING
 from pregel_dataflow.io.typed import schema_of
 from pregel_dataflow.model.inference import is_text
 from pregel_dataflow.spark.failures import BAD_TIME
+from pregel_dataflow.spark.mapping import mapped
 from pregel_dataflow.spark.shipping import shipped
 
 _ZONE = re.compile(r"\d:\d\d[\d:.]* ?(Z|UTC|[+-]\d\d(:?\d\d)?)$")
@@ -31,7 +32,7 @@ def with_timestamps(data: Any, names: Sequence[str]) -> Any:
         return pa.Table.from_batches(_converted(wanted, iter(data.to_batches())), wanted)
     from pyspark.sql.pandas.types import from_arrow_schema
 
-    return data.mapInArrow(shipped(partial(_converted, wanted)), from_arrow_schema(wanted, prefer_timestamp_ntz=True))
+    return mapped(data, shipped(partial(_converted, wanted)), from_arrow_schema(wanted, prefer_timestamp_ntz=True))
 
 
 def _type_of(data: Any, field: pa.Field) -> pa.DataType:

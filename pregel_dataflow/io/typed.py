@@ -20,6 +20,7 @@ from pregel_dataflow.io.columns import Columns, choose
 from pregel_dataflow.io.options import ReadOptions
 from pregel_dataflow.io.places import spark_cause
 from pregel_dataflow.model.inference import is_text
+from pregel_dataflow.spark.mapping import mapped
 from pregel_dataflow.spark.shipping import shipped
 
 _ALIKE_IN_SPARK = (pa.int32(), pa.int64(), pa.float32(), pa.float64(), pa.string(), pa.large_string(), pa.bool_())
@@ -100,7 +101,7 @@ def with_id_type(data: Any, names: list[str], id_type: type) -> Any:
         return _cast(data, wanted)
     from pyspark.sql.pandas.types import from_arrow_schema
 
-    return data.mapInArrow(shipped(partial(_cast_batches, wanted)), from_arrow_schema(wanted))
+    return mapped(data, shipped(partial(_cast_batches, wanted)), from_arrow_schema(wanted))
 
 
 def _cast(table: pa.Table, schema: pa.Schema) -> pa.Table:

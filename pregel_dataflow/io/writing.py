@@ -25,6 +25,7 @@ from pregel_dataflow.io.formulas import defused
 from pregel_dataflow.io.places import TABLE, compression, extension, needs_spark, spark_cause
 from pregel_dataflow.model.inference import is_text
 from pregel_dataflow.spark.files import FrameFiles, HadoopFiles, with_credentials
+from pregel_dataflow.spark.mapping import mapped
 from pregel_dataflow.spark.session import active_session, under_spark_submit
 from pregel_dataflow.spark.tables import from_arrow
 
@@ -156,7 +157,7 @@ def stream(frame: Any, order: Sequence[str]) -> tuple[pa.Schema, Iterator[pa.Rec
         for batch in batches:
             yield pa.RecordBatch.from_pydict({"batch": [serialize(batch)]})
 
-    packed = (frame.orderBy(*order) if order else frame).mapInArrow(pack, "batch binary")
+    packed = mapped(frame.orderBy(*order) if order else frame, pack, "batch binary")
     return arrow_schema(frame), (deserialize(bytes(row.batch)) for row in packed.toLocalIterator())
 
 
@@ -261,7 +262,7 @@ class _SparkFolder:
             return (_as_cells(batch, verbatim)[0] for batch in batches)
 
         empty = pa.RecordBatch.from_pylist([], arrow_schema(frame))
-        flat = frame.mapInArrow(cells, from_arrow_schema(_as_cells(empty, verbatim)[0].schema))
+        flat = mapped(frame, cells, from_arrow_schema(_as_cells(empty, verbatim)[0].schema))
         flat.toDF(*_titles(frame.columns, verbatim)).write.csv(
             path,
             mode,

@@ -34,9 +34,9 @@ def _converged(run: Run, algorithm: Any, cap: int, **options: Any) -> Any:
     return result
 
 
-def _require_nodes(G: Network) -> None:
+def _require_nodes(G: Network, what: str) -> None:
     if not len(G):
-        raise nx.NetworkXPointlessConcept("This is undefined for the null graph.")
+        raise nx.NetworkXPointlessConcept(f"{what} is undefined for the null graph.")
 
 
 def _groups(G: Network, labels: pregel.Rows) -> dict[Any, list[Any]]:
@@ -94,7 +94,7 @@ def eigenvector_centrality(
     G: Network, run: Run, max_iter: int = 100, tol: float = 1e-6, nstart: Any = None, weight: Any = None
 ) -> ByNode:
     decline(nstart=nstart is not None)
-    _require_nodes(G)
+    _require_nodes(G, "Centrality")
     return G.by_node(_converged(run, algorithms.eigenvector_centrality, max_iter, tolerance=tol, **_weights(G, weight)))
 
 
@@ -123,7 +123,7 @@ def betweenness_centrality(
     endpoints: bool = False,
     seed: Any = None,
 ) -> ByNode:
-    decline(endpoints=endpoints, k=k is not None and k > len(G))
+    decline(endpoints=endpoints, k=k is not None and not 1 < k <= len(G))
     sampling = {} if k is None else _seed(seed)
     return G.by_node(run(algorithms.betweenness, k, normalized=normalized, **sampling, **_weights(G, weight)))
 
@@ -167,6 +167,8 @@ def single_source_shortest_path_length(G: Network, run: Run, source: Any, cutoff
 
 
 def single_target_shortest_path_length(G: Network, run: Run, target: Any, cutoff: Any = None) -> ByNode:
+    if target not in G:
+        raise nx.NodeNotFound(f"Target {target} is not in G")
     return _search(G, run, [target], None, cutoff, direction="in")
 
 
@@ -198,7 +200,7 @@ def single_source_bellman_ford_path_length(G: Network, run: Run, source: Any, we
     try:
         return _search(G, run, [source], weight, None)
     except (pregel.GraphError, NotImplementedError) as error:
-        if "negative cycle" in str(error):
+        if "negative cycle lies" in str(error):
             raise nx.NetworkXUnbounded("Negative cycle detected.") from error
         raise
 
@@ -258,7 +260,7 @@ def _count_components(algorithm: Any, G: Network, run: Run) -> int:
 
 
 def _is_connected(algorithm: Any, G: Network, run: Run) -> bool:
-    _require_nodes(G)
+    _require_nodes(G, "Connectivity")
     return _count_components(algorithm, G, run) == 1
 
 

@@ -11,7 +11,7 @@ import networkx as nx
 
 import pregel_dataflow as pregel
 from pregel_dataflow.networkx_backend import FUNCTIONS, functions
-from pregel_dataflow.networkx_backend.network import Network, Numbered
+from pregel_dataflow.networkx_backend.network import Network, Numbered, decline
 
 
 class _Backend:
@@ -20,7 +20,9 @@ class _Backend:
             setattr(self, name, partial(_call, getattr(functions, name)))
 
     def convert_from_nx(self, graph: Any, **_: Any) -> Network:
-        """Attributes are read when a function asks for one."""
+        """Attributes are read when a function asks for one. A subclass may have other neighbours than it lists."""
+        owners = (getattr(getattr(type(graph), name), "__module__", "") for name in ("neighbors", "__getitem__"))
+        decline(subclass=not all(owner.startswith("networkx.classes.") for owner in owners))
         return Numbered(graph)
 
     def convert_to_nx(self, value: Any, **_: Any) -> Any:

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from pregel_dataflow.blocks.batches import deserialize, serialize, slices, uploads
 from pregel_dataflow.blocks.tables import arrow_schema
+from pregel_dataflow.spark.mapping import mapped
 from pregel_dataflow.spark.session import active_session
 
 UPLOADS = "rows long, batch binary"
@@ -26,7 +27,7 @@ def to_arrow(data: Any) -> pa.Table:
         for batch in batches:
             yield pa.RecordBatch.from_pydict({"batch": [serialize(batch)]})
 
-    batches = [deserialize(bytes(row.batch)) for row in data.mapInArrow(pack, "batch binary").collect()]
+    batches = [deserialize(bytes(row.batch)) for row in mapped(data, pack, "batch binary").collect()]
     return pa.Table.from_batches(batches) if batches else arrow_schema(data).empty_table()
 
 
@@ -50,4 +51,4 @@ def unpacked(frame: Any, schema: pa.Schema) -> Any:
             for cell in batch.column(0):
                 yield pa.ipc.open_stream(cell.as_buffer()).read_next_batch()
 
-    return frame.mapInArrow(unpack, from_arrow_schema(schema, prefer_timestamp_ntz=True))
+    return mapped(frame, unpack, from_arrow_schema(schema, prefer_timestamp_ntz=True))

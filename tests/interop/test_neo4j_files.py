@@ -82,7 +82,9 @@ def test_headers_in_files_of_their_own_and_in_a_zip(tmp_path):
 
 
 def test_apocs_single_file(tmp_path):
-    graph = pregel.read_graph(saved(tmp_path, {"all.csv": SINGLE}) / "all.csv", edge_value="since", vertex_value="since")
+    graph = pregel.read_graph(
+        saved(tmp_path, {"all.csv": SINGLE}) / "all.csv", edge_value="since", vertex_value="since"
+    )
     assert graph.edges.to_list() == [(0, 1, None), (0, 2, 2001)]
     assert graph.vertices.to_dict() == {0: 1970, 1: None, 2: 1999}
     assert pregel.read_graph(tmp_path, node_labels="Person", id="name").edges.to_list() == [("Ann", "Bob", 1.0)]
@@ -144,7 +146,9 @@ def test_the_commands_write_graphs(tmp_path):
 
 def test_the_spark_connectors_frames(spark):
     columns = "`<rel.type>` string, `rel.weight` double"
-    columns += "".join(f", `<{x}.id>` long, `<{x}.labels>` array<string>, `{x}.name` string" for x in ("source", "target"))
+    columns += "".join(
+        f", `<{x}.id>` long, `<{x}.labels>` array<string>, `{x}.name` string" for x in ("source", "target")
+    )
     ann, bob, film = (0, ["Person", "Actor"], "Ann"), (1, ["Person"], "Bob"), (2, ["Film"], "007")
     frame = spark.createDataFrame([("KNOWS", 2.0, *ann, *bob), ("ACTED_IN", 3.0, *ann, *film)], columns)
     with pregel.Graph.from_neo4j(frame, node_labels="Person", id="name", vertex_value="labels") as graph:

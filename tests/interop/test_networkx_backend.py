@@ -1,4 +1,4 @@
-"""`make test-networkx` runs NetworkX's own tests. These add our graphs, and what those do not reach."""
+"""Beside NetworkX's own tests, which `make test-networkx` runs too: our graphs, and what those do not reach."""
 
 import copy
 import pickle
@@ -27,39 +27,48 @@ def network(directed):
     return graph
 
 
-def plain(found):
+def graphs():
+    yield from (network(False), network(True), nx.bfs_tree(network(False), "n0"))
+    for kind in (nx.Graph, nx.DiGraph, nx.MultiGraph, nx.MultiDiGraph):
+        untidy = kind(network(kind().is_directed()))
+        untidy.add_weighted_edges_from([("n1", "n1", 2.0), ("n2", "n3", 0.25), ("n2", "n3", 0.5), ("n2", "n20", 1.0)])
+        yield untidy
+
+
+def plain(found, roughly=False):
     if isinstance(found, dict):
-        return {key: plain(value) for key, value in found.items()}
+        return {key: plain(value, roughly) for key, value in found.items()}
     if isinstance(found, float):
-        return round(found, 5)
+        return pytest.approx(found, abs=2e-5) if roughly else found
     if isinstance(found, tuple):
-        return tuple(map(plain, found))
+        return tuple(plain(part, roughly) for part in found)
     if hasattr(found, "__next__"):
         items = list(found)
         if items and isinstance(items[0], tuple) and isinstance(items[0][1], dict):
-            return plain(dict(items))
+            return plain(dict(items), roughly)
         return sorted(sorted(x for x in item if isinstance(x, str)) for item in items)
     return found
 
 
+@pytest.mark.networkx
 @pytest.mark.parametrize("name", sorted(set(FUNCTIONS.split()) - set(HAVE_CHOICES.split())))
 def test_the_answer_is_networkxs_on_its_graph_and_on_ours(name):
     function, compared = getattr(nx, name, None) or getattr(nx.community, name), 0
-    for theirs in (network(False), network(True), nx.bfs_tree(network(False), "n0")):
+    for theirs in graphs():
         arguments = ARGUMENTS.get(name, ["n1"] * name.startswith(OF_A_SOURCE))
         arguments = [[set(list(theirs)[:5]), set(list(theirs)[5:])]] if name == "modularity" else arguments
         if name == "hits" and nx.is_tree(theirs):
             continue  # its largest singular value may be repeated
         try:
-            expected = plain(function(theirs, *arguments))
+            expected = plain(function(theirs, *arguments), roughly=True)
         except nx.NetworkXException as error:
-            with pytest.raises(type(error)):
+            with pytest.raises((type(error), NotImplementedError)):
                 plain(function(theirs, *arguments, backend="pregel"))
             continue
         try:
             assert plain(function(theirs, *arguments, backend="pregel")) == expected
         except NotImplementedError:
-            assert theirs.is_directed()
+            assert theirs.is_directed() or theirs.is_multigraph()
             continue
         assert plain(function(pregel.Graph.from_networkx(theirs), *arguments, compile=False)) == expected
         compared += 1
@@ -96,5 +105,7 @@ def test_a_graph_still_copies_and_changes():
 
 def test_a_graph_on_spark(spark):
     theirs = network(True)
-    with pregel.Graph(spark.createDataFrame(list(theirs.edges(data="weight")), "src string, dst string, weight double")) as ours:
+    with pregel.Graph(
+        spark.createDataFrame(list(theirs.edges(data="weight")), "src string, dst string, weight double")
+    ) as ours:
         assert nx.pagerank(ours, compile=False) == pytest.approx(nx.pagerank(theirs.edge_subgraph(theirs.edges)))

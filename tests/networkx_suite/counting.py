@@ -8,7 +8,24 @@ import pregel_dataflow.networkx_backend
 
 MOST_CALLS = 20
 """In one test. NetworkX answers the rest, since some of its algorithms call ours by the thousand."""
-DIFFERENT = {}
+DIFFERENT = {
+    "test_min_edge_dominating_set": "needs NetworkX's own choice of a maximal matching",
+    "test_strategy_as_function": "ties of degree are broken at random",
+    "test_mis.py::test_random_seed": "a seed gives another valid set",
+    "test_equivalence_non_subset": "compares floats exactly",
+    "test_condensation_mapping_and_members": "components come in the order of their first nodes",
+    "test_topological_sort6": "changes the graph while it is being sorted",
+    **{
+        f"test_louvain.py::test_{name}": "a seed gives another partition, or its sets in another order"
+        for name in (
+            "karate_club_partition",
+            "undirected_selfloops",
+            "directed_partition",
+            "none_weight_param",
+            "multigraph",
+        )
+    },
+}
 
 calls = collections.Counter()
 answered = collections.Counter()

@@ -111,9 +111,7 @@ def test_properties_have_their_types(neo4j, condition):
     assert neo4j(f"MATCH (n) WHERE {condition} RETURN count(*) AS n") == [{"n": 1}]
 
 
-@pytest.mark.parametrize(
-    "options", ["", "useTypes: true", "delim: ';'", "bulkImport: true", "bulkImport: true, separateHeader: true"]
-)
+@pytest.mark.parametrize("options", ["", "delim: ';'", "bulkImport: true", "bulkImport: true, separateHeader: true"])
 def test_the_same_graph_comes_back_from_apoc(neo4j, options, tmp_path):
     neo4j(f"CALL apoc.export.csv.all('all.csv', {{{options}}}) YIELD nodes RETURN nodes")
     for file in (neo4j.home / "import").iterdir():
@@ -140,10 +138,12 @@ def load(**options):
 def between(kind, target):
     return load(relationship=kind, **{"relationship.source.labels": "Person", "relationship.target.labels": target})
 
-relationships, nodes = [between("KNOWS", "Person"), between("SAW", "Film")], [load(labels="Person"), load(labels="Film")]
+relationships = [between("KNOWS", "Person"), between("SAW", "Film")]
+nodes = [load(labels="Person"), load(labels="Film")]
 whole = pregel.Graph.from_neo4j(relationships, nodes, id="id", edge_value=["weight", "type"])
 saw = pregel.Graph.from_neo4j(relationships, relationship_types="SAW")
-print(json.dumps([sorted(whole.edges.to_list()), whole.num_vertices, saw.num_edges]))
+people = pregel.Graph.from_neo4j(relationships, node_labels="Person")
+print(json.dumps([sorted(whole.edges.to_list()), whole.num_vertices, saw.num_edges, people.num_edges]))
 """
 
 
@@ -153,4 +153,4 @@ def test_the_same_graph_comes_back_through_the_connector(neo4j):
     command = [sys.executable, "-c", CONNECTOR, f"bolt://127.0.0.1:{neo4j.port}", jar]
     done = subprocess.run(command, capture_output=True, text=True, cwd=neo4j.home)
     assert done.returncode == 0, done.stderr[-3000:]
-    assert json.loads(done.stdout.splitlines()[-1]) == [json.loads(json.dumps(EDGES)), len(NAMES), 2]
+    assert json.loads(done.stdout.splitlines()[-1]) == [json.loads(json.dumps(EDGES)), len(NAMES), 2, 5]

@@ -62,7 +62,16 @@ def test_a_lone_vertex_and_composite_ids():
 
 def test_the_command(tmp_path):
     (tmp_path / "e.csv").write_text("src,dst\n1,2\n2,3\n3,4\n")
-    show = ["show", str(tmp_path / "e.csv"), "--around", "1", "--color", "connected-components", "-o", tmp_path / "g.html"]
+    show = [
+        "show",
+        str(tmp_path / "e.csv"),
+        "--around",
+        "1",
+        "--color",
+        "connected-components",
+        "-o",
+        tmp_path / "g.html",
+    ]
     assert "3 vertices and 2 edges" in CliRunner().invoke(main, show).output
     assert "connected_components: 1" in (tmp_path / "g.html").read_text("utf-8")
     assert "exists" in CliRunner().invoke(main, show).output

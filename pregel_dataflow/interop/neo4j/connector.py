@@ -64,13 +64,17 @@ def _id(frame: Any, prefix: str) -> str:
 
 
 def _renamed(frame: Any, columns: dict[str, str], prefix: str, taken: Sequence[str]) -> Any:
+    from pyspark.sql import functions as sql
+
     for name in columns.values():
         if name not in frame.columns:
             remedy = "Give the relationships first, read with relationship.nodes.map=false"
             raise GraphError(f"there is no column {name} among {', '.join(frame.columns)}. {remedy}")
     properties = [name for name in frame.columns if name.startswith(prefix) and not name.startswith("<")]
     columns = columns | {own(name.removeprefix(prefix), taken): name for name in properties}
-    return frame.select(*(spark_column(theirs).alias(ours) for ours, theirs in columns.items()))
+    chosen = frame.select(*(spark_column(theirs).alias(ours) for ours, theirs in columns.items()))
+    # Given a plain filter on <rel.type>, the connector asks Neo4j for such a property, and finds no rows.
+    return chosen.withColumn("type", sql.concat_ws("", "type")) if "type" in taken else chosen
 
 
 def _union(frames: list[Any]) -> Any:

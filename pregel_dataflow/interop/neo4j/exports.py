@@ -22,8 +22,12 @@ _FIELD = re.compile(r"(?P<name>.*?)(:(?P<kind>[\w\[\]]+)(\((?P<space>.*)\))?\s*(
 _ROLES = {"id": "id", "label": "labels", "start_id": "src", "end_id": "dst", "type": "type"}
 _APOC = {"_id": "id", "_labels": "labels", "_start": "src", "_end": "dst", "_type": "type"}
 _TYPES = dict.fromkeys(("byte", "short", "int", "long"), "int64") | {"float": "f8", "double": "f8", "boolean": "bool"}
-_INT = "0|-?[1-9][0-9]{0,17}"
-_GUESSES = {"int64": _INT, "f8": rf"({_INT}|-0)(\.[0-9]+)?([eE][+-]?[0-9]+)?|NaN|-?Infinity", "bool": "true|false"}
+_INT = "0|-?[1-9][0-9]{0,17}|-?[1-8][0-9]{18}"
+_GUESSES = {
+    "int64": _INT,
+    "f8": r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?([eE][+-]?[0-9]+)?|NaN|-?Infinity",
+    "bool": "true|false",
+}
 _NO_TEXT = pa.scalar(None, pa.string())
 
 
@@ -100,7 +104,7 @@ def _field(text: str, line: str) -> _Field:
     name, kind = parts["name"], parts["kind"].lower()
     role = _APOC.get(name.lower()) if is_apoc else _ROLES.get(kind)
     role = None if role == "id" and ":start_id" in line.lower() else role  # a relationship's own
-    if role:
+    if role or is_apoc:  # whose types come from a sample
         kind = "string" if re.search(r"id-type\W+string", parts["options"], re.IGNORECASE) else ""
     return _Field(name, role, kind, parts["space"])
 
@@ -137,7 +141,9 @@ def _headers(files: Sequence[str], encoding: str) -> dict[str, tuple[_Header, st
 
 def _cells(file: str, header: _Header, encoding: str) -> list[pa.ChunkedArray]:
     names = list(map(str, range(len(header.fields))))
-    reading = pyarrow.csv.ReadOptions(use_threads=False, block_size=1 << 24, skip_rows=header.lines, column_names=names, encoding=encoding)
+    reading = pyarrow.csv.ReadOptions(
+        use_threads=False, block_size=1 << 24, skip_rows=header.lines, column_names=names, encoding=encoding
+    )
     parsing = pyarrow.csv.ParseOptions(delimiter=header.separator, newlines_in_values=True)
     text = dict.fromkeys(names, pa.string())
     converting = pyarrow.csv.ConvertOptions(

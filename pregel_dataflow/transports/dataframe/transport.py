@@ -17,6 +17,7 @@ from pregel_dataflow.errors import first_line
 from pregel_dataflow.spark import files
 from pregel_dataflow.spark.assumptions import has_expected_classes
 from pregel_dataflow.spark.jobs import slots_of
+from pregel_dataflow.spark.mapping import mapped
 from pregel_dataflow.spark.shipping import shipped
 from pregel_dataflow.spark.tables import UPLOADS, uploaded
 from pregel_dataflow.stats import Costs
@@ -60,7 +61,7 @@ class DataFrames(remote.OnSpark):
         """An empty job goes first, since Spark takes ten minutes to say that it has too few slots."""
 
         def probe() -> None:
-            self.session.range(0, count, 1, count).mapInArrow(lambda rows: rows, "id long", barrier=True).collect()
+            mapped(self.session.range(0, count, 1, count), lambda rows: rows, "id long", barrier=True).collect()
 
         job = self.start("pregel: try barrier mode", probe)
         try:
@@ -107,8 +108,8 @@ class DataFrames(remote.OnSpark):
         stamp: int = 0,
     ) -> Moved:
         started = time.time()
-        output = self._together(sources, count).mapInArrow(
-            shipped(tasks.exchange, task, sender, stamp), tasks.PACKETS, barrier
+        output = mapped(
+            self._together(sources, count), shipped(tasks.exchange, task, sender, stamp), tasks.PACKETS, barrier
         )
         if barrier:  # whatever read its local checkpoint would be a barrier stage too
             output = output.repartition(count)
@@ -126,7 +127,7 @@ class DataFrames(remote.OnSpark):
     def _frame(self, cells: Callable[[int, list[Any]], Iterator[bytes]], sources: Sequence[Held]) -> Any:
         """It refers to what it reads, which keeps a local checkpoint alive."""
         together = self._together(sources, sources[-1].tasks)
-        return together.mapInArrow(shipped(tasks.read, cells), tasks.PACKETS).select("packet")
+        return mapped(together, shipped(tasks.read, cells), tasks.PACKETS).select("packet")
 
     def _together(self, sources: Sequence[Held], count: int) -> Any:
         """With a partition for each task, which has a row for each of its blocks at least."""
@@ -139,12 +140,12 @@ class DataFrames(remote.OnSpark):
         return rows.selectExpr("*", f"array({keys})[address] key").repartition(count, "key")
 
     def _scattered(self, function: Callable[[bytes], Addressed], cells: Any, blocks: int) -> Held:
-        return Held(cells.mapInArrow(shipped(tasks.scatter, function), tasks.PACKETS), blocks, blocks)
+        return Held(mapped(cells, shipped(tasks.scatter, function), tasks.PACKETS), blocks, blocks)
 
     def _uploads(self, data: Any) -> Any:
         if isinstance(data, pa.Table):
             return uploaded(data, self.session)
-        return data.mapInArrow(shipped(tasks.pack), UPLOADS)
+        return mapped(data, shipped(tasks.pack), UPLOADS)
 
 
 def _keys(session: Any, count: int) -> dict[int, int]:

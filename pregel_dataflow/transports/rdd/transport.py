@@ -22,6 +22,7 @@ from pregel_dataflow.errors import PregelError
 from pregel_dataflow.spark import files
 from pregel_dataflow.spark.jobs import slots_of
 from pregel_dataflow.spark.jvm import Jvm
+from pregel_dataflow.spark.mapping import mapped
 from pregel_dataflow.spark.parquet import Scan, plain_scan
 from pregel_dataflow.spark.shipping import shipped
 from pregel_dataflow.stats import Costs
@@ -248,7 +249,7 @@ class Rdds(remote.OnSpark):
             return jvm.united(parts)
         if isinstance(data, Scan):
             return jvm.python(jvm.empty(len(data.shares)), tasks.split_scan, builder, number, data)
-        return jvm.from_frame(data.mapInArrow(shipped(tasks.split_batches, builder, number), "packet binary"))
+        return jvm.from_frame(mapped(data, shipped(tasks.split_batches, builder, number), "packet binary"))
 
 
 def _whole(held: Held) -> Held:
