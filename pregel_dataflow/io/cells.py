@@ -1,4 +1,8 @@
-"""Cuts lines into the cells of the columns in use. The same code runs in this process and in Spark's tasks."""
+"""Cuts lines into the cells of the columns in use. The same code runs in this process and in Spark's tasks.
+
+`pyarrow.csv` cannot do this: it refuses runs of spaces and trailing empty cells, and silently takes all that follows an
+open quote for one cell.
+"""
 
 from __future__ import annotations
 

@@ -46,7 +46,8 @@ def read(path: str, format: str, options: ReadOptions) -> Document:
     except UnicodeError:
         raise GraphError(f"it is not {options.encoding} text; give its --encoding, such as cp1252") from None
     except Exception as error:  # the parsers raise all kinds
-        raise GraphError(f"it is not readable as {format}: {first_line(error)}") from None
+        cause = f"{error} is not declared, or no valid value" if isinstance(error, KeyError) else first_line(error)
+        raise GraphError(f"it is not readable as {format}: {cause}") from None
     return _tables(network, format)
 
 

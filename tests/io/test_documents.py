@@ -132,6 +132,7 @@ def test_a_workbook(tmp_path):
         ("a.graphml", '<!DOCTYPE a [<!ENTITY b "c">]><graphml>&b;</graphml>', None, "Entit"),
         ("a.gml", "graph [ node [", None, "not readable as gml"),
         ("a.net", "1 2\n", None, "no .Vertices"),
+        ("a.net", "*Vertices 1\n7 seven\n", None, "7 is not declared"),
         ("a.net", "*Vertices 99999999999\n", None, "up to"),
         ("a.net", "*Vertices 1\n*Network two\n*Vertices 1\n", None, "second network"),
         ("a.txt", "3 5\n2\n1\n\n", "metis", "5 edges"),
