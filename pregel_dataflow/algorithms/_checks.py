@@ -83,7 +83,7 @@ def total_weight(vertex: pregel.Vertex[Any, Any], copies: float) -> float:
 
 def report(vertex: pregel.Vertex[Any, Any], edge: pregel.Edge[Any], weight: float) -> None:
     src, dst = (edge.target, vertex.id) if edge.incoming else (vertex.id, edge.target)
-    vertex.aggregate("bad_edge", (src, dst, edge.value is None, weight))
+    vertex.aggregate("bad_edge", (src, dst, edge.value is None, math.inf if edge.value is None else weight))
 
 
 def refuse_bad_edge(result: pregel.Result, if_negative: str = "weights must not be negative") -> None:

@@ -45,6 +45,7 @@ class Export:
         """Says what was written."""
         if self._format != "neo4j" and (label or type):
             raise GraphError("only Neo4j's files have a label and a type")
+        vertices = _with_given(vertices, label or ("labels" if self._format == "neo4j" else "label"))
         if self._format not in _FILES:
             with self._files[0].staged() as staged:
                 networkx.write(network_of(vertices, edges, directed), staged, self._format)
@@ -57,6 +58,12 @@ class Export:
             for path, batches in ((first, nodes), (second, links)):
                 write_csv(path, batches.schema, batches, ",", self._verbatim or self._format == "neo4j")
         return " and ".join(file.path for file in self._files)
+
+
+def _with_given(vertices: Rows, name: str) -> Rows:
+    """The labels that came with the graph stay with it."""
+    found = [x for x in vertices._origin.unused.names if x.casefold() == name.casefold()][:1]
+    return vertices.with_input(*found) if found and found[0] not in vertices._view.parts else vertices
 
 
 def network_of(vertices: Rows, edges: Rows, directed: bool) -> Any:
@@ -115,6 +122,8 @@ def _for_neo4j(rows: Rows, named: str | None) -> pa.RecordBatchReader:
     """`named` is the label or the type, or the column that has it."""
     are_nodes = len(rows._view.keys) == 1
     title, usual, default = (":LABEL", "labels", "Vertex") if are_nodes else (":TYPE", "type", "EDGE")
+    if named == usual and usual not in rows._view.parts:
+        raise GraphError(f"there is no column {usual!r}; name it with edge_value or vertex_value as you read the graph")
     arrays = {field.name for field in rows._typed_view.schema if imports.is_list(field.type)}
     for batch in rows._batches() if arrays else ():
         arrays = {name for name in arrays if imports.fits_array(batch[name])}

@@ -23,6 +23,8 @@ class Doubts:
     unused_vertex_columns: Sequence[str] = ()
     unweighted: bool = False
     """The user has asked for no weights."""
+    edge_value: Sequence[str] = ()
+    """The columns that the user named for it."""
 
 
 def of_unused(columns: Sequence[str]) -> str:

@@ -35,6 +35,8 @@ def show(
     from pregel_dataflow.io.writing import LocalFile
 
     extra("bokeh", "show")
+    if not output.lower().endswith((".html", ".htm")):
+        raise PregelError(f"the picture is a web page, so end {output} in .html")
     LocalFile(output, overwrite)
     graph, sources = graph_input.read()
     with graph:

@@ -15,7 +15,7 @@ import pandas
 import pyarrow as pa
 
 from pregel_dataflow.errors import GraphError, extra, first_line
-from pregel_dataflow.io.options import ReadOptions
+from pregel_dataflow.io.options import WHITESPACE, ReadOptions
 from pregel_dataflow.io.places import compression
 
 MOST_BYTES = 1 << 27
@@ -39,8 +39,7 @@ def read(path: str, format: str, options: ReadOptions) -> Document:
             )
     try:
         if format in ("graphml", "gexf"):
-            extra("defusedxml.ElementTree").fromstring(data)  # refuses entities
-            network = getattr(nx, f"read_{format}")(io.BytesIO(data))
+            network = getattr(nx, f"read_{format}")(io.BytesIO(_tidied_xml(data)))
         else:
             network = PARSERS[format](nx, data.decode(options.encoding).removeprefix("\ufeff"), options)
     except UnicodeError:
@@ -49,6 +48,18 @@ def read(path: str, format: str, options: ReadOptions) -> Document:
         cause = f"{error} is not declared, or no valid value" if isinstance(error, KeyError) else first_line(error)
         raise GraphError(f"it is not readable as {format}: {cause}") from None
     return _tables(network, format)
+
+
+def _tidied_xml(data: bytes) -> bytes:
+    """Refuses entities. NetworkX merges edges that share an id, and takes a GEXF's direction from its default alone."""
+    parser = extra("defusedxml.ElementTree")
+    root = parser.fromstring(data)
+    edges = root.findall(".//{*}edge")
+    for number, edge in enumerate(edges):
+        edge.set("id", str(number))
+    if {edge.get("type") for edge in edges} == {"directed"}:
+        root.find("{*}graph").set("defaultedgetype", "directed")
+    return bytes(parser.tostring(root))
 
 
 def _tables(network: Any, format: str) -> Document:
@@ -97,19 +108,21 @@ def _named(nx: Any, network: Any) -> Any:
 
 
 def _gml(nx: Any, text: str, options: ReadOptions) -> Any:
-    """Published files repeat edges without saying so."""
+    """Published files repeat edges without saying so. NetworkX reads 1e-05 as 1 and an attribute `e`."""
+    text = re.sub(r'("[^"]*"|#.*)|(?<![\w.])(\d+)(?=[eE][-+]?\d)', lambda x: x[1] or f"{x[2]}.0", text)
     text = re.sub(r"(?m)^\s*multigraph\s+\d\s*$", "", text)
     return _named(nx, nx.parse_gml(re.sub(r"(?m)^\s*graph\s*\[", "graph [ multigraph 1 ", text, count=1), label=None))
 
 
 def _pajek(nx: Any, text: str, options: ReadOptions) -> Any:
     """NetworkX reads a second section as more of the first, merges namesakes, and needs each vertex listed."""
-    network, section, row, kinds = nx.MultiDiGraph(), "", 0, []
+    network, section, row, kinds, first_column = nx.MultiDiGraph(), "", 0, [], 1
     for line in filter(None, map(str.strip, text.splitlines())):
         if line.startswith("*"):
-            section, *rest = line.lower().split()
+            (section, *rest), row = line.lower().split(), 0
             if section == "*vertices" and not network:
                 network.add_nodes_from(range(1, _at_most(int(rest[0])) + 1))
+                first_column += int(rest[1]) if rest[1:] and rest[1].isdecimal() else 0  # of a network with two modes
             elif section in ("*partition", "*vector") and network:
                 break
             elif section == "*vertices" or section not in ("*network", *_SECTIONS):
@@ -118,9 +131,9 @@ def _pajek(nx: Any, text: str, options: ReadOptions) -> Any:
             number, *more = shlex.split(line.replace("\\", "\\\\").replace("'", "\\'") if '"' not in line else line)
             network.nodes[int(number)].update({"label": more[0]} if more else {})
         elif section in _SECTIONS and not line.startswith("%"):
-            cells, row = line.split(), row + (section == "*matrix")
+            cells, row = line.split(), row + 1
             if section == "*matrix":
-                found = [(row, at, {"weight": float(x)}) for at, x in enumerate(cells, 1) if float(x)]
+                found = [(row, at, {"weight": float(x)}) for at, x in enumerate(cells, first_column) if float(x)]
             elif section.endswith("list"):
                 found = [(int(cells[0]), int(other), {}) for other in cells[1:]]
             else:
@@ -167,16 +180,32 @@ def _metis(nx: Any, text: str, options: ReadOptions) -> Any:
 
 def _adjlist(nx: Any, text: str, options: ReadOptions) -> Any:
     """Undirected, an edge may be listed at one end or at both."""
-    lines = [re.sub(r"[,;\t]|:(?=\s)", " ", line) for line in text.splitlines()[options.skip_lines :]]
-    network = nx.parse_adjlist(
-        [x for x in lines if x.strip() and not x.lstrip().startswith(("#", "%"))], "\0", create_using=nx.MultiDiGraph
-    )
+    marks = () if options.comments is False else ("#", "%")
+    lines = [x for x in map(str.strip, text.splitlines()[options.skip_lines :]) if x and not x.startswith(marks)]
+    network = nx.MultiDiGraph()
+    for ids in filter(None, (_listed_ids(line, options.separator) for line in lines[bool(options.header) :])):
+        nx.add_star(network, ids)
     if options.directed is False:
         listed = Counter(network.edges())
         network.remove_edges_from(
             [(a, b) for (a, b), n in listed.items() if a > b for _ in range(min(n, listed[b, a]))]
         )
     return network
+
+
+def _listed_ids(line: str, separator: str | None) -> list[str]:
+    """Of `a b c`, `a: b, c`, `a -> b c` or `a [b, c]`."""
+    quoted = r'"[^"]*"'
+    marks = rf"[\t\[\]{re.escape((separator or ',;').strip())}]|:(?:\s|$)|->"
+    cells = [x.strip() for x in re.sub(rf"({quoted})|{marks}", lambda x: x[1] or "\n", line).split("\n")]
+    bare = [re.sub(quoted, "", cell) for cell in cells]
+    if re.search(r"[{}]|\S:\d", "\n".join(bare[1:] or bare[0].split()[1:])) and ":" not in re.split(r":?\s", line)[0]:
+        raise ValueError(f"the neighbours in {line!r} have weights or attributes; save it as a list of edges")
+    if separator is None and len(cells) > 1 and any(" " in x and not re.fullmatch(r"[\d ]*", x) for x in bare):
+        raise ValueError(f"a space in {line!r} may part two ids or be in one; give --separator")
+    if separator in (None, WHITESPACE):
+        cells = [word for cell in cells for word in re.findall(rf"{quoted}|\S+", cell)]
+    return [cell.strip('"') for cell in cells if cell]
 
 
 def _matrix(nx: Any, text: str, options: ReadOptions) -> Any:

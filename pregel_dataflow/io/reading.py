@@ -80,6 +80,8 @@ def read(
     if os.path.isfile(file) and extension(file) in archives.LIMITS:
         return _read_archive(edges[0], vertices, options, session, other)
     format = options.format or documents.BY_EXTENSION.get(extension(file) * os.path.isfile(file), "")
+    if not (format or options.src) and extension(file) in (".adjlist", ".metis") and os.path.isfile(file):
+        format = extension(file)[1:]
     if format in DOCUMENTS and not os.path.isfile(file):
         raise GraphError(f"{format} is read from one file on this machine, and {', '.join(edges)} is none")
     if format in DOCUMENTS and (vertices or options.src or options.dst or options.id):
@@ -174,7 +176,9 @@ def _read_archive(path: str, vertices: list[str], options: ReadOptions, session:
         with _naming(path):
             inner = archives.unpacked(os.path.expanduser(path), Path(folder))
         if extension(path) == ".xlsx":
-            options = dataclasses.replace(options, encoding="utf-8", separator=",", decimal_comma=False)
+            options = dataclasses.replace(
+                options, encoding="utf-8", separator=",", decimal_comma=False, comments=bool(options.comments)
+            )
         try:
             reading = read(inner, vertices or None, options, None, other)
         except GraphError as error:

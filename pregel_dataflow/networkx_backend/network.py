@@ -73,10 +73,14 @@ class Network:
         return algorithm(self.graph(weight), *arguments, **options)
 
     def graph(self, weight: Any) -> pregel.Graph:
-        """A plain value is the weight under any name. Of a record, a missing `weight` is 1, as in NetworkX."""
+        """A plain value is named `weight`, and as its column was. Of a record, a missing `weight` is 1."""
         graph: pregel.Graph = self.given
         record = required(graph._types.edge)
-        if weight is None or not isinstance(record, Record):
+        if weight is None:
+            return graph
+        if not isinstance(record, Record):
+            if str(weight).casefold() not in map(str.casefold, ["weight", *graph._doubts.edge_value]):
+                raise pregel.GraphError(f"the edges have no {weight!r}; make the graph with edge_value={weight!r}")
             return graph
         if weight == "weight" and weight not in map(str.casefold, record.names):
             return pregel.Graph(graph.edges, graph.vertices, edge_value=[], **graph._layout)

@@ -70,6 +70,16 @@ def test_a_choice_of_labels_types_and_id(tmp_path):
             pregel.read_graph(tmp_path, **options)
 
 
+def test_labels_and_types_are_written_back(tmp_path):
+    export = saved(tmp_path / "in", BY_LABEL)
+    with pytest.raises(pregel.GraphError, match="edge_value"):
+        pregel.read_graph(export).write(tmp_path / "out", format="neo4j", type="type")
+    graph = pregel.read_graph(export, edge_value=["type", "weight"])
+    graph.write(tmp_path / "out", algorithms.connected_components(graph, compile=False), format="neo4j")
+    assert sorted(row[1] for row in rows(tmp_path / "out/nodes.csv")[1:]) == ["Film", "Person", "Person;Actor"]
+    assert sorted(row[2] for row in rows(tmp_path / "out/relationships.csv")[1:]) == ["ACTED_IN", "KNOWS"]
+
+
 def test_headers_in_files_of_their_own_and_in_a_zip(tmp_path):
     files = {"nodes_A_header.csv": ":ID,n:long\n", "nodes_A_0.csv": "1,5\n", "nodes_A_1.csv": "2,6\n"}
     files |= {"relationships_R_header.csv": ":START_ID,:END_ID\n", "relationships_R_0.csv": "1,2\n"}

@@ -103,6 +103,14 @@ def test_a_graph_still_copies_and_changes():
         assert not nx.is_connected(other, backend="pregel")
 
 
+def test_a_weight_that_our_graph_left_out_is_refused():
+    theirs = nx.DiGraph([("a", "b", {"km": 10})])
+    with pytest.raises(pregel.GraphError, match="edge_value='km'"):
+        nx.single_source_dijkstra_path_length(pregel.Graph.from_networkx(theirs), "a", weight="km")
+    ours = pregel.Graph.from_networkx(theirs, edge_value="km")
+    assert nx.single_source_dijkstra_path_length(ours, "a", weight="km", compile=False) == {"a": 0, "b": 10}
+
+
 def test_a_graph_on_spark(spark):
     theirs = network(True)
     with pregel.Graph(

@@ -35,6 +35,26 @@ FILES = {
         [("New York", "Rome", x) for x in (1.5, 20)],
     ),
     "namesakes.gml": (GML.replace("Zürich", "Rome"), {}, True, [(0, 1, 1.5), (1, 2, 20)]),
+    "exponents.gml": (
+        GML.replace("1.5", "15e-1").replace("20", "2E+01").replace("Rome", "1e5"),
+        {},
+        True,
+        [("1e5", "New York", 1.5), ROADS[0]],
+    ),
+    "one id.graphml": (
+        '<graphml><graph edgedefault="directed">' + '<edge id="e" source="a" target="b"/>' * 2 + "</graph></graphml>",
+        {},
+        True,
+        [("a", "b", 1)] * 2,
+    ),
+    "no default.gexf": (
+        '<gexf xmlns="http://www.gexf.net/1.2draft" version="1.2"><graph><edges>'
+        '<edge source="b" target="a" type="directed"/></edges></graph></gexf>',
+        {},
+        True,
+        [("b", "a", 1)],
+    ),
+    "two modes.net": ("*Vertices 5 2\n*Matrix\n1 1 0\n0 0 7\n", {}, True, [(1, 3, 1), (1, 4, 1), (2, 5, 7)]),
     "a.net": (PAJEK, {}, True, ROADS),
     "mixed.net": ("*Vertices 4\n*Arcs\n1 2\n*Edges\n2 3 5\n", {}, True, [(1, 2, 1), (2, 3, 5), (3, 2, 5)]),
     "lists.paj": (
@@ -45,13 +65,21 @@ FILES = {
     ),
     "matrix.net": ("*Vertices 2\n1 O'Hare\n2 b\n*Matrix\n0 2.5\n0 0\n", {}, True, [("O'Hare", "b", 2.5)]),
     "a.graph": ("% a note\n4 2 011\n7 2 5\n8 1 5 4 6\n9\n1 2 6\n", {"format": "metis"}, False, [(1, 2, 5), (2, 4, 6)]),
-    "gap.graph": ("3 1\n3\n\n1\n", {"format": "metis"}, False, [(1, 3, 1)]),
+    "gap.metis": ("3 1\n3\n\n1\n", {}, False, [(1, 3, 1)]),
     "lists.txt": (
         "# a note\na: b, c\n\nb a\nd\n",
         {"format": "adjlist"},
         True,
         [("a", "b", 1), ("a", "c", 1), ("b", "a", 1)],
     ),
+    "tabs.adjlist": (
+        "from\tto\nRome\tNew York\t1,5\n",
+        {"separator": "tab", "header": True},
+        True,
+        [("Rome", "1,5", 1), ("Rome", "New York", 1)],
+    ),
+    "quotes.adjlist": ('"a, b" -> "c d"\n', {}, True, [("a, b", "c d", 1)]),
+    "brackets.adjlist": ("1\t[2, 3]\n2\t3 1\n3\t[]\n", {}, True, [(1, 2, 1), (1, 3, 1), (2, 1, 1), (2, 3, 1)]),
     "both.txt": ("1 2 3\n2 1\n3\n", {"format": "adjlist", "directed": False}, False, [(1, 2, 1), (1, 3, 1)]),
     "labelled.csv": (
         ";Rome;New York;Zürich\nRome;0;1.5;\n;;;\nNew York;0;0;20\nZürich;0;0;0\n",
@@ -70,8 +98,9 @@ def test_each_format(name, tmp_path):
     (tmp_path / name).write_bytes(text.encode())
     (tmp_path / f"{name}.gz").write_bytes(gzip.compress(text.encode()))
     with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
-        for inner in ("data/" + name, "README.txt", "__MACOSX/data/._x", "data/paper.pdf"):
-            archive.writestr(inner, text if inner.endswith(name) else "Please cite us")
+        note = "README.txt" if name == "lists.txt" else "about.txt"  # ragged rows of words may be prose
+        for inner in ("data/" + name, note, "__MACOSX/data/._x", "data/paper.pdf"):
+            archive.writestr(inner, text if inner.endswith(name) else "If you use this, then\nplease cite us.\n")
     for file in (name, f"{name}.gz", "all.zip"):
         graph = pregel.read_graph(tmp_path / file, **options)
         assert (graph.directed, graph.edges.to_list()) == (directed, edges)
@@ -124,6 +153,20 @@ def test_a_workbook(tmp_path):
     assert pregel.read_graph(tmp_path / "one.xlsx").edges.to_list() == ROADS
     with pytest.raises(pregel.GraphError, match="2 sheets"):
         pregel.read_graph(tmp_path / "two.xlsx")
+    with pd.ExcelWriter(tmp_path / "both.xlsx") as book:
+        pd.DataFrame({"Id": ["lone", "a"]}).to_excel(book, sheet_name="Nodes", index=False)
+        pd.DataFrame({"Source": ["a", "# of items"], "Target": "b"}).to_excel(book, sheet_name="Edges", index=False)
+    graph = pregel.read_graph(tmp_path / "both.xlsx")
+    assert (graph.num_vertices, graph.edges.to_list()) == (4, [("# of items", "b", 1), ("a", "b", 1)])
+
+
+@pytest.mark.parametrize("edges", ["# a note\n1 2\n", "ann bob\nbob cy\n", "1 2 3\n2\n", "New York\ta\na\tb\n"])
+def test_a_text_file_of_rows_in_a_zip_is_no_note(edges, tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("web.txt", edges)
+        archive.writestr("departments.csv", "1,10\n2,10\n")
+    with pytest.raises(pregel.GraphError, match=r"web\.txt"):
+        pregel.read_graph(tmp_path / "a.zip")
 
 
 @pytest.mark.parametrize(
@@ -135,6 +178,9 @@ def test_a_workbook(tmp_path):
         ("a.net", "*Vertices 1\n7 seven\n", None, "7 is not declared"),
         ("a.net", "*Vertices 99999999999\n", None, "up to"),
         ("a.net", "*Vertices 1\n*Network two\n*Vertices 1\n", None, "second network"),
+        ("a.adjlist", "Rome: New York\n", None, "--separator"),
+        ("a.adjlist", "a b:2 c:3\n", None, "weights"),
+        ("a.adjlist", "a 1\nb {'weight': 2}\n", None, "weights"),
         ("a.txt", "3 5\n2\n1\n\n", "metis", "5 edges"),
         ("a.csv", ",a,b\nb,0,1\na,0,0\n", "matrix", "same distinct labels"),
         ("a.csv", "0,1,0\n1,0,0\n", "matrix", "square"),
