@@ -462,7 +462,7 @@ class Graph:
         return graph
 
     def _note_doubts(self, of_edges: str, of_vertices: Sequence[str], edge_value: tables.ValueColumns) -> None:
-        named = [edge_value] if isinstance(edge_value, str) else [] if edge_value is None else list(edge_value)
+        named = list(map(str, tables.flat(edge_value)))
         self._doubts = doubts.Doubts(
             of_edges if edge_value is None else "", of_vertices, tables.asks_for_none(edge_value), named
         )

@@ -139,7 +139,7 @@ def chosen(
         return list(map(require, theirs)) if any(map(find, theirs)) or not find(ours) else require(ours)
 
     ids = {ours: id_columns(ours, theirs) for ours, theirs in ids.items()}
-    others = [name for name in names if name not in _flat(*ids.values())]
+    others = [name for name in names if name not in flat(*ids.values())]
     if value is None and default_value == ALL_OTHERS:
         value = find("value") or (others[0] if len(others) == 1 else others or None)
     elif value is None:
@@ -149,7 +149,7 @@ def chosen(
         value = require(value)
     else:
         value = [require(name) for name in value] or None
-    return ids, value, tuple(name for name in others if name not in _flat(value))
+    return ids, value, tuple(name for name in others if name not in flat(value))
 
 
 def are_own_edges(names: Sequence[str]) -> bool:
@@ -159,8 +159,10 @@ def are_own_edges(names: Sequence[str]) -> bool:
     return fits and (parts == [""] or len(parts) > 1)
 
 
-def _flat(*groups: ValueColumns) -> list[str]:
-    return [name for group in groups for name in ([group] if isinstance(group, str) else group or ())]
+def flat(*groups: ValueColumns) -> list[str]:
+    """A name may be a number, as in a pandas frame, and a group may be its Index."""
+    given = [group for group in groups if group is not None]
+    return [name for group in given for name in ([group] if isinstance(group, (str, int)) else group)]
 
 
 def column_names(data: Any) -> list[str]:
@@ -251,11 +253,11 @@ def _is_wide(column: Any) -> bool:
 
 
 def _from_pandas(frame: Any, ids: IdColumns, value: ValueColumns) -> Table:
-    columns = {theirs: _id_column(frame[theirs], f"column {theirs!r}") for theirs in _flat(*ids.values())}
+    columns = {theirs: _id_column(frame[theirs], f"column {theirs!r}") for theirs in flat(*ids.values())}
     if isinstance(value, str) and frame[value].dtype == object:
         objects = frame[value].where(frame[value].notna(), None).tolist()
         return _with_objects(_from_arrow(pa.table(columns), ids, None), objects)
-    for name in _flat(value):
+    for name in flat(value):
         try:
             columns[name] = pa.array(frame[name])
         except pa.ArrowException as error:

@@ -11,7 +11,7 @@ from pathlib import Path
 import networkx as nx
 import pandas as pd
 import pytest
-from conftest import free_port
+from processes import free_ports
 
 import pregel_dataflow as pregel
 from pregel_dataflow import algorithms
@@ -41,7 +41,7 @@ MORE = {
 
 class Database:
     def __init__(self, home, files):
-        self.home, self.port = home, free_port()
+        self.home, self.port = home, free_ports(1)[0]
         settings = {
             "dbms.security.auth_enabled": "false",
             "dbms.security.procedures.unrestricted": "apoc.*",
