@@ -59,7 +59,7 @@ def counted(name, function):
 def pytest_collection_modifyitems(items):
     for item in items:
         for name, reason in DIFFERENT.items():
-            if item.nodeid.endswith(name):
+            if f"{item.path.name}::{item.name}".endswith(name):  # the id of a module given by name lacks its file
                 item.add_marker(pytest.mark.xfail(reason=reason))
 
 
