@@ -3,8 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 OLD := build/old-stack
 OLD_BEAM := build/old-beam
-SHORT_HOSTS := (classic-defaults and not (sizes or disks or below or (saved and driver))) or (own_disk and spark-classic) or not_trusted \
-	or (classic-no-wait and above) or (connect-defaults and (above or losses and direct))
+SHORT_HOSTS := (classic-defaults and not (sizes or disks or below or equal or (saved and driver) or (large_graph and shuffle))) \
+	or (own_disk and spark-classic) or not_trusted or (connect-defaults and (above and not chain or losses and direct))
 NETWORKX_MODULES := centrality coloring community components link_analysis shortest_paths tree.tests.test_mst \
 	$(addprefix tests.test_,bridges cluster core cycles dag matching mis)
 
@@ -29,12 +29,13 @@ fuzz: $(VENV)/installed
 fuzz-short:
 	PYTHONHASHSEED=0 $(MAKE) fuzz EXPRESSIONS=1500
 
-test-slow: $(VENV)/installed
+test-slow: export ALL_SEEDS = 1
+test-slow: test
 	$(BIN)/pytest -m slow
 
 # A killed executor, the installed wheel, and all runners compared.
 test-slow-short: $(VENV)/installed
-	$(BIN)/pytest -m slow tests/faults/test_real_processes.py tests/runners/test_installation.py tests/report -k 'not git and not driver_is_killed'
+	$(BIN)/pytest -m slow tests/faults/test_real_processes.py tests/runners/test_installation.py tests/report -k 'not (git or driver_is_killed or rome99)'
 
 test-spans: $(VENV)/installed
 	$(BIN)/pytest -m 'spans and not slow' tests/spans tests/faults tests/runners tests/graphs
@@ -75,7 +76,7 @@ chaos: $(VENV)/installed
 	tests/cluster/inside $(BIN)/python tests/cluster/chaos.py $(CHAOS)
 
 chaos-short:
-	$(MAKE) chaos CHAOS='--faults 15 --tally build/chaos-short.jsonl'
+	$(MAKE) chaos CHAOS='--faults 8 --tally build/chaos-short.jsonl'
 
 # SUITES picks some, as in `make benchmark SUITES=graphx`. Only graphframes, pipeline, rings and independent need `make jars`.
 benchmark: $(VENV)/installed

@@ -25,6 +25,12 @@ def code_objects(code: CodeType) -> Iterator[CodeType]:
             yield from code_objects(constant)
 
 
+@functools.lru_cache(maxsize=1024)
+def instructions(code: CodeType) -> tuple[dis.Instruction, ...]:
+    """Decoding is slow, and each run of each phase walks the same functions."""
+    return tuple(dis.get_instructions(code))
+
+
 def code_key(unit: CodeType) -> Any:
     """What code does, without where it stands."""
     constants = [
@@ -41,7 +47,7 @@ def names_in(function: FunctionType) -> list[str]:
 
 
 def may_assign(function: FunctionType, attribute: str) -> bool:
-    steps = (step for code in code_objects(function.__code__) for step in dis.get_instructions(code))
+    steps = (step for code in code_objects(function.__code__) for step in instructions(code))
     return "setattr" in names_in(function) or any(x.opname == "STORE_ATTR" and x.argval == attribute for x in steps)
 
 
@@ -77,7 +83,7 @@ def globals_read(function: FunctionType) -> dict[str, Any]:
     names = {
         instruction.argval
         for code in code_objects(function.__code__)
-        for instruction in dis.get_instructions(code)
+        for instruction in instructions(code)
         if instruction.opname == "LOAD_GLOBAL"
     }
     return {name: function.__globals__[name] for name in sorted(names) if name in function.__globals__}
@@ -199,7 +205,7 @@ def is_library_class(cls: type) -> bool:
 def literal_first_arguments(function: FunctionType, methods: tuple[str, ...]) -> Iterator[tuple[str, str]]:
     """The text and place of each call like `x.method("text", ...)`."""
     for code in code_objects(function.__code__):
-        steps = list(dis.get_instructions(code))
+        steps = instructions(code)
         for method, argument, following in zip(steps, steps[1:], steps[2:], strict=False):
             is_call = method.opname in ("LOAD_METHOD", "LOAD_ATTR") and method.argval in methods
             if not is_call or argument.opname != "LOAD_CONST" or not isinstance(argument.argval, str):
@@ -211,7 +217,7 @@ def literal_first_arguments(function: FunctionType, methods: tuple[str, ...]) ->
                 yield argument.argval, f"{code.co_filename}, line {line}"
 
 
-def _until_call(steps: list[dis.Instruction]) -> Iterator[dis.Instruction]:
+def _until_call(steps: Iterable[dis.Instruction]) -> Iterator[dis.Instruction]:
     for step in steps:
         if step.opname == "POP_TOP" or step.opname.startswith(("STORE_", "RETURN_")):
             return

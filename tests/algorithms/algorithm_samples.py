@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import networkx as nx
 import pytest
+from seeds import seeds
 
 import pregel_dataflow as pregel
 
@@ -33,7 +34,7 @@ class Sample(NamedTuple):
 
 def samples(id_type, count=8, size=30):
     """Sparse to dense, with self-loops, parallel edges, isolated vertices and weights of zero."""
-    for seed in range(count):
+    for seed in seeds(count):
         rng = random.Random(seed)
         ids = [id_type(number) for number in rng.sample(range(-99, 999), size)]
         ends = [rng.choices(ids[2:], k=2) for _ in range(size * (2, 3, 5, 10)[seed % 4] // 2)]

@@ -18,7 +18,7 @@ def labels_of(components):
 
 
 @pytest.mark.parametrize("id_type", [int, str])
-@pytest.mark.parametrize("partitions", [1, 2, 7, 40])
+@pytest.mark.parametrize("partitions", [1, 2, 7, pytest.param(40, marks=pytest.mark.slow)])
 def test_components_agree_with_networkx_however_vertices_are_grouped(id_type, partitions):
     for _, sample in samples(id_type, 6):
         sparse = sample._replace(edges=sample.edges[-24:], partitions=partitions)

@@ -73,7 +73,9 @@ def test_values_that_go_unread_may_be_of_any_type(name, compile):
 
 @EACH
 @pytest.mark.parametrize(
-    "id_type", [int, lambda n: uuid.UUID(int=n + 99), lambda n: ("crm", n)], ids=["int", "uuid", "composite"]
+    "id_type",
+    [int, pytest.param(lambda n: uuid.UUID(int=n + 99), marks=pytest.mark.slow), lambda n: ("crm", n)],
+    ids=["int", "uuid", "composite"],
 )
 @pytest.mark.parametrize("compile", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_blocks_do_not_change_the_answer(name, id_type, compile):

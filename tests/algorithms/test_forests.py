@@ -43,7 +43,7 @@ def test_bridges(id_type, compile):
 
 
 @pytest.mark.parametrize("size", [200, pytest.param(100_000, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("shuffled", [False, True])
+@pytest.mark.parametrize("shuffled", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_chain_takes_few_supersteps(size, shuffled):
     ids = random.Random(0).sample(range(size), size) if shuffled else range(size)
     graph = pregel.Graph([(ids[n], ids[n + 1], float(ids[n])) for n in range(size - 1)], partitions=3)

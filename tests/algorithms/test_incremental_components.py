@@ -23,7 +23,7 @@ def carried_on(labels, network):
     return found, sorted(merges)
 
 
-@pytest.mark.parametrize("id_type", [int, str])
+@pytest.mark.parametrize("id_type", [pytest.param(int, marks=pytest.mark.slow), str])
 @pytest.mark.parametrize("runner", ["local", *(pytest.param(x, marks=pytest.mark.slow) for x in ("spark", "beam"))])
 def test_day_after_day(id_type, runner, request):
     if runner != "local":

@@ -24,7 +24,7 @@ def assert_good(graph, parts, most_cut=0.1):
     assert found.edges_per_block == pytest.approx([sum(found.edges_per_block) / parts] * parts, rel=0.1)
 
 
-@pytest.mark.parametrize(("side", "parts"), [(32, 8), (100, 8), (60, 5), (9, 1)])
+@pytest.mark.parametrize(("side", "parts"), [(32, 8), (100, 8), pytest.param(60, 5, marks=pytest.mark.slow), (9, 1)])
 def test_a_grid(side, parts):
     assert_good(pregel.Graph.from_networkx(road(side)), parts)
 

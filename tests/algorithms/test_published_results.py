@@ -52,7 +52,9 @@ def count_and_largest(result):
 @pytest.mark.parametrize(
     ("file", "size", "components", "strong", "triangles", "clustering"),
     [
-        ("wiki-Vote.txt.gz", (7115, 103689), (24, 7066), (5816, 1300), 608389, 0.1409),
+        pytest.param(
+            "wiki-Vote.txt.gz", (7115, 103689), (24, 7066), (5816, 1300), 608389, 0.1409, marks=pytest.mark.slow
+        ),
         ("email-Eu-core.txt", (1005, 25571), (20, 986), (203, 803), 105461, 0.3994),
         ("netscience.mtx", (1589, 2742), (396, 379), (396, 379), 3764, 0.6378),
         ("chesapeake.mtx", (39, 170), (1, 39), (1, 39), 194, 0.4502),

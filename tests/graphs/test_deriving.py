@@ -11,6 +11,7 @@ import pyarrow as pa
 import pytest
 import samples
 from samples import assert_same, random_network
+from seeds import seeds
 from survivor import EDGES, Survivor, undisturbed
 from thread_cluster import ThreadCluster, graph_on
 
@@ -54,7 +55,7 @@ def is_light(edge):
 
 @pytest.mark.parametrize("directed", [True, False])
 def test_predicates(directed):
-    for seed in range(6):
+    for seed in seeds(6):
         network = random_network(seed, directed)
         graph = pregel.Graph.from_networkx(network, partitions=1 + seed)
         valued = network.subgraph(id for id, value in network.nodes(data="value") if value)

@@ -65,8 +65,14 @@ class Handling(pregel.Program[tuple[pregel.VertexId | None, list[pregel.VertexId
         vertex.vote_to_halt()
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("compile", [False, True])
+@pytest.mark.parametrize(
+    ("kind", "compile"),
+    [
+        pytest.param(x, c, marks=[pytest.mark.slow] * (c and x not in ("composite", "uint64")))
+        for x in KINDS
+        for c in (False, True)
+    ],
+)
 def test_in_a_program(kind, compile):
     names, plain, graph = graphs_of(kind)
     expected = pregel.run(Handling(3, frozenset([1, 24])), plain, compile=False)

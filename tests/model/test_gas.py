@@ -51,7 +51,7 @@ def test_on_one_block_vertices_run_at_once_in_order_of_priority(compile, directe
         same_as_defined(program, seed, directed, {"partitions": 1}, compile=compile, schedule="async")
 
 
-@pytest.mark.parametrize(("writes", "split_hubs"), [(False, 3), (True, False)])
+@pytest.mark.parametrize(("writes", "split_hubs"), [(False, 3), pytest.param(True, False, marks=slow)])
 def test_an_async_run_is_the_same_compiled_and_after_a_resume(writes, split_hubs, tmp_path):
     program, graph = (
         Mix.of("both", "both", writes, ordered=True),

@@ -1,6 +1,7 @@
 import pytest
 from programs import scramble_case
 from reference import World, answer_of
+from seeds import seeds
 
 import pregel_dataflow as pregel
 from pregel_dataflow.runtime import course, master
@@ -15,7 +16,7 @@ class LedByTask(course.Spans):
 @pytest.mark.parametrize("compile", [False, True])
 @pytest.mark.parametrize(("combined", "text_ids"), [(False, True), (True, False)])
 def test_random_mutating_programs_match_the_reference(compile, combined, text_ids):
-    for seed in range(25):
+    for seed in seeds(25):
         program, edges, ids = scramble_case(seed, combined, text_ids, mutates=seed % 5 > 0)
         graph = pregel.Graph(edges, ids, partitions=[1, 2, 7][seed % 3], split_hubs=["auto", 2][seed % 2])
         assert answer_of(pregel.run(program, graph, compile=compile)) == World(program, edges, ids).answer(), seed
@@ -26,7 +27,7 @@ def test_random_mutating_programs_match_the_reference(compile, combined, text_id
 def test_stretches_of_any_length_match_the_reference(compile, combined, text_ids, monkeypatch, tmp_path):
     """The local runner gains nothing from stretches, so it has to be given them. Checkpoints cut some short."""
     monkeypatch.setattr(course, "Spans", LedByTask)
-    for seed in range(12):
+    for seed in seeds(12):
         program, edges, ids = scramble_case(100 + seed, combined, text_ids, mutates=seed % 5 > 0)
         assert master.runs_anywhere(program)
         options = {"checkpoint_dir": tmp_path / str(seed), "checkpoint_every": seed % 4} if seed % 4 else {}
@@ -37,7 +38,7 @@ def test_stretches_of_any_length_match_the_reference(compile, combined, text_ids
 @pytest.mark.slow
 @pytest.mark.parametrize("runner", ["spark", "dataframe", "beam"])
 def test_stretches_and_the_order_of_messages_on_other_runners(spark, runner):
-    for seed in range(6):
+    for seed in seeds(6):
         program, edges, ids = scramble_case(200 + seed, text_ids=seed % 2)
         with pregel.Graph(edges, ids, partitions=1 if seed < 4 else 3) as graph:
             result = pregel.run(program, graph, runner=runner, compile=runner != "beam" and seed % 2 == 1)
@@ -46,7 +47,7 @@ def test_stretches_and_the_order_of_messages_on_other_runners(spark, runner):
 
 @pytest.mark.parametrize("combine_at", ["sender", "receiver", "off"])
 def test_the_place_of_combining_changes_nothing(combine_at):
-    for seed in range(8):
+    for seed in seeds(8):
         program, edges, ids = scramble_case(seed, combined=True)
         result = pregel.run(program, pregel.Graph(edges, ids, partitions=3), compile=False, combine_at=combine_at)
         assert answer_of(result) == World(program, edges, ids).answer(), seed

@@ -83,7 +83,16 @@ class PassOn(pregel.Program):
 
 
 @pytest.mark.parametrize(
-    "value", [Fraction(1, 3), Kind.ASK, {"a": [1, None]}, (1, "a"), b"\x00", {1, 2}, 2**63 - 1, None]
+    "value",
+    [
+        Fraction(1, 3),
+        Kind.ASK,
+        (1, "a"),
+        b"\x00",
+        2**63 - 1,
+        None,
+        *(pytest.param(x, marks=pytest.mark.slow) for x in ({"a": [1, None]}, {1, 2})),
+    ],
 )
 def test_any_picklable_object_is_a_value_and_a_message(value):
     graph = pregel.Graph([(1, 2)], [(1, value)], partitions=2)

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pytest
 from programs import ShortestPaths, scramble_case
 from reference import World, answer_of
+from seeds import seeds
 
 import pregel_dataflow as pregel
 from pregel_dataflow.blocks import ids
@@ -20,7 +21,7 @@ from pregel_dataflow.kernel.columns import Patched
 @pytest.mark.parametrize("compile", [False, True])
 @pytest.mark.parametrize(("combined", "text_ids"), [(False, True), (True, False)])
 def test_random_mutating_programs_on_the_thin_paths(monkeypatch, compile, combined, text_ids):
-    for seed in range(12):
+    for seed in seeds(12):
         monkeypatch.setattr(ids, "_THIN", seed % 3)
         monkeypatch.setattr(ids, "_LEAST_THIN", -3)
         program, edges, vertices = scramble_case(400 + seed, combined, text_ids, mutates=seed % 4 > 0)

@@ -14,8 +14,14 @@ from reference import World, answer_of
 
 import pregel_dataflow as pregel
 
+RUNNERS = ["local", "spark", "spark-shuffle", "dataframe", "dataframe-serverless", "beam"]
+# Scratch tables take longest. The random program tries them in the quick suite.
+SERVERLESS_IS_SLOW = pytest.mark.parametrize(
+    "runner", [pytest.param(x, marks=[pytest.mark.slow] * ("serverless" in x)) for x in RUNNERS], indirect=True
+)
 
-@pytest.fixture(params=["local", "spark", "spark-shuffle", "dataframe", "dataframe-serverless", "beam"])
+
+@pytest.fixture(params=RUNNERS)
 def runner(request, monkeypatch):
     if request.param.endswith(("shuffle", "serverless")):
         monkeypatch.setattr(pregel, "run", functools.partial(pregel.run, exchange="shuffle"), raising=False)
@@ -84,6 +90,7 @@ class TellParts(pregel.Program[Part, dict[str, int]]):
         vertex.vote_to_halt()
 
 
+@SERVERLESS_IS_SLOW
 def test_rich_values_and_both_directions(runner):
     with pregel.Graph([("a", "b"), ("a", "c"), ("c", "b")], partitions=2) as graph:
         assert pregel.run(TellParts(), graph, runner=runner, compile=False).to_dict() == {
@@ -106,6 +113,7 @@ def test_an_error_names_the_vertex_the_superstep_and_the_line(runner):
     assert "vertex.value = 6 //" in str(raised.value)
 
 
+@SERVERLESS_IS_SLOW
 def test_a_run_continues_what_another_runner_began(runner, tmp_path):
     if runner == "beam":
         pytest.skip("the baseline keeps no checkpoints")

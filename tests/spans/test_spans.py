@@ -11,6 +11,7 @@ import pytest
 import zmq
 from programs import Diffusion, ShortestPaths, random_edges, scramble_case
 from reference import World, answer_of
+from seeds import seeds
 from survivor import EDGES, Survivor, undisturbed
 from thread_cluster import Killed, graph_on
 
@@ -56,7 +57,7 @@ def strike(monkeypatch, fault, supersteps, times=1):
 
 @pytest.mark.parametrize("combined", [False, True])
 def test_random_mutating_programs_match_the_reference(combined, short_spans, tmp_path):
-    for seed in range(10):
+    for seed in seeds(10):
         program, edges, ids = scramble_case(300 + seed, combined, text_ids=seed % 2, mutates=seed % 5 > 0)
         options = {"checkpoint_dir": tmp_path / str(seed), "checkpoint_every": 2} if seed % 3 == 0 else {}
         graph = graph_on(1 + seed % 4, edges, ids, partitions=2 + seed % 6)
@@ -64,7 +65,7 @@ def test_random_mutating_programs_match_the_reference(combined, short_spans, tmp
         assert answer_of(result) == World(program, edges, ids).answer(), seed
 
 
-@pytest.mark.parametrize("blocks", [5, 12])
+@pytest.mark.parametrize("blocks", [5, pytest.param(12, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("program", [Diffusion(), Diffusion(share=0.02), Diffusion(by_id=True)], ids=repr)
 def test_floats_have_the_same_digits_however_tasks_share_the_blocks(program, blocks, tmp_path):
     def answer(slots, **options):
