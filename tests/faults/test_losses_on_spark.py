@@ -165,9 +165,16 @@ def test_a_closed_graph_leaves_nothing_behind(spark, mapped_blocks, monkeypatch,
     context, broadcasts = spark.sparkContext, []
     broadcast = context.broadcast
     monkeypatch.setattr(context, "broadcast", lambda value: broadcasts.append(broadcast(value)) or broadcasts[-1])
+
+    # What other tests left cached goes whenever the garbage is collected.
+    def cached_since():
+        return {each: rdd.name() for each, rdd in context._jsc.getPersistentRDDs().items() if each > start}
+
+    start = context.emptyRDD().id()
     edges = spark.range(2).selectExpr("id src", "id + 1 dst").cache()
     edges.count()
-    before, settings = set(context._jsc.getPersistentRDDs()), spark.sql("set").collect()
+    before, settings = cached_since(), spark.sql("set").collect()
+    assert before
 
     with pregel.Graph(edges, partitions=3) as graph:
         results = [pregel.run(ShortestPaths(1), graph) for _ in range(runs)]
@@ -181,7 +188,8 @@ def test_a_closed_graph_leaves_nothing_behind(spark, mapped_blocks, monkeypatch,
 
     context._jsc.sc().listenerBus().waitUntilEmpty()  # the tracker hears of a job's end a little later
     assert not context.statusTracker().getActiveJobsIds()
-    assert (set(context._jsc.getPersistentRDDs()), spark.sql("set").collect()) == (before, settings)
+    assert cached_since() == before
+    assert spark.sql("set").collect() == settings
     assert not block_files(spark)
     assert broadcasts
     assert not any(each._jbroadcast.isValid() for each in broadcasts)
