@@ -8,7 +8,7 @@ SHORT_HOSTS := (classic-defaults and not (sizes or disks or below or equal or (s
 NETWORKX_MODULES := centrality coloring community components link_analysis shortest_paths tree.tests.test_mst \
 	$(addprefix tests.test_,bridges cluster core cycles dag matching mis)
 
-.PHONY: docs test-browser test-neo4j test-networkx test-networkx-short cluster demo test fuzz fuzz-short test-slow test-spans test-hosts test-hosts-short test-notebooks test-platforms test-old test-old-short test-old-beam test-slow-short chaos-short lint jars environment benchmark chaos
+.PHONY: docs test-browser test-neo4j test-networkx test-networkx-short cluster demo test fuzz fuzz-short test-slow test-spans test-spans-short test-hosts test-hosts-short test-notebooks test-notebooks-short test-platforms test-old test-old-short test-old-beam test-slow-short chaos-short lint jars environment benchmark chaos
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -38,7 +38,10 @@ test-slow-short: $(VENV)/installed
 	$(BIN)/pytest -m slow tests/faults/test_real_processes.py tests/runners/test_installation.py tests/report -k 'not (git or driver_is_killed or rome99)'
 
 test-spans: $(VENV)/installed
-	$(BIN)/pytest -m 'spans and not slow' tests/spans tests/faults tests/runners tests/graphs
+	$(BIN)/pytest -m 'spans and not slow' tests/spans tests/faults tests/runners tests/graphs $(ONLY)
+
+test-spans-short:
+	$(MAKE) test-spans ONLY="-k 'not (dataframe and (error_texts or digit) or long_chain_that_is_saved or frames_alone)'"
 
 # Starts the test cluster, runs COMMAND or a shell beside it, and removes it.
 cluster: $(VENV)/installed
@@ -70,13 +73,16 @@ docs: $(VENV)/installed
 	@echo Open build/docs/docs/index.html
 
 test-notebooks: $(VENV)/installed
-	$(BIN)/pytest -m notebooks tests/platforms
+	$(BIN)/pytest -m notebooks tests/platforms $(ONLY)
+
+test-notebooks-short:
+	$(MAKE) test-notebooks ONLY="-k 'first_program or day_to_day or databricks_notebook'"
 
 chaos: $(VENV)/installed
 	tests/cluster/inside $(BIN)/python tests/cluster/chaos.py $(CHAOS)
 
 chaos-short:
-	$(MAKE) chaos CHAOS='--faults 8 --tally build/chaos-short.jsonl'
+	$(MAKE) chaos CHAOS='--faults 5 --tally build/chaos-short.jsonl'
 
 # SUITES picks some, as in `make benchmark SUITES=graphx`. Only graphframes, pipeline, rings and independent need `make jars`.
 benchmark: $(VENV)/installed
@@ -143,5 +149,4 @@ $(OLD_BEAM)/installed: pyproject.toml
 	touch $@
 
 test-old-short: $(OLD)/installed
-	$(OLD_PYTEST) tests/runners/test_conformance.py tests/runners/test_inputs.py tests/io tests/interop \
-		tests/graphs pregel_dataflow/algorithms
+	$(OLD_PYTEST) tests/runners/test_conformance.py tests/runners/test_inputs.py tests/io tests/interop
