@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dis
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -40,7 +39,7 @@ def reads_edge_values(spec: Spec) -> bool:
     units = [unit for function in functions for unit in code.code_objects(function.__code__)]
     reads = set()
     for unit in units:
-        steps = (step for step in dis.get_instructions(unit) if step.opname not in ("COPY", "EXTENDED_ARG"))
+        steps = (step for step in code.instructions(unit) if step.opname not in ("COPY", "EXTENDED_ARG"))
         for owner, step in itertools.pairwise(steps):
             if step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
                 name = owner.argval[-1] if isinstance(owner.argval, tuple) and owner.argval else owner.argval

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dis
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -50,7 +49,7 @@ def runs_anywhere(program: Program[Any, Any]) -> bool:
     if master is None or master.__closure__:
         return False
     for unit in code.code_objects(master.__code__):
-        for step in dis.get_instructions(unit):
+        for step in code.instructions(unit):
             in_place = step.opname == "BINARY_OP" and step.argrepr.endswith("=")
             if in_place or (step.opname.startswith(("STORE_", "DELETE_", "IMPORT_")) and "_FAST" not in step.opname):
                 return False
