@@ -38,7 +38,7 @@ def test_stretches_of_any_length_match_the_reference(compile, combined, text_ids
 @pytest.mark.slow
 @pytest.mark.parametrize("runner", ["spark", "dataframe", "beam"])
 def test_stretches_and_the_order_of_messages_on_other_runners(spark, runner):
-    for seed in seeds(6):
+    for seed in range(6):
         program, edges, ids = scramble_case(200 + seed, text_ids=seed % 2)
         with pregel.Graph(edges, ids, partitions=1 if seed < 4 else 3) as graph:
             result = pregel.run(program, graph, runner=runner, compile=runner != "beam" and seed % 2 == 1)
