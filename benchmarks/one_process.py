@@ -8,7 +8,7 @@ import pregel_dataflow as pregel
 from benchmarks import graphs
 from benchmarks.programs import PageRank, ShortestPaths
 from benchmarks.timing import race, report, timed
-from pregel_dataflow.kernel.native.call import Call
+from pregel_dataflow.compiler.call import Call
 
 
 @numba.njit

@@ -5,17 +5,9 @@ from __future__ import annotations
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from pregel_dataflow.errors import PregelError, ProgramError
-from pregel_dataflow.model.code import PACKAGE_ROOT, is_library
-
-
-def is_users_file(file: str) -> bool:
-    path = Path(file)
-    if path.is_relative_to(PACKAGE_ROOT):
-        return path.is_relative_to(PACKAGE_ROOT / "algorithms")
-    return not is_library(None, file) and not {"numpy", "numba", "pyarrow"} & set(path.parts)
+from pregel_dataflow.model.code import is_users_file
 
 
 def blame(what: str, error: Exception) -> ProgramError:

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 
 from pregel_dataflow.errors import CompileError
 from pregel_dataflow.kernel.block_executor import BlockExecutor
-from pregel_dataflow.kernel.compiler.build import build
 from pregel_dataflow.kernel.executor import Executor
 from pregel_dataflow.kernel.interpreter import Interpreter
+from pregel_dataflow.kernel.native.build import build
 from pregel_dataflow.kernel.native.executor import Native
 from pregel_dataflow.kernel.spot_check import SpotChecked
 from pregel_dataflow.model.block_program import BlockProgram

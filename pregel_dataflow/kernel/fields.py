@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import enum
 import functools
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-
-import numpy as np
 
 from pregel_dataflow.kernel.executor import Work, is_due
 from pregel_dataflow.model import code, exact, objects
@@ -20,22 +16,8 @@ def _fields(program: Any) -> dict[str, Any]:
     classes = [cls for cls in reversed(type(program).__mro__) if not cls.__module__.startswith("pregel_dataflow.model")]
     shared = {name: x for cls in classes for name, x in vars(cls).items() if not name.startswith(("_abc", "__"))}
     cached = {name for name, value in shared.items() if isinstance(value, functools.cached_property)}
-    containers = {name: value for name, value in shared.items() if parts_of(value) is not None}
+    containers = {name: value for name, value in shared.items() if exact.parts_of(value) is not None}
     return {name: value for name, value in (containers | parameters_of(program)).items() if name not in cached}
-
-
-def parts_of(value: Any) -> Any:
-    """What a container holds, or None if it is none."""
-    if isinstance(value, dict):
-        return value.values()
-    if isinstance(value, (list, tuple, deque, frozenset)):
-        return value
-    if isinstance(value, (set, np.ndarray)):
-        return ()
-    plain = (
-        not isinstance(value, (type, enum.Enum)) and not code.as_function(value) and exact.is_plain_class(type(value))
-    )
-    return exact.attributes_of(value).values() if plain else None
 
 
 def objects_in(spec: Spec) -> dict[int, Any]:
@@ -45,7 +27,7 @@ def objects_in(spec: Spec) -> dict[int, Any]:
     found: dict[int, Any] = {}
     while pending:
         value = pending.pop()
-        if type(value) not in exact.SCALARS and id(value) not in found and (parts := parts_of(value)) is not None:
+        if type(value) not in exact.SCALARS and id(value) not in found and (parts := exact.parts_of(value)) is not None:
             found[id(value)] = value
             pending += parts
     return found

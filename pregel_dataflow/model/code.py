@@ -58,6 +58,13 @@ def is_library(module_name: str | None, file: str | None) -> bool:
     return file.startswith(("<frozen", _STANDARD_LIBRARY)) and "-packages" not in file
 
 
+def is_users_file(file: str) -> bool:
+    path = Path(file)
+    if path.is_relative_to(PACKAGE_ROOT):
+        return path.is_relative_to(PACKAGE_ROOT / "algorithms")
+    return not is_library(None, file) and not {"numpy", "numba", "pyarrow"} & set(path.parts)
+
+
 def as_function(value: Any) -> FunctionType | None:
     """The user's function in a value, from under staticmethod, property, functools.cache or numba.njit."""
     if isinstance(value, (staticmethod, classmethod)):

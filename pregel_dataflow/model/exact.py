@@ -386,3 +386,15 @@ def order_sets(value: Any, depth: int = 0) -> Any:
         if type(old) not in SCALARS and (new := order_sets(old, depth + 1)) is not old:
             object.__setattr__(value, key, new) if is_object else value.__setitem__(key, new)
     return value
+
+
+def parts_of(value: Any) -> Any:
+    """What a container holds, or None if it is none."""
+    if isinstance(value, dict):
+        return value.values()
+    if isinstance(value, (list, tuple, deque, frozenset)):
+        return value
+    if isinstance(value, (set, np.ndarray)):
+        return ()
+    plain = not isinstance(value, (type, enum.Enum)) and not code.as_function(value) and is_plain_class(type(value))
+    return attributes_of(value).values() if plain else None

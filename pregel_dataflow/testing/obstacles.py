@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from pregel_dataflow.api.graph import Graph
-from pregel_dataflow.kernel.compiler.build import obstacles_of
-from pregel_dataflow.kernel.compiler.source import Obstacle
+from pregel_dataflow.compiler.source import Obstacle
+from pregel_dataflow.kernel.native.build import obstacles_of
 from pregel_dataflow.model.block_program import BlockProgram
 from pregel_dataflow.model.program import Program
 from pregel_dataflow.model.spec import bind

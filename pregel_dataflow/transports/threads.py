@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from pregel_dataflow.blocks.build import DRIVER, Addressed, Builder, Inboxes, by_address
-from pregel_dataflow.kernel.native.call import interrupted
+from pregel_dataflow.compiler.call import interrupted
 from pregel_dataflow.spark import tables as spark_tables
 from pregel_dataflow.spark.files import LocalFiles
 from pregel_dataflow.stats import Costs

@@ -6,7 +6,7 @@ import pytest
 
 import pregel_dataflow as pregel
 from pregel_dataflow import algorithms
-from pregel_dataflow.kernel.native import call
+from pregel_dataflow.compiler import call
 
 
 def road(side):

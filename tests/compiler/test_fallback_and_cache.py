@@ -9,10 +9,10 @@ import pytest
 from programs import ShortestPaths
 
 import pregel_dataflow as pregel
-from pregel_dataflow.kernel.compiler import build, registry
-from pregel_dataflow.kernel.compiler.library.machine import c_call
+from pregel_dataflow.compiler import machine_code, registry
+from pregel_dataflow.compiler.library.machine import c_call
 from pregel_dataflow.kernel.interpreter import Interpreter
-from pregel_dataflow.kernel.native import machine_code
+from pregel_dataflow.kernel.native import build
 from pregel_dataflow.testing import explain
 
 GRAPH = pregel.Graph([(1, 2, 1.0)])

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import pytest
 
 import pregel_dataflow as pregel
-from pregel_dataflow.kernel.compiler import build, registry
+from pregel_dataflow.compiler import registry
+from pregel_dataflow.kernel.native import build
 
 RING = pregel.Graph([(n, (n + 1) % 20) for n in range(20)], partitions=2)
 

@@ -139,8 +139,8 @@ def _is_ill_conditioned(text, inputs, excuse):
 
 
 def run_many(batch, draws, tally):
-    from pregel_dataflow.kernel.compiler import foreign
-    from pregel_dataflow.kernel.compiler.library import sets
+    from pregel_dataflow.compiler import foreign
+    from pregel_dataflow.compiler.library import sets
     from pregel_dataflow.kernel.native.executor import GaveUp, Native
     from pregel_dataflow.model.types import OBJECT
 
@@ -212,15 +212,15 @@ def run_many(batch, draws, tally):
 
 
 def _stand_ins():
-    from pregel_dataflow.kernel.compiler.registry import STAND_INS
+    from pregel_dataflow.compiler.registry import STAND_INS
 
     return STAND_INS
 
 
 def _through_python(function):
-    from pregel_dataflow.kernel.compiler.library.python_calls import through_python
-    from pregel_dataflow.kernel.compiler.registry import Intrinsic
-    from pregel_dataflow.kernel.compiler.types import static
+    from pregel_dataflow.compiler.library.python_calls import through_python
+    from pregel_dataflow.compiler.registry import Intrinsic
+    from pregel_dataflow.compiler.types import static
 
     def emit(compiler, value):
         return through_python.emit(compiler, static(function), value.unknown())
@@ -322,7 +322,7 @@ def fuzz(seed, programs, journey_count, tally, only=None):
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         for number, batch in enumerate(examples(batches(), seed, programs + 1)[1:]):
             # LLVM's optimizer would take half of the time, so it gets every fifth program, and the journeys.
-            with mock.patch("pregel_dataflow.kernel.native.machine_code._EFFORT", 0 if number % 5 else 2):
+            with mock.patch("pregel_dataflow.compiler.machine_code._EFFORT", 0 if number % 5 else 2):
                 run_many(batch, draws, tally)
         for journey in examples(journeys(only), seed, journey_count + 1)[1:]:
             run_journey(journey, draws, tally)

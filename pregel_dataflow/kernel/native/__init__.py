@@ -1,1 +1,1 @@
-"""Runs compiled programs. Nothing here needs the compiler, so a worker starts quickly."""
+"""Programs as machine code: the loops around them, and how those are built and run."""

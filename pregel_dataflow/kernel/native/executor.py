@@ -12,14 +12,13 @@ import pyarrow as pa
 
 from pregel_dataflow.blocks.block import Topology
 from pregel_dataflow.blocks.ids import Array, distinct, hashes, is_thin, ranges
+from pregel_dataflow.compiler import frame as f
+from pregel_dataflow.compiler.call import Call, Unit
 from pregel_dataflow.errors import CompileError
 from pregel_dataflow.kernel.columns import replace_at, rows_at
 from pregel_dataflow.kernel.executor import Cells, Effects, Notes, Work, is_live
 from pregel_dataflow.kernel.interpreter import Interpreter
 from pregel_dataflow.kernel.ledger import EDITS, Ledger, Parts, grouped, reducers_of
-from pregel_dataflow.kernel.native import frame as f
-from pregel_dataflow.kernel.native.call import Call
-from pregel_dataflow.kernel.native.plan import Unit
 from pregel_dataflow.kernel.randomness import stream_key
 from pregel_dataflow.model.lanes import Unreadable
 from pregel_dataflow.model.spec import Spec

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from pregel_dataflow.kernel.ledger import Reducer
-from pregel_dataflow.kernel.native.host import Request
 from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.containers import VectorOf
 from pregel_dataflow.model.reductions import And, Max, Min, Or, Sum
@@ -90,15 +89,3 @@ class Plan:
 
     def log(self, name: str) -> Record:
         return self.logs[name]
-
-
-@dataclass(frozen=True)
-class Unit:
-    code: Any
-    """A `MachineCode`."""
-    slots: Mapping[Any, int]
-    """Where in the frame it looks for each thing that it needs."""
-    requests: tuple[Request, ...]
-    rounds_apart: bool
-    """Whether it does sums of NumPy's, whose last digits depend on their order."""
-    lines: tuple[str, ...]

@@ -1,0 +1,101 @@
+"""Makes passes over one function of the library's kernels, and all that it calls, until the types hold."""
+
+from __future__ import annotations
+
+import ast
+import gc
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from pregel_dataflow.compiler.call import Unit
+from pregel_dataflow.compiler.host import Request
+from pregel_dataflow.compiler.machine_code import VECTORIZE, load, machine_code
+from pregel_dataflow.compiler.patterns import Patterns
+from pregel_dataflow.compiler.source import Obstacle, definition_of
+from pregel_dataflow.compiler.state import Dead, Frame, Memory, Refusal
+from pregel_dataflow.compiler.types import Type, static
+
+_MOST_PASSES = 40
+lock = threading.RLock()
+"""For a whole compilation, which changes settings of the interpreter."""
+
+
+class Compiler(Patterns):
+    def __init__(self, memory: Memory, program: Any) -> None:
+        super().__init__(memory, program)
+        self.requests: list[Request] = []
+        self.observed: list[tuple[int, Type]] = []
+        """What the program stores in each place of no declared type."""
+        self.flags, self.asked = set(memory.flags), set[str]()
+
+    def compile(self, kernel: Any, plan: Any) -> None:
+        self.frame = Frame(definition_of(kernel), 0, None, None, ast.Pass())
+        run, _ = self.outlined("run", "", [], lambda: self.call(static(kernel), [static(plan)]))
+        self.module.export("run", run)
+        self.module.export("setup", self.outlined("setup", "", [], self._setup)[0])
+
+    def unit(self) -> Unit:
+        code = machine_code(VECTORIZE * ("vectors" in self.flags) + str(self.module))
+        load(code)  # if that fails, the interpreter can still take over
+        lines = tuple(f"{file}, line {line}" for file, line in self.exits)
+        return Unit(code, self.slots, tuple(self.requests), "rounding" in self.flags, lines)
+
+    def _setup(self) -> Any:
+        for key, (_, place) in self.setups.items():
+            with suppress(Dead):
+                self.store(self.call_outlined(*self._outlined["constant", key], []), None, place.word)
+                continue
+            self.fail()
+        return static(None)
+
+
+@dataclass(frozen=True)
+class Place:
+    file: str
+    line: int
+
+    def fault(self, error: Exception) -> Obstacle:
+        """A fault of ours must cost only speed."""
+        return Obstacle(self.file, self.line, f"the compiler failed on this ({error!r:.200}); please report it")
+
+
+def settle(kernel: Any, plan: Any, program: Any, place: Place) -> Compiler:
+    """The last pass. What stands in the way outside the user's code is blamed on `place`."""
+    memory = Memory()
+    for _ in range(_MOST_PASSES):
+        compiler = Compiler(memory, program)
+        try:
+            compiler.compile(kernel, plan)
+        except Refusal as refusal:
+            if refusal.args:
+                compiler.obstacles.append(Obstacle(place.file, place.line, str(refusal)))
+        except Exception as error:
+            compiler.obstacles.append(place.fault(error))
+            return compiler
+        if (compiler.flags - memory.flags) & compiler.asked:
+            memory = Memory(flags=compiler.flags)
+        elif not compiler.changed:
+            if compiler.obstacles or not compiler.left_out:
+                return compiler
+            memory.left_out |= compiler.left_out
+    reason = "a nest of tuples that deepens each time round does not compile; use a list"
+    compiler.obstacles = compiler.obstacles or [Obstacle(place.file, place.line, reason)]
+    return compiler
+
+
+@contextmanager
+def room_to_recurse() -> Iterator[None]:
+    """Inlining nests some twenty of our calls for each of the program's. Collecting would double the time."""
+    before, collects = sys.getrecursionlimit(), gc.isenabled()
+    gc.disable()
+    sys.setrecursionlimit(max(before, 20_000))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(before)
+        if collects:
+            gc.enable()

@@ -1,0 +1,282 @@
+"""Calls from machine code to those pure functions of Python's and NumPy's that the library has no stand-in for."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import datetime
+import decimal
+import difflib
+import enum
+import fractions
+import hashlib
+import ipaddress
+import json
+import operator
+import pathlib
+import posixpath
+import random
+import re
+import statistics
+import uuid
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pregel_dataflow.compiler import host
+from pregel_dataflow.compiler.objects import NUMBERS, Closure, Wide, is_ours
+from pregel_dataflow.compiler.registry import HOOKS
+from pregel_dataflow.compiler.state import Refusal
+from pregel_dataflow.compiler.types import NEVER, Instance, Static, Struct, Type, Union, Value, Word
+from pregel_dataflow.model import exact
+from pregel_dataflow.model.containers import DictOf, ListOf
+from pregel_dataflow.model.quantities import Timestamp
+from pregel_dataflow.model.types import FLOAT, INT, OBJECT, STR, Nullable, ValueType
+
+_MODULES = (
+    *("math", "statistics", "numpy", "numpy.linalg", "scipy.special", "zlib", "binascii", "base64", "_struct"),
+    *("unicodedata", "re", "_hashlib", "string", "textwrap", "fnmatch", "difflib", "calendar", "urllib.parse"),
+    *("ipaddress", "html", "shlex", "colorsys"),
+)
+_FUNCTIONS = (
+    *(ascii, bin, chr, format, hex, oct, pow, repr, round, json.dumps, hashlib.new, np.random.default_rng),
+    *(uuid.uuid3, uuid.uuid5, posixpath.basename, posixpath.dirname, posixpath.join, posixpath.splitext),
+)
+_GENERATORS = random.Random, np.random.default_rng, np.random.RandomState
+HELD = {
+    type(each): each
+    for each in (
+        *(re.match("(1)" * 9, "1" * 9), hashlib.sha256(), hashlib.blake2b(), hashlib.blake2s(), uuid.UUID(int=0)),
+        *(difflib.SequenceMatcher(None, "a", "a"), *(make(0) for make in _GENERATORS)),
+        *(make(text) for make in (ipaddress.ip_address, ipaddress.ip_network) for text in ("1.1.1.1", "::1")),
+        *(fractions.Fraction(1, 2), pathlib.PurePosixPath("a/b.c"), datetime.time(1), 3),
+        *(datetime.date.min.isocalendar(), datetime.date.min.timetuple(), statistics.NormalDist()),
+    )
+}
+"""A sample of each class whose objects stay in Python, for as long as one vertex runs."""
+_VIEWS = {type(getattr({}, name)()): name for name in ("keys", "values", "items")}
+_TIMES = datetime.datetime, datetime.date, datetime.timedelta
+_CLASSES = (
+    *(str, bytes, int, float, *_TIMES, decimal.Decimal, np.ndarray, np.generic, re.Pattern, random.Random.__base__),
+    *HELD,
+)
+_IMPURE = "load", "save", "fromfile", "tofile", "genfromtxt", "set", "now", "today", "utcnow", "dump", "shuffle", "seed"
+
+_OF_MANY_DIGITS = int, uuid.UUID, ipaddress.IPv6Address, fractions.Fraction
+_UNBOUNDED = "from_bytes", "getrandbits", "factorial", "comb", "perm"
+_IMMUTABLE = *_OF_MANY_DIGITS[1:], ipaddress.IPv4Address, ipaddress.IPv4Network, ipaddress.IPv6Network, datetime.time
+
+_REALS = INT, FLOAT
+_MAYBE_TEXT = Nullable(STR)
+_RESULTS: dict[str, ValueType] = {
+    **dict.fromkeys(["match", "search", "fullmatch"], Nullable(host.Held(re.Match))),
+    **dict.fromkeys(["group", "__getitem__"], _MAYBE_TEXT),
+    "groups": ListOf(_MAYBE_TEXT, tuple),
+    "groupdict": DictOf(STR, _MAYBE_TEXT),
+    "sub": STR,
+    "split": ListOf(_MAYBE_TEXT),
+    "findall": ListOf(exact.OneOf((STR, ListOf(STR, tuple)))),
+}
+"""Of regular expressions, for which no sample would tell."""
+
+
+@dataclass(frozen=True)
+class Getter:
+    """Reads an attribute of an object that stays in Python."""
+
+    name: str
+
+    def __call__(self, owner: Any) -> Any:
+        return getattr(owner, self.name)
+
+
+@dataclass(frozen=True)
+class Spreading:
+    """Calls a function with `*` before its last argument."""
+
+    function: Any
+
+    def __call__(self, *given: Any, **named: Any) -> Any:
+        return self.function(*given[:-1], *given[-1], **named)
+
+
+@dataclass(frozen=True, eq=False)
+class Given:
+    """Gives a field or a global that never changes, and stays in Python."""
+
+    object: Any
+
+    def __call__(self) -> Any:
+        return self.object
+
+
+def stays_in_python(value: Any) -> bool:
+    return type(value) in _IMMUTABLE
+
+
+def shuffled_positions(generator: Any, count: int) -> list[int]:
+    generator.shuffle(order := list(range(count)))
+    return order
+
+
+def _owner(function: Any) -> Any:
+    if hasattr(function, "__self__") or hasattr(function, "__objclass__"):
+        return getattr(function, "__objclass__", None) or function.__self__
+    return next((cls for cls in HELD if getattr(cls, getattr(function, "__name__", ""), None) is function), None)
+
+
+def is_pure(function: Any) -> bool:
+    known = isinstance(function, (np.ufunc, Getter, Given)) or getattr(function, "__module__", None) in _MODULES
+    owner, listed = _owner(function), (*_CLASSES, *_FUNCTIONS, shuffled_positions)
+    known = known or any(each is function or each is owner for each in listed)
+    name = getattr(function, "__name__", "")
+    known = known or (isinstance(owner, np.ufunc) and name != "at")
+    return known and (function is shuffled_positions or name == "dumps" or not name.startswith(_IMPURE))
+
+
+def title_of(function: Any) -> str:
+    function = function.function if isinstance(function, Spreading) else function
+    module = getattr(function, "__module__", None) or type(getattr(function, "__self__", None)).__module__
+    name = getattr(function, "__qualname__", None) or type(function).__name__
+    return name if module in ("builtins", "__main__") else f"{module.lstrip('_')}.{name}"
+
+
+def form_of(kind: Type, within: tuple[Any, ...] = ()) -> host.Form:
+    """How Python can read a value of this type from memory."""
+    if isinstance(kind, Word):
+        return host.Number(kind.cls)
+    if isinstance(kind, Static) and not isinstance(kind.object, Closure):
+        return host.Fixed(kind.object)
+    if isinstance(kind, Union):
+        return host.Choice(tuple(form_of(member, within) for member in kind.choices))
+    if isinstance(kind, Struct) and (make := _maker(kind.cls)):
+        return host.Parts(make, tuple((form_of(part, within), part.width) for part in kind.parts))
+    if isinstance(kind, Instance) and kind.shape not in within:
+        fields, inner = kind.shape.fields, (*within, kind.shape)
+        if kind.cls is HOOKS["Slots"]:
+            return host.Items(form_of(item := fields.get("item", NEVER), inner), item.width)
+        if make := getattr(kind.cls, "to_python", None) if is_ours(kind.cls) else host.object_maker(kind.cls):
+            return host.Object(make, {name: (form_of(field, inner), field.width) for name, field in fields.items()})
+    raise Refusal(f"it does not compile for {'a function' if kind.cls is Closure else kind}")
+
+
+def _maker(cls: Any) -> Any:
+    return (
+        host.tuple_maker(cls)
+        if issubclass(cls, tuple)
+        else host.wide
+        if cls is Wide
+        else getattr(cls, "to_python", None)
+    )
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """Makes up values of a type, to learn what type a function gives for them."""
+
+    number: int
+    text: str
+    keeps_numbers: bool = True
+    pick: int = 0
+    """Which member it takes of a union."""
+
+    def of(self, value: Value) -> Any:
+        if value.is_known and (self.keeps_numbers or value.type.cls not in (int, float)):
+            return value.known
+        return tuple(map(self.of, value.parts)) if value.type.cls is tuple else self._of(value.type)
+
+    def _of(self, kind: Type) -> Any:
+        python: Any = kind.python
+        if isinstance(kind, Static):
+            return kind.object
+        if isinstance(kind, Union):
+            return self._of(kind.choices[self.pick % len(kind.choices)]) if kind.choices else 1.0
+        if kind.cls is HOOKS["Handle"]:
+            return HELD[kind.parts[1].object]  # type: ignore[attr-defined]
+        if python is uuid.UUID:
+            return HELD[python]
+        if python in NUMBERS or python is decimal.Decimal:
+            return python(self.number)
+        if issubclass(python, enum.Enum):
+            return next(iter(python))
+        if python in (str, bytes):
+            return self.text if python is str else self.text.encode()
+        if isinstance(kind, Struct) and issubclass(kind.cls, tuple):
+            return tuple.__new__(kind.cls, map(self._of, kind.parts))
+        if python is np.ndarray:
+            shape, scalar = kind.parts[1].parts, kind.parts[3].object  # type: ignore[attr-defined]
+            return (np.eye(2) + 1 if len(shape) == 2 else np.ones((2,) * len(shape))).astype(scalar)
+        if python is datetime.datetime:
+            return datetime.datetime(2001, 2, 3, tzinfo=kind.parts[1].object)  # type: ignore[attr-defined]
+        if python is slice:
+            return slice(None)
+        if python in _VIEWS:
+            return getattr(self._of(kind.parts[0]), _VIEWS[python])()  # type: ignore[attr-defined]
+        if isinstance(kind, Instance) and issubclass(python, dict):
+            slots = (kind.shape.fields[name].shape for name in ("key_slots", "value_slots"))  # type: ignore[attr-defined]
+            key, value = (self._of(each.fields.get("item", NEVER)) for each in slots)
+            return {key: value, key * 2: value} if isinstance(key, (int, str)) else {key: value}
+        if python in (list, tuple, set, frozenset, collections.deque):
+            slots = kind.shape.fields["items"] if isinstance(kind, Instance) else kind.parts[0]  # type: ignore[assignment, attr-defined]
+            return python([self._of(slots.shape.fields.get("item", NEVER))] * 2)  # type: ignore[attr-defined]
+        if python is range:
+            return range(1, 3)
+        return {datetime.date: datetime.date(2001, 2, 3), datetime.timedelta: datetime.timedelta(1)}[python]
+
+
+_SAMPLERS = (
+    Sampler(2, "1"),
+    Sampler(1, "2001-02-03"),
+    Sampler(0, ""),
+    Sampler(1, "sha256"),
+    Sampler(1, "1.1.1.1"),
+    Sampler(1, "1", keeps_numbers=False),
+)
+
+
+def result_of(function: Callable[..., Any], arguments: Sequence[Value], keywords: dict[str, Value]) -> ValueType:
+    if function in (str, repr, format, ascii, str.format, str.__mod__, str.translate, json.dumps):
+        return STR
+    if function in (str.index, str.rindex):
+        return INT
+    if function == datetime.datetime.strptime:
+        return Timestamp("%z" in str(arguments[-1].known))
+    name, module = getattr(function, "__name__", ""), getattr(_owner(function) or function, "__module__", None)
+    if module == "re" and name in _RESULTS:
+        return _RESULTS[name]
+    if function in _GENERATORS and all(each.known is None for each in (*arguments, *keywords.values())):
+        raise Refusal(f"{title_of(function)} without a seed does not compile; use vertex.random()")
+    if (
+        module == "statistics"
+        and name in ("mean", "variance", "pvariance")
+        and _sample(function, arguments, keywords) in _REALS
+    ):
+        return exact.OneOf((INT, FLOAT))
+    kinds = list(dict.fromkeys(filter(None, (_sample(function, arguments, keywords, pick) for pick in range(3)))))
+    if not kinds and function in (int, float):
+        return exact.SCALARS[function]
+    if not kinds:
+        raise Refusal(f"{title_of(function)} does not compile with these arguments")
+    holds_digits = any(x.type.cls is HOOKS["Handle"] and x.parts[1].known in _OF_MANY_DIGITS for x in arguments)
+    holds_digits &= not (function is operator.mod and arguments[1].type.cls is int)
+    if kinds == [INT] and (holds_digits or name in _UNBOUNDED or (function is int and arguments[1:])):
+        return host.ANY_INT
+    return kinds[0] if len(kinds) == 1 else exact.merged(kinds)
+
+
+def _sample(function: Any, arguments: Sequence[Value], keywords: dict[str, Value], pick: int = 0) -> ValueType | None:
+    for sampler in (dataclasses.replace(each, pick=pick) for each in _SAMPLERS):
+        try:
+            with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+                result = function(*map(sampler.of, arguments), **{k: sampler.of(v) for k, v in keywords.items()})
+        except Exception:
+            continue
+        updates = result is None and getattr(function, "__name__", "") == "update"
+        if updates or (type(result) in HELD and type(result) is not int):
+            return Nullable(host.Held(type(result)))
+        if result is not None and (kind := INT if type(result) is int else exact.of_all([result])) != OBJECT:
+            return kind
+    return None

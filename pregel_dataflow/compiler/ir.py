@@ -1,0 +1,107 @@
+"""Writes LLVM IR as text. Every value in it is some 64-bit words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+UNLIKELY = ", !prof !0"
+INVARIANT = ", !invariant.load !1"
+IN_FRAME, ELSEWHERE = ", !tbaa !5", ", !tbaa !6"
+"""So that the frame's words can stay in registers while a loop stores to other memory."""
+_LONG = 400
+"""LLVM would gain little by inlining a function of more instructions, and take long."""
+_METADATA = """!0 = !{!"branch_weights", i32 1, i32 2000}
+!1 = !{}
+!2 = !{!"memory"}
+!3 = !{!"frame", !2}
+!4 = !{!"elsewhere", !2}
+!5 = !{!3, !3, i64 0}
+!6 = !{!4, !4, i64 0}"""
+
+
+@dataclass(eq=False)
+class Block:
+    label: str
+    lines: list[str] = field(default_factory=list)
+
+
+class Function:
+    """Takes the frame and some words. Returns whether it succeeded, and some words."""
+
+    def __init__(self, arity: int, attributes: str = "") -> None:
+        self.name, self.attributes = "", attributes
+        self.arguments = [f"%a{at}" for at in range(arity)]
+        self.results = 0
+        self.blocks: list[Block] = []
+        self._names = 0
+        self.entry, self.start, self.failure = self.new_block(), self.new_block(), self.new_block()
+
+    def new_block(self) -> Block:
+        self.blocks.append(Block(f"b{len(self.blocks)}"))
+        return self.blocks[-1]
+
+    def new_name(self) -> str:
+        self._names += 1
+        return f"%v{self._names}"
+
+    @property
+    def returns(self) -> str:
+        return f"{{{', '.join(['i64'] * (self.results + 1))}}}"
+
+    def __str__(self) -> str:
+        """From after its name."""
+        parameters = ", ".join(["ptr noalias dereferenceable(65536) %frame", *(f"i64 {x}" for x in self.arguments)])
+        endings = {self.entry: f"br label %{self.start.label}", self.failure: f"ret {self.returns} zeroinitializer"}
+        long = sum(len(block.lines) for block in self.blocks) > _LONG and not self.attributes
+        lines = [f"({parameters}) nounwind {'noinline' if long else self.attributes} {{"]
+        for block in self.blocks:
+            lines += [f"{block.label}:", *block.lines, *([endings[block]] if block in endings else [])]
+        return "\n".join([*lines, "}"])
+
+
+class Module:
+    def __init__(self) -> None:
+        self.functions: dict[tuple[str, str], Function] = {}
+        self._declarations: dict[str, str] = {}
+        self._texts: dict[bytes, str] = {}
+
+    def add(self, function: Function) -> Function:
+        """Or give an earlier one with the same code, as for two dicts of the same types."""
+        function.name = f"f{len(self.functions)}"
+        return self.functions.setdefault((function.returns, str(function)), function)
+
+    def declare(self, name: str, returns: str, parameters: Sequence[str]) -> None:
+        self._declarations[name] = f"declare {returns} @{name}({', '.join(parameters)}) nounwind"
+
+    def export(self, name: str, function: Function) -> None:
+        """It is called with Python's lock, and gives that up while it runs."""
+        self.declare("PyEval_SaveThread", "i64", [])
+        self.declare("PyEval_RestoreThread", "void", ["i64"])
+        self._declarations["linked"] = "define i64 @linked() { ret i64 ptrtoint (ptr @PyEval_SaveThread to i64) }"
+        self._declarations[name] = f"""define i64 @{name}(ptr noalias %frame) nounwind {{
+            %thread = call i64 @PyEval_SaveThread()
+            store i64 %thread, ptr %frame
+            %result = call {function.returns} @{function.name}(ptr %frame)
+            call void @PyEval_RestoreThread(i64 %thread)
+            %ok = extractvalue {function.returns} %result, 0
+            ret i64 %ok
+        }}"""
+
+    def text(self, data: bytes) -> str:
+        """The address of constant bytes, which a zero follows."""
+        return f"ptrtoint (ptr {self._texts.setdefault(data, f'@t{len(self._texts)}')} to i64)"
+
+    def __str__(self) -> str:
+        texts = [
+            f'{name} = private constant [{len(data) + 1} x i8] c"{"".join(map(_escaped, data))}\\00"'
+            for data, name in self._texts.items()
+        ]
+        functions = [
+            f"define internal {returns} @{each.name}{code}" for (returns, code), each in self.functions.items()
+        ]
+        return "\n".join([*texts, *self._declarations.values(), *functions, _METADATA])
+
+
+def _escaped(byte: int) -> str:
+    return f"\\{byte:02X}"

@@ -1,0 +1,27 @@
+"""Python's built-in types and functions, written in the Python that compiles. None of this runs interpreted.
+
+Each operation does what CPython does, or gives up, which leaves the work to the interpreter. A `raise` stands only
+where CPython raises the same class. The methods named `to_python` are the exception: they run in Python.
+"""
+
+from pregel_dataflow.compiler.library import (  # noqa: F401 - they register themselves
+    array_functions,
+    builtins,
+    columns,
+    combinatorics,
+    counters,
+    decimals,
+    deques,
+    dicts,
+    formats,
+    iterators,
+    maths,
+    numbers,
+    ordering,
+    ranges,
+    records,
+    sets,
+    text,
+    times,
+    uuids,
+)

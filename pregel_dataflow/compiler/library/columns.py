@@ -1,0 +1,216 @@
+"""Reading columns in place, and appending to them. `model/lanes.py` has the layout."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pregel_dataflow.compiler import frame as f
+from pregel_dataflow.compiler import host
+from pregel_dataflow.compiler.library.copies import require_tree
+from pregel_dataflow.compiler.library.iterators import Once, positions
+from pregel_dataflow.compiler.library.machine import (
+    c_call,
+    copy_bytes,
+    give_up,
+    peek,
+    peek_input,
+    peek_small,
+    poke,
+    raise_flag,
+    refuse,
+    set_word,
+    slot,
+    unchecked,
+    word,
+)
+from pregel_dataflow.compiler.library.memory import indices, plus, use_huge_pages
+from pregel_dataflow.compiler.library.numbers import NUMBER
+from pregel_dataflow.compiler.library.python_calls import Handle
+from pregel_dataflow.compiler.library.reflection import each, observe
+from pregel_dataflow.compiler.library.sequences import List, Sequence
+from pregel_dataflow.compiler.library.text import Bytes, Opaque, Str, new_text
+from pregel_dataflow.compiler.objects import Generator
+from pregel_dataflow.compiler.registry import Plain, apart, by_type, hook, seldom, stands_for, takes_wide
+from pregel_dataflow.model.types import Nullable
+
+
+class Source(Plain):
+    """The frame has the address of each lane, from `at` on."""
+
+    at: int
+
+    def after(self, count: int) -> Any:
+        return Source(self.at + count)
+
+    def has(self, row: int) -> Any:
+        return not word(self.at) or self.number(row, bool)
+
+    def number(self, row: int, python: Any) -> Any:
+        return peek_small(word(self.at), row, 8) != 0 if python is bool else peek_input(word(self.at), row, python)
+
+    def text(self, row: int, python: Any) -> Any:
+        low, high = self.number(row, int), self.number(plus(row, 1), int)
+        cls = Str if python is str else Bytes if python is bytes else Opaque
+        return cls(plus(word(self.at + 1), low), unchecked("sub", high, low))
+
+    def items(self, kind: Any, row: int) -> Any:
+        return _read_all(kind, self.after(1), self.number(row, int), self.number(plus(row, 1), int))
+
+
+def _read_all(kind: Any, source: Any, low: int, high: int) -> Any:
+    made = List(high - low)
+    for row in indices(high, low):
+        made.push(kind.read(source, row))
+    return made
+
+
+def source_of(name: Any, kind: Any) -> Any:
+    return Source(slot(("source", name), kind.width))
+
+
+def read(name: Any, kind: Any, row: int) -> Any:
+    return kind.read(source_of(name, kind), row) if kind.flat else _read_apart(kind, source_of(name, kind), row)
+
+
+@apart
+def _read_apart(kind: Any, source: Any, row: int) -> Any:
+    return kind.read(source, row)
+
+
+@hook
+def read_constant(kind: Any, at: int) -> Any:
+    return kind.read(Source(at), 0)
+
+
+class Sink(Plain):
+    """The frame has the words of each lane, from `at` on."""
+
+    at: int
+
+    def after(self, count: int) -> Any:
+        return Sink(self.at + count * f.LANE_SIZE)
+
+    @property
+    def used(self) -> Any:
+        return word(self.at + f.USED)
+
+    def _reserve(self, size: int) -> Any:
+        used = self.used
+        if plus(used, size) > word(self.at + f.CAPACITY):
+            _grow(self.at, plus(used, size))
+        set_word(self.at + f.USED, plus(used, size))
+        return plus(word(self.at + f.ADDRESS), used)
+
+    def put_int(self, value: int) -> None:
+        poke(self._reserve(8), 0, value)
+
+    put_number = put_int
+
+    def put_text(self, value: Any) -> None:
+        self.put_int(value.size)
+        copy_bytes(self.after(1)._reserve(value.size), value.address, value.size)
+
+    @by_type
+    def put_pickled(self, value: Any) -> None:
+        if value is not None and not isinstance(value, Opaque):
+            refuse("storing this {} does not compile; store numbers, strings, containers or dataclasses", value)
+        self.put_text("" if value is None else value)
+
+    def observe(self, place: int, value: Any) -> Any:
+        if isinstance(value, View):
+            value._change()
+        require_tree(value)
+        return observe(place, value)
+
+    @apart
+    def repeat(self, start: int, times: int) -> None:
+        """What this lane has got since it had `start` bytes."""
+        size = self.used - start
+        target = self._reserve(size * times)
+        for at in indices(times if size else 0):
+            copy_bytes(target + at * size, word(self.at + f.ADDRESS) + start, size)
+
+
+@seldom
+def _grow(lane: int, needed: int) -> None:
+    if account := word(lane + f.ACCOUNT):
+        set_word(account, word(account) + needed - word(lane + f.COUNTED))
+        set_word(lane + f.COUNTED, needed)
+        if word(f.LOGGED) > word(f.BUDGET):
+            give_up()
+    address = c_call("realloc", int, word(lane + f.ADDRESS), 2 * needed + 256)
+    if not address:
+        give_up()
+    use_huge_pages(address, 2 * needed)
+    set_word(lane + f.ADDRESS, address)
+    set_word(lane + f.CAPACITY, 2 * needed + 256)
+
+
+def sink_of(name: Any, kind: Any) -> Any:
+    return Sink(slot(("sink", name), kind.width * f.LANE_SIZE))
+
+
+def write(name: Any, kind: Any, value: Any, times: Any = None) -> None:
+    sink = sink_of(name, kind)
+    lanes = () if times is None else each(lambda at: (sink.after(at), sink.after(at).used), positions(kind.width))
+    kind.write(sink, value) if kind.flat else _write_apart(kind, sink, value)
+    if lanes and times > 1:
+        each(lambda pair: pair[0].repeat(pair[1], times - 1), lanes)
+
+
+@apart
+def _write_apart(kind: Any, sink: Any, value: Any) -> None:
+    kind.write(sink, value)
+
+
+@stands_for(list)
+class View(Sequence, Plain):
+    """Serves as a list, without being made, for a program that only reads it. Subclasses name a `flag` for others."""
+
+    first: int
+    size: int
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getattr__(self, name: str) -> Any:
+        raise_flag(self.flag)
+        give_up()
+
+    def _change(self, *arguments: Any) -> Any:
+        return self.made
+
+    __setitem__ = __delitem__ = __iadd__ = __imul__ = _is = _change
+    __hash__ = None  # type: ignore[assignment]
+
+
+@hook
+@by_type
+@takes_wide
+def for_python(value: Any) -> Any:
+    """In a form that Python can read."""
+    return list(value) if isinstance(value, (View, Generator, Once)) else value  # type: ignore[arg-type]
+
+
+@hook
+def answer_of(kind: Any, lanes: int) -> Any:
+    answer = word(f.MAILBOX) + 8
+    if isinstance(kind, host.Held):
+        return Handle(peek(answer, 0), int) if peek(answer, 1) else peek(answer, 0)
+    if isinstance(kind, Nullable) and isinstance(kind.inner, host.Held):
+        return Handle(peek(answer, 0), kind.inner.python) if peek(answer, 0) else None
+    if issubclass(kind.python, NUMBER):
+        return peek(answer, 0, kind.python)
+    if kind.python is str:
+        made = new_text(peek(answer, 1))
+        copy_bytes(made.address, peek(answer, 0), made.size)
+        return made
+    raise_flag("text")
+    for at in indices(kind.width):
+        set_word(lanes + at, peek(peek(answer, 0), at))
+    return _read_answer(kind, Source(lanes))
+
+
+@seldom
+def _read_answer(kind: Any, source: Any) -> Any:
+    return kind.read(source, 0)

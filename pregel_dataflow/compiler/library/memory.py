@@ -1,0 +1,151 @@
+"""Scratch memory, and calls back into Python."""
+
+from __future__ import annotations
+
+import mmap
+from collections.abc import Iterator
+from typing import Any
+
+from pregel_dataflow.compiler import frame as f
+from pregel_dataflow.compiler.library.machine import (
+    bits_as,
+    c_call,
+    clear_bytes,
+    copy_bytes,
+    give_up,
+    item_size,
+    peek,
+    poke,
+    set_word,
+    slots_at,
+    unchecked,
+    word,
+)
+from pregel_dataflow.compiler.registry import hook, seldom
+
+_HUGE_PAGES = getattr(mmap, "MADV_HUGEPAGE", 0)
+_FIRST_CHUNK = 1 << 16
+_TICKS_BETWEEN_LOOKS = 1 << 16
+
+
+def plus(a: int, b: int) -> Any:
+    """For positions and addresses, which cannot overflow."""
+    return unchecked("add", a, b)
+
+
+def indices(count: int, at: int = 0) -> Iterator[int]:
+    while at < count:
+        yield at
+        at = plus(at, 1)
+
+
+def use_huge_pages(address: int, size: int) -> None:
+    """As NumPy does. Scattering over small pages misses the processor's table of them."""
+    if _HUGE_PAGES and size > 1 << 21:
+        c_call("madvise", None, address & -4096, size, _HUGE_PAGES)
+
+
+@seldom
+def lasting(size: int, all_used: bool) -> Any:
+    """Memory that Python frees when the call is over."""
+    chunk = c_call("malloc", int, size + 16)
+    if not chunk:
+        give_up()
+    if all_used:
+        use_huge_pages(chunk, size)
+    poke(chunk, 0, word(f.CHUNKS))
+    set_word(f.CHUNKS, chunk)
+    return chunk + 16
+
+
+@seldom
+def _refill(size: int) -> Any:
+    doubled = 2 * (word(f.END) - word(f.BASE)) + _FIRST_CHUNK
+    size = size if size > doubled else doubled
+    set_word(f.SCRATCH_LEFT, word(f.SCRATCH_LEFT) - size)
+    if word(f.SCRATCH_LEFT) < 0:
+        give_up()
+    base = lasting(size, True)
+    set_word(f.BASE, base)
+    set_word(f.END, base + size)
+    return base
+
+
+@hook
+def allocate(size: int) -> Any:
+    """A multiple of 8 bytes, which last until `release`."""
+    top = word(f.TOP)
+    if size > unchecked("sub", word(f.END), top):
+        top = _refill(size)
+    set_word(f.TOP, plus(top, size))
+    return top
+
+
+def cleared(size: int) -> Any:
+    address = allocate(size)
+    clear_bytes(address, size)
+    return address
+
+
+def release() -> None:
+    set_word(f.TOP, word(f.BASE))
+
+
+def switch_scratch() -> None:
+    """Go on in the spare scratch memory. What is in the present one lasts until the next switch."""
+    base, end = word(f.SPARE_BASE), word(f.SPARE_END)
+    set_word(f.SPARE_BASE, word(f.BASE))
+    set_word(f.SPARE_END, word(f.END))
+    set_word(f.BASE, base)
+    set_word(f.END, end)
+    release()
+
+
+def new_slots(count: int) -> Any:
+    return more_slots(slots_at(0), 0, count)
+
+
+def more_slots(old: Any, kept: int, count: int) -> Any:
+    new = allocate(count * item_size(old))
+    if kept:
+        copy_bytes(new, bits_as(int, old), kept * item_size(old))
+    return slots_at(new, old)
+
+
+def move_slots(slots: Any, target: int, source: int, count: int) -> None:
+    start, size = bits_as(int, slots), item_size(slots)
+    copy_bytes(start + target * size, start + source * size, count * size)
+
+
+@seldom
+@hook
+def ask_python(request: int, address: int) -> Any:
+    """Gives 1, and the answer in the mailbox, or for an error 2 more than the position of its handler."""
+    mailbox = word(f.MAILBOX)
+    poke(mailbox, 0, request)
+    poke(mailbox, 1, address)
+    poke(mailbox, 2, word(f.ROW))
+    c_call("PyEval_RestoreThread", None, word(f.THREAD))
+    reply = c_call("PyObject_CallNoArgs", int, word(f.HOST))
+    c_call("Py_DecRef", None, reply)
+    c_call("PyEval_SaveThread", int)
+    if not reply or not peek(mailbox, 0):
+        give_up()
+    return peek(mailbox, 0)
+
+
+@hook
+def tick(work: int) -> None:
+    """Let Python see Ctrl-C about once a second."""
+    set_word(f.TICKS, plus(word(f.TICKS), work))
+    if word(f.TICKS) > _TICKS_BETWEEN_LOOKS:
+        _look_at_clock()
+
+
+@seldom
+def _look_at_clock() -> None:
+    set_word(f.TICKS, 0)
+    now = c_call("time", int, 0)
+    if now != word(f.CLOCK):
+        set_word(f.CLOCK, now)
+        ask_python(f.POLL, 0)

@@ -1,0 +1,244 @@
+"""Comparing items: sorting, extremes, heaps and bisection."""
+
+from __future__ import annotations
+
+import bisect
+import dataclasses
+import heapq
+import operator
+import statistics
+from typing import Any
+
+from pregel_dataflow.compiler.library.machine import get, give_up, put, refuse
+from pregel_dataflow.compiler.library.memory import indices, more_slots, plus, tick
+from pregel_dataflow.compiler.library.numbers import REAL, index
+from pregel_dataflow.compiler.library.reflection import fields_of, has_method, is_object, unset
+from pregel_dataflow.compiler.registry import Plain, apart, by_type, folded, replaces
+
+_SHORT_RUN = 12
+ABSENT: Any = NotImplemented
+"""For an argument that was left out, where None is one like any other."""
+
+
+@by_type
+def same_item(a: Any, b: Any) -> bool:
+    """As containers compare, for which an object equals itself. Machine code cannot tell one NaN from another."""
+    if isinstance(a, REAL) and isinstance(b, REAL) and a != a and b != b:
+        give_up()
+    if has_method(a, "reshape") and has_method(b, "reshape"):
+        give_up()
+    return (is_object(a) and a is b) or bool(a == b)
+
+
+@folded
+def _orders_by_fields(cls: Any) -> bool:
+    return dataclasses.is_dataclass(cls) and cls.__dataclass_params__.order  # type: ignore[union-attr]
+
+
+@by_type
+def _require_total_order(key: Any) -> None:
+    """Otherwise the result depends on which pairs the sort happens to compare."""
+    if isinstance(key, REAL) and key != key:
+        give_up()
+    elif isinstance(key, (set, frozenset)):
+        refuse("sorting sets does not compile, as they are only partly ordered; give a key")
+    elif isinstance(key, (tuple, list)):
+        for part in key:
+            _require_total_order(part)
+    elif _orders_by_fields(type(key)):
+        _require_total_order(fields_of(key, "compare"))
+
+
+class _Ranked(Plain):
+    rank: Any
+    item: Any
+
+    def __lt__(self, other: Any) -> Any:
+        return self.rank < other.rank
+
+
+def sort(items: Any, key: Any, reverse: Any) -> None:
+    ranked = items if key is None else [_Ranked(key(item), item) for item in items]
+    if len(ranked) > 1:
+        for each in ranked:
+            _require_total_order(each if key is None else each.rank)
+        if reverse:
+            ranked.reverse()
+        _merge_sort(ranked.items, len(ranked))  # type: ignore[union-attr]
+        if reverse:
+            ranked.reverse()
+        if key is not None:
+            for at in indices(len(ranked)):
+                items[at] = ranked[at].item
+
+
+@apart
+def _merge_sort(items: Any, count: int) -> None:
+    tick(count)
+    low = 0
+    for at in indices(count, 1):
+        low = at if at - low == _SHORT_RUN else low
+        item, hole = get(items, at), at
+        while hole > low and item < get(items, plus(hole, -1)):
+            put(items, hole, get(items, plus(hole, -1)))
+            hole = plus(hole, -1)
+        put(items, hole, item)
+    run, spare = _SHORT_RUN, more_slots(items, 0, count if count > _SHORT_RUN else 0)
+    while run < count:
+        low = 0
+        while low + run < count:
+            for at in indices(run):
+                put(spare, at, get(items, plus(low, at)))
+            left, right, high = 0, low + run, low + 2 * run if low + 2 * run < count else count
+            while left < run:
+                if right < high and get(items, right) < get(spare, left):
+                    put(items, low, get(items, right))
+                    right = plus(right, 1)
+                else:
+                    put(items, low, get(spare, left))
+                    left = plus(left, 1)
+                low = plus(low, 1)
+            low = high
+        run *= 2
+
+
+@replaces(sorted)
+def sorted_list(iterable: Any, *, key: Any = None, reverse: Any = False) -> Any:
+    made = list(iterable)
+    sort(made, key, reverse)
+    return made
+
+
+def _extreme(beats: Any, given: Any, key: Any, default: Any) -> Any:
+    found, best, top = False, unset(), unset()
+    for item in given[0] if len(given) == 1 else given:
+        rank = item if key is None else key(item)
+        if not found or beats(rank, top):
+            found, best, top = True, item, rank
+    if found:
+        return best
+    if default is ABSENT:
+        raise ValueError
+    return default
+
+
+@replaces(min)
+def smallest(*given: Any, key: Any = None, default: Any = ABSENT) -> Any:
+    return _extreme(operator.lt, given, key, default)
+
+
+@replaces(max)
+def largest(*given: Any, key: Any = None, default: Any = ABSENT) -> Any:
+    return _extreme(operator.gt, given, key, default)
+
+
+@replaces(heapq.nsmallest)
+def nsmallest(n: int, iterable: Any, key: Any = None) -> Any:
+    return sorted(iterable, key=key)[: n if n > 0 else 0]
+
+
+@replaces(heapq.nlargest)
+def nlargest(n: int, iterable: Any, key: Any = None) -> Any:
+    return sorted(iterable, key=key, reverse=True)[: n if n > 0 else 0]
+
+
+@apart
+def _rise(heap: Any, top: int, at: int) -> None:
+    item = heap[at]
+    while at > top and item < heap[(at - 1) >> 1]:
+        heap[at] = heap[(at - 1) >> 1]
+        at = (at - 1) >> 1
+    heap[at] = item
+
+
+@apart
+def _sink(heap: Any, top: int) -> None:
+    """All the way down and then back up, as CPython does, so that the list ends in the same order."""
+    item, at = heap[top], top
+    while (child := 2 * at + 1) < len(heap):
+        if child + 1 < len(heap) and not heap[child] < heap[child + 1]:
+            child += 1
+        heap[at], at = heap[child], child
+    heap[at] = item
+    _rise(heap, top, at)
+
+
+@replaces(heapq.heappush)
+def heappush(heap: Any, item: Any) -> None:
+    heap.append(item)
+    _rise(heap, 0, len(heap) - 1)
+
+
+@replaces(heapq.heapreplace)
+def heapreplace(heap: Any, item: Any) -> Any:
+    first, heap[0] = heap[0], item
+    _sink(heap, 0)
+    return first
+
+
+@replaces(heapq.heappop)
+def heappop(heap: Any) -> Any:
+    last = heap.pop()
+    return heapreplace(heap, last) if heap else last
+
+
+@replaces(heapq.heappushpop)
+def heappushpop(heap: Any, item: Any) -> Any:
+    return heapreplace(heap, item) if heap and heap[0] < item else item
+
+
+@replaces(heapq.heapify)
+def heapify(heap: Any) -> None:
+    for at in range(len(heap) // 2 - 1, -1, -1):
+        _sink(heap, at)
+
+
+@replaces(heapq.merge)
+def merge(*iterables: Any, key: Any = None, reverse: Any = False) -> Any:
+    runs = [list(items) for items in iterables]
+    for run in runs:
+        if sorted(run, key=key, reverse=reverse) != run:
+            give_up()
+    yield from sorted((item for run in runs for item in run), key=key, reverse=reverse)
+
+
+def _bisect(goes_left: Any, items: Any, low: int, high: Any, key: Any) -> Any:
+    if low < 0:
+        raise ValueError
+    low, high = index(low), len(items) if high is None or high == -1 else index(high)
+    while low < high:
+        middle = (low + high) >> 1
+        if goes_left(items[middle] if key is None else key(items[middle])):
+            high = middle
+        else:
+            low = middle + 1
+    return low
+
+
+@replaces(bisect.bisect_left)
+def bisect_left(a: Any, x: Any, lo: int = 0, hi: Any = None, *, key: Any = None) -> Any:
+    return _bisect(lambda item: not item < x, a, lo, hi, key)
+
+
+@replaces(bisect.bisect_right)
+def bisect_right(a: Any, x: Any, lo: int = 0, hi: Any = None, *, key: Any = None) -> Any:
+    return _bisect(lambda item: x < item, a, lo, hi, key)
+
+
+@replaces(bisect.insort_left)
+def insort_left(a: Any, x: Any, lo: int = 0, hi: Any = None, *, key: Any = None) -> None:
+    a.insert(bisect_left(a, x if key is None else key(x), lo, hi, key=key), x)
+
+
+@replaces(bisect.insort_right)
+def insort_right(a: Any, x: Any, lo: int = 0, hi: Any = None, *, key: Any = None) -> None:
+    a.insert(bisect_right(a, x if key is None else key(x), lo, hi, key=key), x)
+
+
+@replaces(statistics.median)
+def median(data: Any) -> Any:
+    ordered = sorted(data)
+    if not ordered:
+        give_up()
+    middle = len(ordered) // 2
+    return ordered[middle] if len(ordered) % 2 else (ordered[middle - 1] + ordered[middle]) / 2

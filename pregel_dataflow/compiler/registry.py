@@ -1,0 +1,110 @@
+"""How the library says what it stands in for. All that is not registered here does not compile."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pregel_dataflow.compiler.types import Value
+
+T = TypeVar("T")
+
+STAND_INS: dict[Any, Any] = {}
+"""For each of Python's functions and classes, what is compiled in place of a call to it."""
+
+CLASSES: dict[Any, Any] = {}
+"""For each of Python's classes, the library's class that has its methods."""
+
+HOOKS: dict[str, Any] = {}
+"""The parts of the library that the compiler itself calls, by name."""
+
+FIELDS: dict[Any, tuple[str, ...]] = {}
+"""The classes whose instances are structs."""
+
+
+@dataclass(frozen=True, eq=False)
+class Intrinsic:
+    """A function that the compiler runs, on itself and the arguments' values."""
+
+    emit: Callable[..., Value]
+    takes_unions: bool
+
+
+def intrinsic(emit: Callable[..., Value]) -> Any:
+    """It is run once for each member of an argument's union."""
+    return Intrinsic(emit, takes_unions=False)
+
+
+def intrinsic_on_unions(emit: Callable[..., Value]) -> Any:
+    return Intrinsic(emit, takes_unions=True)
+
+
+def replaces(*originals: Any) -> Callable[[T], T]:
+    def register(stand_in: T) -> T:
+        STAND_INS.update(dict.fromkeys(originals, stand_in))
+        return stand_in
+
+    return register
+
+
+def hook(part: T) -> T:
+    HOOKS[(part.emit if isinstance(part, Intrinsic) else part).__name__] = part  # type: ignore[union-attr]
+    return part
+
+
+def stands_for(python: Any) -> Callable[[T], T]:
+    """The class is what the program takes for `python`. The first such class also has its class methods."""
+
+    def register(cls: Any) -> Any:
+        cls.__stands_for__ = python
+        CLASSES.setdefault(python, cls)
+        return hook(cls)
+
+    return register
+
+
+class Plain:
+    """A subclass's instances are structs. Its annotations, in order, are its fields and its parameters."""
+
+    def __init_subclass__(cls) -> None:
+        FIELDS[cls] = tuple(
+            name for base in reversed(cls.__mro__) if issubclass(base, Plain) for name in inspect.get_annotations(base)
+        )
+
+    def __init__(self, *parts: Any) -> None: ...
+
+
+def by_type(function: T) -> T:
+    """Compile the function once for each member of an argument's union."""
+    function.__by_type__ = True  # type: ignore[attr-defined]
+    return function
+
+
+def takes_wide(function: T) -> T:
+    """The program may give the function ints beyond 64 bits. For all others they must fit."""
+    function.__wide__ = True  # type: ignore[attr-defined]
+    return function
+
+
+def apart(function: T) -> T:
+    """Compile the function as one of its own, once for each type of arguments. All others are inlined."""
+    function.__apart__ = ""  # type: ignore[attr-defined]
+    return function
+
+
+def seldom(function: T) -> T:
+    """Like `apart`, for a slow path."""
+    function.__apart__ = "cold noinline"  # type: ignore[attr-defined]
+    return function
+
+
+def folded(function: T) -> T:
+    """Run the function when compiling. Its arguments must be constants."""
+    PURE.add(function)
+    return function
+
+
+PURE: set[Any] = set()
+"""Functions whose result for constant arguments is a constant."""

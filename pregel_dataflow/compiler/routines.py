@@ -1,0 +1,118 @@
+"""The engine's own loops over arrays of ints, where NumPy would take many passes or has no way.
+
+A routine takes flat arrays and ints, fills some of the arrays, and returns an int. It may index, loop over `indices`,
+and call other such functions. Positions are checked, and none counts from the end.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pregel_dataflow.compiler import library  # noqa: F401 - it registers itself
+from pregel_dataflow.compiler.call import Call, Unit
+from pregel_dataflow.compiler.compiler import Place, lock, room_to_recurse, settle
+from pregel_dataflow.compiler.library import machine
+from pregel_dataflow.compiler.library.machine import give_up, peek_small, poke_small, set_word, slot, unchecked, word
+from pregel_dataflow.compiler.library.memory import indices, plus
+from pregel_dataflow.compiler.library.reflection import each
+from pregel_dataflow.compiler.registry import Plain, replaces
+
+__all__ = ["Routine", "expect", "indices"]
+
+_ITEMS_LIKE_COMPILING = 100_000
+
+
+class Routine:
+    """Runs interpreted until that has cost this process as much as compiling does, so a small graph never waits."""
+
+    def __init__(self, function: Callable[..., int | None]) -> None:
+        self._function, self._items = function, 0
+        self._units: dict[tuple[str | None, ...], Unit] = {}
+
+    def __call__(self, *arguments: Any) -> int:
+        arrays = [x for x in arguments if isinstance(x, np.ndarray)]
+        assert all(x.flags.c_contiguous for x in arrays)
+        self._items += max(map(len, arrays))
+        if self._items < _ITEMS_LIKE_COMPILING:
+            return self._function(*(x.data if isinstance(x, np.ndarray) else int(x) for x in arguments)) or 0
+        return self.compiled(*arguments)
+
+    def compiled(self, *arguments: Any) -> int:
+        kinds = tuple(x.dtype.name if isinstance(x, np.ndarray) else None for x in arguments)
+        if kinds not in self._units:
+            self._compile(kinds)
+        call = Call(self._units[kinds])
+        pairs = [[x, len(x) if kind else 0] for x, kind in zip(arguments, kinds, strict=True)]
+        call.give({at: functools.partial(list, pair) for at, pair in enumerate(pairs)})
+        if not call.run():
+            raise IndexError(f"{self._function.__name__} was given a position or a number that is out of range")
+        return int(call.frame[call.unit.slots["result"]])
+
+    def _compile(self, kinds: tuple[str | None, ...]) -> None:
+        plan = _Plan(self._function, tuple(enumerate(_COLUMNS[kind] for kind in kinds)))
+        with lock, room_to_recurse():
+            if kinds not in self._units:
+                compiler = settle(_enter, plan, object(), Place(__file__, 0))
+                assert not compiler.obstacles, compiler.obstacles
+                self._units[kinds] = compiler.unit()
+
+
+@dataclass(frozen=True, eq=False)
+class _Plan:
+    function: Any
+    arguments: tuple[tuple[int, Any], ...]
+
+
+def _enter(plan: Any) -> None:
+    def argument(pair: Any) -> Any:
+        at = slot(pair[0], 2)
+        return word(at) if pair[1] is None else pair[1](word(at), word(at + 1))
+
+    set_word(slot("result", 1), plan.function(*each(argument, plan.arguments)) or 0)
+
+
+class _Int64s(Plain):
+    address: int
+    size: int
+
+    bits, signed = 64, False
+
+    def __len__(self) -> int:
+        return self.size
+
+    def _checked(self, at: int) -> int:
+        if not unchecked("ult", at, self.size):
+            give_up()
+        return at
+
+    def __getitem__(self, at: int) -> Any:
+        number, spare = peek_small(self.address, self._checked(at), self.bits), 64 - self.bits
+        return unchecked("ashr", unchecked("shl", number, spare), spare) if self.signed else number
+
+    def __setitem__(self, at: int, number: int) -> None:
+        poke_small(self.address, self._checked(at), self.bits, number)
+
+
+class _Int32s(_Int64s):
+    bits, signed = 32, True
+
+
+class _Bytes(_Int64s):
+    bits = 8
+
+
+_COLUMNS = {None: None, "int64": _Int64s, "uint64": _Int64s, "int32": _Int32s, "uint8": _Bytes, "bool": _Bytes}
+
+
+def expect(column: Any, at: int) -> None:
+    """Begin to fetch an item that is soon needed. Any position will do."""
+
+
+@replaces(expect)
+def _prefetch(column: Any, at: int) -> None:
+    machine.prefetch(plus(column.address, unchecked("mul", at, column.bits // 8)))

@@ -1,0 +1,170 @@
+"""Finds the syntax tree of a function."""
+
+from __future__ import annotations
+
+import ast
+import dis
+import functools
+import linecache
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from types import CodeType, FunctionType
+from typing import Any
+
+from pregel_dataflow.compiler.bytecode import decompile
+from pregel_dataflow.model.code import PACKAGE_ROOT, code_objects, is_users_file
+
+Node = ast.FunctionDef | ast.Lambda
+_SCOPES = ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef
+_GENERAL_REMEDY = "do it before the run, or write it with what the page on the compiler lists"
+_PLUMBING = "PUSH_NULL", "PRECALL", "EXTENDED_ARG", "NOP", "RESUME", "NOT_TAKEN"
+
+
+@dataclass(frozen=True, repr=False)
+class Obstacle:
+    """Why a part of a program runs interpreted."""
+
+    file: str
+    line: int
+    reason: str
+
+    def __str__(self) -> str:
+        remedy = "" if "; " in self.reason else f"; {_GENERAL_REMEDY}"
+        text = linecache.getline(self.file, self.line).strip()
+        return f"{self.file}, line {self.line}: {self.reason}{remedy}" + (f"\n    {text}" if text else "")
+
+    __repr__ = __str__
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    node: Node
+    function: FunctionType
+    """This function, or the one that it is defined within. It has the globals."""
+
+    @cached_property
+    def is_users(self) -> bool:
+        return is_users_file(self.file)
+
+    @property
+    def file(self) -> str:
+        return self.function.__code__.co_filename
+
+    @cached_property
+    def body(self) -> list[ast.stmt]:
+        return _body(self.node)
+
+    @cached_property
+    def locals(self) -> frozenset[str]:
+        return _locals(self.node)
+
+    @cached_property
+    def is_generator(self) -> bool:
+        return _yields(self.node)
+
+    def mangled(self, name: str) -> str:
+        if not name.startswith("__") or name.endswith("__"):
+            return name
+        names = (name for unit in code_objects(self.function.__code__) for name in unit.co_names)
+        return next((each for each in names if each.endswith(name) and each[0] == "_" and each != name), name)
+
+
+def own_nodes(nodes: Any) -> Iterator[ast.AST]:
+    """Those that belong to one scope. Of a comprehension, that leaves out only the names that it loops with."""
+    for node in nodes:
+        yield node
+        if isinstance(node, ast.comprehension):
+            yield from own_nodes([node.iter, *node.ifs])
+        elif not isinstance(node, _SCOPES):
+            yield from own_nodes(ast.iter_child_nodes(node))
+
+
+def assigned_in(nodes: Any) -> list[str]:
+    names: list[Any] = []
+    for node in own_nodes(nodes):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            names.append(node.id)
+        elif isinstance(node, ast.alias):
+            names.append(node.asname or node.name.partition(".")[0])
+        elif isinstance(node, (ast.FunctionDef, ast.ExceptHandler, ast.MatchAs, ast.MatchStar)):
+            names.append(node.name)
+    return list(dict.fromkeys(filter(None, names)))
+
+
+@functools.lru_cache(4096)
+def _body(node: Node) -> list[ast.stmt]:
+    return [ast.copy_location(ast.Return(node.body), node.body)] if isinstance(node, ast.Lambda) else node.body
+
+
+@functools.lru_cache(4096)
+def _locals(node: Node) -> frozenset[str]:
+    given = [each.arg for each in ast.iter_child_nodes(node.args) if isinstance(each, ast.arg)]
+    declared = [each for each in own_nodes(_body(node)) if isinstance(each, (ast.Nonlocal, ast.Global))]
+    return frozenset([*given, *assigned_in(_body(node))]) - {name for each in declared for name in each.names}
+
+
+@functools.lru_cache(4096)
+def _yields(node: Node) -> bool:
+    return any(isinstance(each, (ast.Yield, ast.YieldFrom)) for each in own_nodes(_body(node)))
+
+
+def definition_of(function: FunctionType) -> Definition:
+    code = function.__code__
+    return Definition(_syntax(code, code.co_filename), function)
+
+
+@functools.lru_cache(4096)
+def _syntax(code: CodeType, file: str) -> Node:
+    """Source counts only if it still gives this code: the file may have been edited since."""
+    ours = file.startswith(str(PACKAGE_ROOT))
+    nodes, codes = _parsed("".join(linecache.getlines(file)), ours)
+    rivals = nodes.get((code.co_name, code.co_firstlineno), [])
+    if code.co_name == "<lambda>" and len(rivals) > 1:
+        places = [(line, column) for line, _, column, end in code.co_positions() if end]
+        rivals = [node for node in rivals if places and all(_holds(node, place) for place in places)][-1:]
+    rewritten = any(name.startswith("@py") for name in code.co_varnames)  # pytest's asserts
+    if len(rivals) == 1 and (ours or rewritten or _gist(code) in map(_gist, codes.get(code.co_firstlineno, []))):
+        return rivals[0]
+    return decompile(code)
+
+
+def _holds(node: Any, place: Any) -> bool:
+    body = node.body
+    return bool((body.lineno, body.col_offset) <= place <= (body.end_lineno, body.end_col_offset))
+
+
+@functools.lru_cache(64)
+def _parsed(text: str, trusted: bool) -> tuple[dict[tuple[str, int], list[Node]], dict[int, list[CodeType]]]:
+    nodes: dict[tuple[str, int], list[Node]] = {}
+    codes: dict[int, list[CodeType]] = {}
+    try:
+        tree = ast.parse(text)
+        flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        for code in () if trusted else code_objects(compile(tree, "", "exec", flags, dont_inherit=True)):
+            codes.setdefault(code.co_firstlineno, []).append(code)
+    except (SyntaxError, ValueError):
+        return nodes, codes
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Lambda):
+            nodes.setdefault(("<lambda>", node.lineno), []).append(node)
+        elif isinstance(node, ast.FunctionDef):
+            nodes.setdefault(
+                (node.name, node.decorator_list[0].lineno if node.decorator_list else node.lineno), []
+            ).append(node)
+    return nodes, codes
+
+
+def _gist(code: CodeType) -> Any:
+    """What code does, short of how calls are set up, which depends on what else a notebook's cell holds."""
+    steps = [step for step in dis.get_instructions(code) if step.opname not in _PLUMBING]
+    offsets = [step.offset for step in steps]
+
+    def argument(step: dis.Instruction) -> Any:
+        if step.opcode in dis.hasjrel:
+            return sum(offset < step.argval for offset in offsets)
+        if isinstance(step.argval, frozenset):
+            return sorted(map(repr, step.argval))
+        return _gist(step.argval) if isinstance(step.argval, CodeType) else repr(step.argval)
+
+    return code.co_varnames, [(step.opname.replace("LOAD_METHOD", "LOAD_ATTR"), argument(step)) for step in steps]

@@ -1,1 +1,0 @@
-"""Turns a program's Python into LLVM IR. docs/design.md says how."""

@@ -1,0 +1,141 @@
+"""Compiles each part of a program that can be, and says what stands in the way of the others."""
+
+from __future__ import annotations
+
+import dataclasses
+import decimal
+from dataclasses import dataclass
+from typing import Any
+
+from pregel_dataflow.compiler import library  # noqa: F401 - it registers itself
+from pregel_dataflow.compiler.call import Unit
+from pregel_dataflow.compiler.compiler import Compiler, Place, lock, room_to_recurse, settle
+from pregel_dataflow.compiler.outside import SELF, Read
+from pregel_dataflow.compiler.source import Obstacle
+from pregel_dataflow.compiler.stored import Stored
+from pregel_dataflow.kernel.ledger import reducers_of
+from pregel_dataflow.kernel.native import gas_kernel, kernels
+from pregel_dataflow.kernel.native.executor import Constants
+from pregel_dataflow.kernel.native.plan import Plan, PlannedReducer
+from pregel_dataflow.model import code, exact
+from pregel_dataflow.model.gas_program import GasProgram
+from pregel_dataflow.model.guesses import with_guesses
+from pregel_dataflow.model.program import overrides
+from pregel_dataflow.model.reductions import Reduction
+from pregel_dataflow.model.spec import Spec
+from pregel_dataflow.model.types import OBJECT, ValueType
+
+_MOST_GUESSES = 12
+_MOST_KEPT = 256
+_kept: list[Build] = []
+
+
+@dataclass(frozen=True)
+class Build:
+    key: Any
+    guesses: dict[int, ValueType]
+    obstacles: dict[str, list[Obstacle]]
+    """For each part that does not compile."""
+    reads: list[Read]
+    units: dict[str, tuple[Unit, list[Read]]]
+
+    def units_for(self, program: Any) -> dict[str, tuple[Unit, Constants]]:
+        return {
+            name: (unit, [read.constant(program) for read in reads if read.kind])
+            for name, (unit, reads) in self.units.items()
+        }
+
+
+def build(spec: Spec) -> Build:
+    key = _key(spec)
+    with lock:
+        for old in _kept:
+            if old.key == key and all(read.holds_for(spec.program) for read in old.reads):
+                return old
+        guesses, parts = analyze(spec)
+        units: dict[str, tuple[Unit, list[Read]]] = {}
+        for name, part in parts.items():
+            try:
+                units |= {} if part.obstacles else {name: _unit(part)}
+            except RuntimeError as error:  # from LLVM
+                part.obstacles.append(_place(None, spec.program).fault(error))
+        obstacles = {name: _distinct(part.obstacles) for name, part in parts.items() if part.obstacles}
+        reads = [read for part in parts.values() for read in part.reads.values()]
+        _kept[:] = [Build(key, guesses, obstacles, reads, units), *_kept[:_MOST_KEPT]]
+        return _kept[0]
+
+
+def obstacles_of(spec: Spec) -> list[Obstacle]:
+    return _distinct([obstacle for part in analyze(spec)[1].values() for obstacle in part.obstacles])
+
+
+def _distinct(obstacles: list[Obstacle]) -> list[Obstacle]:
+    return sorted(set(obstacles), key=dataclasses.astuple)
+
+
+def _key(spec: Spec) -> Any:
+    def function(reduction: Any) -> Any:
+        combine: Any = reduction.combine if isinstance(reduction, Reduction) else reduction
+        return combine.__func__ if getattr(combine, "__self__", None) is spec.program else combine
+
+    aggregators = [
+        (name, each.read_kind, function(spec.program.aggregators[name].reduction))
+        for name, each in spec.aggregators.items()
+    ]
+    kinds = spec.graph, spec.value, spec.message, spec.edge, spec.row
+    gas = spec.gas and (spec.gas, spec.identity is None)
+    decimals = decimal.getcontext().prec, decimal.getcontext().rounding
+    return type(spec.program), kinds, aggregators, function(spec.combiner), spec.combine_at, decimals, gas
+
+
+def _unit(compiler: Compiler) -> tuple[Unit, list[Read]]:
+    return compiler.unit(), [compiler.reads[key] for key in compiler.setups]
+
+
+def analyze(spec: Spec) -> tuple[dict[int, ValueType], dict[str, Compiler]]:
+    """Repeats until the guesses at values of no declared type hold all that the parts store in them."""
+    guesses: dict[int, ValueType] = {}
+    with room_to_recurse():
+        for _ in range(_MOST_GUESSES):
+            parts, before = _parts(with_guesses(spec, guesses)), dict(guesses)
+            # What does not compile may only follow from a guess that is still too narrow.
+            for unknown in (exact.NOTHING, OBJECT):
+                for slot, kind in (pair for part in parts.values() for pair in part.observed):
+                    guesses[slot] = exact.merged([guesses.get(slot, exact.NONE), Stored(unknown).kind_of(kind)])
+                if guesses != before:
+                    break
+            else:
+                break
+    return before, parts
+
+
+def _parts(spec: Spec) -> dict[str, Compiler]:
+    program, parts, planned = spec.program, {}, {}
+    for title, reducer in reducers_of(spec).items():
+        if title is not None or spec.combines_at_sender or spec.combines_at_receiver:
+            read_kind = reducer.kind if title is None else spec.aggregators[title].read_kind
+            plan = PlannedReducer(title, reducer.kind, reducer.combine, read_kind)
+            parts[plan.name] = part = settle(kernels.fold, plan, program, _place(reducer.combine, program))
+            planned[title] = dataclasses.replace(plan, compiles=not part.obstacles)
+    combiner = planned.pop(None, None)
+    whole = Plan(
+        *(SELF, spec.id, spec.value, spec.message, spec.edge, spec.input, bool(spec.graph.vertex), spec.logs),
+        combiner if spec.combines_at_sender and not spec.gas else None,
+        tuple(planned.values()),
+        *((spec.gas, combiner, spec.identity is not None) if spec.gas else (None, None, False)),
+    )
+    if overrides(program, "initial_value"):
+        parts["initial_value"] = settle(kernels.initialize, whole, program, _place(program.initial_value, program))
+    if spec.gas or overrides(program, "compute"):
+        parts["compute"] = settle(
+            gas_kernel.compute if spec.gas else kernels.compute, whole, program, _place(None, program)
+        )
+    return parts
+
+
+def _place(callable: Any, program: Any) -> Place:
+    function: Any = code.as_function(getattr(callable, "__func__", callable))
+    if function is None or function.__module__.startswith("pregel_dataflow.model"):
+        function = type(program).apply if isinstance(program, GasProgram) else type(program).compute
+    unit = getattr(function, "__code__", None)
+    return Place(unit.co_filename, unit.co_firstlineno) if unit else Place(type(program).__name__, 0)

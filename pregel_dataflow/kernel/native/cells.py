@@ -1,0 +1,171 @@
+"""Where machine code combines messages and aggregates as they come."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from pregel_dataflow.compiler import frame as f
+from pregel_dataflow.compiler.library.arrays import Array
+from pregel_dataflow.compiler.library.columns import write
+from pregel_dataflow.compiler.library.machine import (
+    bits_as,
+    copy_bytes,
+    flag,
+    get,
+    item_size,
+    peek,
+    peek_small,
+    poke,
+    poke_small,
+    prefetch,
+    put,
+    raise_flag,
+    set_word,
+    slot,
+    slots_at,
+    unchecked,
+    word,
+)
+from pregel_dataflow.compiler.library.memory import indices, lasting, plus, release
+from pregel_dataflow.compiler.library.reflection import frozen, thawed
+from pregel_dataflow.compiler.registry import Plain
+from pregel_dataflow.kernel.vertex import combined
+from pregel_dataflow.model.types import INT
+
+_EDGES_AHEAD = 32
+_VECTORS_AHEAD, _LINES_AHEAD = 8, 8
+_POOL_BYTES = 1 << 22
+
+
+def given(name: Any) -> Any:
+    """A number, or the address of an array, that Python puts in the frame."""
+    return word(slot(name, 1))
+
+
+class Cells(Plain):
+    """Where values without containers are combined as they come. Others are logged, and combined in groups."""
+
+    reducer: Any
+
+    @property
+    def usable(self) -> bool:
+        return bool(self.reducer.in_cells and not (self.reducer.has_text and flag("text")))
+
+    @property
+    def _slots(self) -> Any:
+        return slots_at(given(("cells", self.reducer.name)), self.reducer.name)
+
+    @property
+    def _marks(self) -> Any:
+        return given(("marks", self.reducer.name))
+
+    def _in_use(self, size: int) -> Any:
+        """All cells, unless Python has listed the few that can get a value. The others are never touched."""
+        listed = given(("listed cells", self.reducer.name))
+        for at in indices(given(("listed count", self.reducer.name)) if listed else size):
+            yield peek_small(listed, at, 32) if listed else at
+
+    def open(self, size: int) -> None:
+        if not self._marks:
+            whole = not given(("listed cells", self.reducer.name))
+            set_word(slot(("cells", self.reducer.name), 1), lasting(size * item_size(self._slots), whole))
+            set_word(slot(("marks", self.reducer.name), 1), lasting(size, whole))
+            slots, marks = self._slots, self._marks
+            for at in self._in_use(size):
+                poke_small(marks, at, 8, 0)
+                if self.reducer.blank is not None:
+                    put(slots, at, self.reducer.blank)
+
+    def expect(self, position: int) -> None:
+        """Fetch the cell of a later edge. The processor's own guesses end with each vertex's loop."""
+        later = min(plus(position, _EDGES_AHEAD), given("last_edge"))
+        offset = unchecked("mul", peek_small(given("slots"), later, 32), item_size(self._slots))
+        prefetch(plus(bits_as(int, self._slots), offset))
+
+    def checked(self, value: Any) -> Any:
+        return self.reducer.kind.check(value)
+
+    def _held(self, at: int) -> Any:
+        return thawed(get(self._slots, at))
+
+    def add(self, at: int, value: Any) -> None:
+        """The value has been checked."""
+        kind, blank = self.reducer.kind, self.reducer.blank
+        if blank is not None:
+            # A cell that differs from the blank has had a value. That spares most of them a mark.
+            put(self._slots, at, combined(self.reducer, get(self._slots, at), value))
+            if value <= 0 if type(blank) is int and blank == 0 else bits_as(int, value) == bits_as(int, blank):
+                poke_small(self._marks, at, 8, 1)
+        elif peek_small(self._marks, at, 8):
+            new = combined(self.reducer, self._held(at), kind.check(value) if kind.mutable else value)
+            put(self._slots, at, frozen(kind.check(new) if kind.mutable else new))
+        else:
+            put(self._slots, at, frozen(value))
+            poke_small(self._marks, at, 8, 1)
+
+    def close(self, size: int) -> None:
+        blank = self.reducer.blank
+        for at in self._in_use(size):
+            if peek_small(self._marks, at, 8) or (
+                blank is not None and bits_as(int, get(self._slots, at)) != bits_as(int, blank)
+            ):
+                write(("positions", self.reducer.name), INT, at)
+                write(("combined", self.reducer.name), self.reducer.kind, self._held(at))
+                release()
+
+
+class VectorCells(Cells):
+    """For vectors of a declared size. A cell has the address of its vector, so only those in use take room."""
+
+    def checked(self, value: Any) -> Any:
+        """Without a copy, which `add` makes where it needs one."""
+        kind = self.reducer.kind
+        fits = kind.holds(value) and value.shape == (self.reducer.width,) and value.strides == (8,)
+        return value if fits else kind.check(value)
+
+    def expect(self, position: int) -> None:
+        Cells.expect(self, position)
+        at = peek_small(given("slots"), min(plus(position, _VECTORS_AHEAD), given("last_edge")), 32)
+        for line in indices(min(self.reducer.width + 7 >> 3, _LINES_AHEAD)):
+            prefetch(plus(get(self._slots, at), line << 6))  # harmless if the cell has no address yet
+
+    def _held(self, at: int) -> Any:
+        scalar = np.int64 if self.reducer.kind.item is INT else np.float64
+        return Array(get(self._slots, at), (self.reducer.width,), (8,), scalar, word(f.SHARING))
+
+    def add(self, at: int, value: Any) -> None:
+        reducer, size = self.reducer, 8 * self.reducer.width
+        if not peek_small(self._marks, at, 8):
+            put(self._slots, at, _pooled(slot(("pool", reducer.name), 2), size))
+            poke_small(self._marks, at, 8, 1)
+            copy_bytes(get(self._slots, at), value.address, size)
+        elif reducer.of_elements is not None:
+            held = self._held(at)
+            raise_flag("vectors")
+            for k in indices(reducer.width):
+                poke(
+                    held.address,
+                    k,
+                    reducer.of_elements(peek(held.address, k, held.scalar), peek(value.address, k, held.scalar)),
+                )
+        else:
+            base, top = word(f.BASE), word(f.TOP)
+            new = self.checked(reducer.combine(self._held(at), reducer.kind.check(value)))
+            copy_bytes(get(self._slots, at), new.address, size)
+            set_word(f.TOP, top if word(f.BASE) == base else word(f.BASE))  # or a hub would fill scratch memory
+
+
+def _pooled(pool: int, size: int) -> Any:
+    """The frame has the pool's next address, and how many bytes are left."""
+    if word(pool + 1) < size:
+        set_word(pool, lasting(size + _POOL_BYTES, True))
+        set_word(pool + 1, size + _POOL_BYTES)
+    set_word(pool, plus(word(pool), size))
+    set_word(pool + 1, word(pool + 1) - size)
+    return word(pool) - size
+
+
+def cells_of(reducer: Any) -> Any:
+    return VectorCells(reducer) if reducer.width else Cells(reducer)

@@ -1,0 +1,201 @@
+"""The block that a `GasProgram` stands on in machine code. See `gas.GasBlock`."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+from pregel_dataflow.compiler import frame as f
+from pregel_dataflow.compiler.library.columns import read
+from pregel_dataflow.compiler.library.machine import (
+    flag,
+    get,
+    item_size,
+    on_stack,
+    peek,
+    peek_input,
+    peek_small,
+    poke,
+    poke_small,
+    prefetch,
+    put,
+    raise_flag,
+    set_word,
+    slot,
+    slots_at,
+    word,
+)
+from pregel_dataflow.compiler.library.memory import indices, lasting, release, tick
+from pregel_dataflow.compiler.library.reflection import each, frozen, thawed
+from pregel_dataflow.compiler.registry import FIELDS, PURE, Plain, folded
+from pregel_dataflow.kernel import gas
+from pregel_dataflow.kernel.agenda import Agenda
+from pregel_dataflow.kernel.native.cells import given
+from pregel_dataflow.kernel.native.kernels import LEAST_GARBAGE, Block, messages_of, moved, number, run_rows
+from pregel_dataflow.kernel.native.plan import has_text
+
+for _cls in (gas.Holder, gas.Other, gas.ScatteringHolder, gas.ScatteringOther, gas.GatherEdge, gas.ScatterEdge, Agenda):
+    FIELDS[_cls] = tuple(field.name for field in dataclasses.fields(_cls))
+PURE.add(has_text)
+_ROWS_AHEAD = 16
+
+
+@folded
+def _near(name: str) -> str:
+    return f"near {name}"
+
+
+class _Array(Plain):
+    address: int
+    python: Any
+
+    def __getitem__(self, at: int) -> Any:
+        return peek_small(self.address, at, 8) != 0 if self.python is bool else peek(self.address, at, self.python)
+
+    def __setitem__(self, at: int, value: Any) -> None:
+        poke_small(self.address, at, 8, int(value)) if self.python is bool else poke(self.address, at, value)
+
+
+class _Store(Plain):
+    """Values that outlast the update that made them. Containers are copied to scratch memory of their own."""
+
+    name: str
+    kind: Any
+
+    @property
+    def _slots(self) -> Any:
+        return slots_at(given(("store", self.name)), _near(self.name))
+
+    def open(self, size: int) -> None:
+        set_word(slot(("store", self.name), 1), lasting(size * item_size(self._slots), False))
+
+    def get(self, at: int) -> Any:
+        if self.kind.flat:
+            return thawed(get(self._slots, at))
+        return self.kind.check(get(self._slots, at))
+
+    def put(self, at: int, value: Any) -> None:
+        if self.kind.flat:
+            put(self._slots, at, frozen(self.kind.check(value)))
+        else:
+            _swap_scratch()
+            put(self._slots, at, self.kind.check(value))
+            _swap_scratch()
+        if has_text(self.kind) and flag("text"):  # strings are not copied, so all that was made must stay
+            set_word(f.BASE, word(f.TOP))
+
+
+def _swap_scratch() -> None:
+    def swap(at: int, own: int) -> None:
+        other = word(slot("stored scratch", 3) + at)
+        set_word(slot("stored scratch", 3) + at, word(own))
+        set_word(own, other)
+
+    each(swap, (0, 1, 2), (f.TOP, f.END, f.BASE))
+
+
+class GasBlock(Block):
+    phase = property(lambda self: given(_near("phase")))
+    reducer = property(lambda self: self.spec.gatherer)
+
+    @property
+    def has_parts(self) -> Any:
+        plan = self.spec
+        all_count = plan.gas.gathers == plan.gas.held or (plan.gas.gathers is not None and not plan.gas.directed)
+        is_plain = plan.message.flat and not plan.message.mutable and not has_text(plan.message)
+        return all_count and is_plain and not (plan.gas.at_once or flag("more")) and given(_near("by_slot")) != 0
+
+    def part(self, position: int) -> Any:
+        return _Store("parts", self.spec.message).get(peek_small(given("slots"), position, 32))
+
+    def note_more_than_neighbor(self) -> None:
+        raise_flag("more")
+
+    def expect(self, row: int) -> None:
+        """Most scattering ends at a vertex's first edge, so the processor sees no stream to follow."""
+        first = number("offsets", number("vertices", min(row + _ROWS_AHEAD, word(f.COUNT) - 1)))
+        prefetch(given("slots") + 4 * first)
+
+    def _cell(self, name: str, python: type, at: int) -> Any:
+        if python is object:
+            return read(_near(name), self.spec.value, at)
+        return self.array(name, bool)[at] if python is bool else peek_input(given(_near(name)), at, python)
+
+    def across(self, name: str, python: type, position: int) -> Any:
+        return self._cell(name, python, peek_small(given("slots"), position, 32))
+
+    def at(self, name: str, python: type, row: int) -> Any:
+        return self._cell(name, python, number("vertices", row))
+
+    def array(self, name: str, python: type) -> Any:
+        return _Array(given(_near(name)), python)
+
+    def store(self, name: str, kind: Any) -> Any:
+        return _Store(name, kind)
+
+    def messages(self, row: int) -> Any:
+        return messages_of(self.spec, row)
+
+    def identity(self) -> Any:
+        return read(_near("identity"), self.spec.message, 0) if self.spec.has_identity else None
+
+    def positions(self, first: int, end: int) -> Any:
+        return indices(end, first)
+
+    def unshared(self, kind: Any, value: Any) -> Any:
+        return value
+
+    def tidied(self, total: Any) -> Any:
+        if self.spec.message.flat and not self.spec.message.mutable and self.spec.value.flat:
+            return total
+        if word(f.TOP) - word(f.BASE) > LEAST_GARBAGE + given("kept garbage"):
+            total = moved(self.spec.message, total)
+            set_word(slot("kept garbage", 1), 4 * (word(f.TOP) - word(f.BASE)))
+        return total
+
+    def tidy(self) -> None:
+        release()
+        tick(1)
+        set_word(f.ROW, word(f.ROW) ^ 1)  # so that Python lets go of its answers
+
+
+class _SlotTargets(Plain):
+    plan: Any
+
+    def __getitem__(self, at: int) -> Any:
+        return read("targets", self.plan.id, at)
+
+
+class _SlotBlock(GasBlock):
+    """Its positions are slots."""
+
+    targets = property(lambda self: _SlotTargets(self.spec))
+
+    def across(self, name: str, python: type, position: int) -> Any:
+        return self._cell(name, python, position)
+
+
+def _gather_by_slot(plan: Any) -> None:
+    vertex, parts = on_stack(gas.GasVertex), _Store("parts", plan.message)
+    vertex.__init__(_SlotBlock(plan, gas.GasVertex))
+    parts.open(given("slot_count"))
+    for at in indices(given("slot_count")):
+        vertex._block.tidy()
+        parts.put(at, gas.gather(vertex, 0, at, False))
+    set_word(f.ROW, 0)
+
+
+def compute(plan: Any) -> None:
+    def prepare() -> None:
+        if vertex._block.has_parts and not given(("store", "parts")):
+            _gather_by_slot(plan)
+        if plan.gas.at_once and not given(("store", "values")):
+            _Store("values", plan.value).open(word(f.COUNT) if vertex._block.phase == gas.APPLY else 0)
+            if plan.gas.writes:
+                _Store("edges", plan.edge).open(given("last_edge") + 1)
+            gas.sweep(vertex)
+            set_word(f.ROW, 0)
+
+    vertex = on_stack(gas.GasVertex)
+    vertex.__init__(GasBlock(plan, gas.GasVertex))
+    run_rows(plan, vertex, prepare, lambda row: gas.take_turn(vertex, row))
