@@ -5,16 +5,30 @@ from __future__ import annotations
 import operator
 import zlib
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
 
-from pregel_dataflow.blocks.ids import Array, Placement, concat, inverse, offsets_of, ranked, stable_order, text_buffers
+from pregel_dataflow.blocks import text
+from pregel_dataflow.blocks.ids import (
+    Array,
+    Placement,
+    compact,
+    concat,
+    groups,
+    inverse,
+    offsets_of,
+    ranked,
+    stable_order,
+    taken,
+)
+from pregel_dataflow.compiler.routines import Routine, expect, indices
 
 T = TypeVar("T")
+_AHEAD = 16
 
 
 @dataclass(frozen=True)
@@ -33,12 +47,15 @@ class EdgeList:
 
     def take(self, positions: Array) -> EdgeList:
         return EdgeList(
-            self.src.take(positions),
-            self.dst.take(positions),
+            taken(self.src, positions),
+            taken(self.dst, positions),
             None if self.values is None else self.values.take(positions),
             None if self.incoming is None else self.incoming[positions],
             None if self.order is None else self.order[positions],
         )
+
+    def compact(self) -> EdgeList:
+        return replace(self, src=compact(self.src), dst=compact(self.dst))
 
     def filled_values(self) -> pa.Array:
         return pa.array(np.ones(len(self))) if self.values is None else self.values
@@ -56,6 +73,13 @@ class EdgeList:
             np.concatenate(incoming) if incoming else None,
             np.concatenate(orders) if orders else None,
         )
+
+
+class Shelf(Protocol):
+    """For what is derived from a block at some cost. Where it can, a transport keeps it for later tasks."""
+
+    def get(self, name: str, /) -> Any: ...
+    def __setitem__(self, name: str, value: Any, /) -> None: ...
 
 
 class Remembering:
@@ -126,7 +150,7 @@ class Topology(Remembering):
     def checksum(self) -> int:
         total = 0
         for ids in (self.ids, self.targets):
-            for part in [ids.to_numpy()] if pa.types.is_integer(ids.type) else text_buffers(ids):
+            for part in [ids.to_numpy()] if pa.types.is_integer(ids.type) else text.buffers(ids):
                 total = zlib.crc32(part.data, total)
         return zlib.crc32(self.slots.data, zlib.crc32(self.offsets.data, total))
 
@@ -135,47 +159,55 @@ def index_edges(edges: EdgeList, placement: Placement) -> Topology:
     """The topology of these edges, with just their sources as vertices."""
     if edges.order is not None and (edges.values is not None or edges.incoming is not None):
         edges = edges.take(stable_order(edges.order))
-    ids, sources = ranked(edges.src)
-    targets, ranks = ranked(edges.dst)
-    homes = placement.of(targets)
-    by_home = stable_order(homes)
     values, incoming = edges.values, edges.incoming
-    if values is None and incoming is None:
-        pairs = sources.astype(np.int64)
-        pairs <<= 32
-        pairs |= ranks
-        pairs.sort()
-        ranks = pairs.astype(np.int32)
-    else:
-        order = _edge_order(sources, ranks, len(ids), len(targets))
-        ranks = ranks[order]
-        values = None if values is None else values.take(order)
-        incoming = None if incoming is None else incoming[order]
+    (ids, sources), (targets, slots) = ranked(edges.src), ranked(edges.dst)
+    del edges
+    homes = placement.of(targets)
+    by_home = np.concatenate([np.zeros(0, np.int64), *(rows for _, rows in groups(homes, placement.blocks))])
+    offsets, ends = np.zeros(len(ids) + 2, np.int64), np.zeros(len(targets) + 1, np.int32)
+    carried = len(slots) * (values is not None or incoming is not None)
+    scratch, order = np.empty(len(slots) + carried, np.int32), sources[:carried]
+    _sort_edges(sources, slots, inverse(by_home), ends, scratch, offsets, carried > 0)
+    del scratch
     return Topology(
         ids,
-        offsets_of(np.bincount(sources, minlength=len(ids))),
-        inverse(by_home)[ranks],
+        offsets[:-1],
+        slots,
         targets.take(by_home),
         offsets_of(np.bincount(homes, minlength=placement.blocks)),
-        values,
-        incoming,
+        None if values is None else values.take(order),
+        None if incoming is None else incoming[order],
     )
 
 
-def _edge_order(sources: Array, targets: Array, num_sources: int, num_targets: int) -> Array:
-    """By source, target and position: in one sort, if the three fit a word."""
-    position_bits = len(sources).bit_length()
-    if (num_sources * num_targets) << position_bits >= 2**63:
-        order = stable_order(targets)
-        return np.asarray(order[stable_order(sources[order])])
-    packed = sources.astype(np.int64)
-    packed *= num_targets
-    packed += targets
-    packed <<= position_bits
-    packed |= np.arange(len(packed), dtype=np.int32)
-    packed.sort()
-    packed &= 2**position_bits - 1
-    return packed
+@Routine
+def _sort_edges(sources: Any, targets: Any, slots: Any, ends: Any, scratch: Any, offsets: Any, carries: int) -> None:
+    """Counts by target and then by source. `targets` get the sorted slots, and `sources` may get the old positions."""
+    count, last = len(sources), len(sources) - 1
+    for edge in indices(count):
+        ends[targets[edge] + 1] += 1
+        offsets[sources[edge] + 2] += 1
+    for at in indices(len(ends), 1):
+        ends[at] += ends[at - 1]
+    for at in indices(len(offsets), 1):
+        offsets[at] += offsets[at - 1]
+    for edge in indices(count):
+        expect(ends, targets[min(edge + 2 * _AHEAD, last)])
+        expect(scratch, ends[targets[min(edge + _AHEAD, last)]] << carries)
+        place = ends[targets[edge]]
+        ends[targets[edge]], scratch[place << carries] = place + 1, sources[edge]
+        if carries:
+            scratch[2 * place + 1] = edge
+    for target in indices(len(slots)):
+        for at in indices(ends[target], ends[target - 1] if target else 0):
+            expect(offsets, scratch[min(at + 2 * _AHEAD, last) << carries])
+            later, source = offsets[scratch[min(at + _AHEAD, last) << carries] + 1], scratch[at << carries]
+            expect(targets, later)
+            place = offsets[source + 1]
+            offsets[source + 1], targets[place] = place + 1, slots[target]
+            if carries:
+                expect(sources, later)
+                sources[place] = scratch[2 * at + 1]
 
 
 def spread_offsets(topology: Topology, positions: Array, size: int) -> Array:
@@ -205,6 +237,10 @@ class Block(Remembering):
     checksum: int
     mirrors: Topology | None = None
     """All split hubs of the graph, with their edges to this block. Its targets are the block's vertices."""
+
+    @property
+    def shelf(self) -> Shelf:
+        return self.remember("shelf", dict)
 
     @property
     def layers(self) -> list[Topology]:

@@ -142,10 +142,10 @@ class Builder:
 
     def placed(self, edges: EdgeList) -> Addressed:
         """An undirected edge goes to both its ends."""
-        yield from self.by_source(edges)
+        yield from self.by_source(short := edges.compact())
         if not self.directed:
             proper = np.flatnonzero(pc.not_equal(edges.src, edges.dst).to_numpy(zero_copy_only=False))
-            yield from self.by_source(EdgeList(edges.dst, edges.src, edges.values).take(proper))
+            yield from self.by_source(EdgeList(short.dst, short.src, edges.values).take(proper))
 
     def split_again(self, block: int, records: Sequence[Any]) -> Addressed:
         """Takes what `split` made for another number of blocks."""
@@ -163,7 +163,7 @@ class Builder:
         degrees = None if direction == "out" else topology.degrees()
         yield block.index, VertexList(topology.ids, block.input_values, degrees)
         for layer in block.layers:
-            edges = layer.edge_list()
+            edges = layer.edge_list().compact()
             if direction != "in":
                 own = dataclasses.replace(edges, incoming=None if direction == "out" else np.zeros(len(edges), bool))
                 yield from [(block.index, own)] if layer is topology else self.by_source(own)
@@ -205,7 +205,7 @@ class Builder:
             named += [each.hubs.ids.take(at_home), each.draft.targets]
         ids, ranks = ranked(concat(named))
         own, rows, routed, of_hubs = np.split(ranks, ends)
-        first_row = _first_rows(rows, len(ids))
+        first_row = _first_rows(rows, len(ids) if listed or self.types.vertex else 0)
         degrees = [part.out_degrees for part in listed if part.out_degrees is not None]
         topology = dataclasses.replace(
             draft,

@@ -37,7 +37,7 @@ def describe(block: Block, unlisted: int, repeated: int) -> BlockFacts:
     topology, mirrors = block.topology, block.mirrors
     low, high = topology.target_starts[block.index : block.index + 2]
     own_slot = np.full(len(topology.ids), -1, np.int32)
-    own_slot[locate(topology.ids, topology.targets[low:high])] = np.arange(low, high)
+    own_slot[locate(topology.ids, topology.targets[low:high])] = np.arange(low, high, dtype=np.int32)
     held = np.diff(topology.offsets)
     cut = np.count_nonzero((topology.slots < low) | (topology.slots >= high))
     loops = np.count_nonzero(np.repeat(own_slot, held) == topology.slots)

@@ -1,4 +1,8 @@
-"""Columns of ids: hashing, ranking, searching and placement. A column is int64, large_string or large_binary."""
+"""Columns of ids: hashing, ranking, searching and placement.
+
+A column is int64, large_string or large_binary. Edges on their way to a block have them in a `compact` form, which
+hashing, ranking, searching, placing and `concat` take as well.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +16,9 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pregel_dataflow.blocks import text
+from pregel_dataflow.compiler import words
+from pregel_dataflow.compiler.routines import Routine, indices
 from pregel_dataflow.errors import GraphError
 from pregel_dataflow.model.types import INT, ValueType
 
@@ -28,31 +35,12 @@ def scramble(x: Any) -> Any:
     return x ^ (x >> np.uint64(31))
 
 
-def text_buffers(column: pa.Array) -> tuple[Array, Array]:
-    """The offsets and bytes of a large_string or large_binary column."""
-    _, offsets, data = column.buffers()
-    if not len(column):
-        return np.zeros(1, np.int64), np.zeros(0, np.uint8)
-    bounds = np.frombuffer(offsets, np.int64, len(column) + 1, column.offset * 8)
-    return bounds, np.frombuffer(data or b"", np.uint8)
-
-
 def hashes(ids: pa.Array) -> Array:
     """A hash that is the same on every machine and in every release. It places ids; it never names them."""
-    if pa.types.is_integer(ids.type):
-        return np.asarray(scramble(ids.to_numpy().view(np.uint64) + np.uint64(GOLDEN)))
-    bounds, data = text_buffers(ids)
-    padded = np.concatenate([data[bounds[0] : bounds[-1]], np.zeros(8, np.uint8)])
-    word_at = np.ndarray(len(padded) - 7, "<u8", padded.data, strides=(1,))
-    lengths = np.diff(bounds)
-    words = lengths // 8 + 1
-    position = ranges(np.zeros_like(words), words) * 8
-    left = np.repeat(lengths, words) - position
-    word = word_at[np.repeat(bounds[:-1] - bounds[0], words) + position]
-    last = left < 8
-    word[last] &= (np.uint64(1) << (left[last] * 8).astype(np.uint64)) - np.uint64(1)
-    mixed = scramble(word + (left + 1).astype(np.uint64) * np.uint64(GOLDEN))
-    return np.asarray(scramble(np.add.reduceat(mixed, offsets_of(words)[:-1]) if len(ids) else mixed))
+    if not pa.types.is_integer(ids.type):
+        return text.hashes(ids)
+    _hash(ids.to_numpy(), found := np.empty(len(ids), np.uint64))
+    return found
 
 
 def offsets_of(counts: Array) -> Array:
@@ -104,36 +92,81 @@ def inverse(order: Array) -> Array:
     return positions
 
 
+def compact(ids: pa.Array) -> pa.Array:
+    """Ints in 32 bits if they fit, and texts as a dictionary, so that each is hashed once however often it occurs."""
+    if not pa.types.is_integer(ids.type):
+        return ids if isinstance(ids, pa.DictionaryArray) else text.encoded(ids)
+    numbers = ids.to_numpy()
+    narrows = ids.type == INT.stored and len(ids) and numbers.min() >= -(2**31) and numbers.max() < 2**31
+    return pa.array(numbers.astype(np.int32)) if narrows else ids
+
+
+def taken(ids: pa.Array, positions: Array) -> pa.Array:
+    """`take`, which leaves a dictionary just what it needs."""
+    return _trimmed(ids.take(positions)) if isinstance(ids, pa.DictionaryArray) else ids.take(positions)
+
+
+def _trimmed(ids: pa.DictionaryArray) -> pa.DictionaryArray:
+    used, numbers = ranked(ids.indices)
+    return pa.DictionaryArray.from_arrays(numbers, ids.dictionary.take(used), safe=False)
+
+
 def concat(columns: Sequence[pa.Array]) -> pa.Array:
-    return columns[0] if len(columns) == 1 else pa.concat_arrays(columns)
+    if len(columns) == 1:
+        return columns[0]
+    if any(isinstance(column, pa.DictionaryArray) for column in columns):  # a text may then be in it twice
+        columns = list(map(compact, columns))
+        firsts = offsets_of(np.array([len(column.dictionary) for column in columns])).tolist()
+        numbers = np.concatenate([x.indices.to_numpy() + np.int32(at) for x, at in zip(columns, firsts, strict=False)])
+        return pa.DictionaryArray.from_arrays(numbers, pa.concat_arrays([x.dictionary for x in columns]), safe=False)
+    if {column.type.id for column in columns} == {pa.int32().id, INT.stored.id}:
+        columns = [column.cast(INT.stored) for column in columns]
+    return pa.concat_arrays(columns)
 
 
 def ranked(ids: pa.Array) -> tuple[pa.Array, Array]:
     """The distinct ids in order, and each id's position among them."""
-    if pa.types.is_integer(ids.type) and len(ids):
+    if isinstance(ids, pa.DictionaryArray):
+        used, numbers = ranked(ids.indices)
+        names, ranks = ranked(ids.dictionary if len(used) == len(ids.dictionary) else ids.dictionary.take(used))
+        return names, ranks[numbers]
+    if is_int := pa.types.is_integer(ids.type):
         values = ids.to_numpy()
-        low, high = int(values.min()), int(values.max())
+        low, high = (int(values.min()), int(values.max())) if len(ids) else (0, 0)
         if high - low < 4 * len(values):  # dense enough for a table to beat hashing
-            shifted = values - low if low else values
-            present = np.zeros(high - low + 1, bool)
-            present[shifted] = True
-            ranks = np.cumsum(present, dtype=np.int32) - 1
-            return pa.array(np.flatnonzero(present) + low), ranks[shifted]
-    encoded = ids.dictionary_encode()
+            found, ranks = np.empty(min(len(ids), high - low + 1), np.int64), np.empty(len(ids), np.int32)
+            found.resize(_rank(values, low, np.zeros(high - low + 1, np.int32), found, ranks), refcheck=False)
+            return pa.array(found), ranks
+    encoded = ids.cast(INT.stored).dictionary_encode() if is_int else text.encoded(ids)
     order = pc.sort_indices(encoded.dictionary).to_numpy()
     return encoded.dictionary.take(order), inverse(order)[encoded.indices.to_numpy()]
+
+
+@Routine
+def _rank(values: Any, low: int, table: Any, found: Any, ranks: Any) -> int:
+    for row in indices(len(values)):
+        table[values[row] - low] = 1
+    count = 0
+    for at in indices(len(table)):  # without a branch. The last is present, so `found` is long enough
+        found[count] = low + at
+        table[at], count = count, count + table[at]
+    for row in indices(len(values)):
+        ranks[row] = table[values[row] - low]
+    return count
 
 
 def locate(ids: pa.Array, wanted: pa.Array) -> Array:
     """The position of each wanted id in the sorted `ids`, or -1."""
     if not len(ids):
         return np.full(len(wanted), -1)
+    if isinstance(wanted, pa.DictionaryArray):
+        return np.asarray(locate(ids, wanted.dictionary)[wanted.indices.to_numpy()])
     if not pa.types.is_integer(ids.type) and is_thin(32 * len(wanted), len(ids)):
         places = [(bisect.bisect_left(ids, id, key=lambda x: x.as_py()), id) for id in wanted.to_pylist()]
         return np.array([at if at < len(ids) and ids[at].as_py() == id else -1 for at, id in places], np.int64)
     if not pa.types.is_integer(ids.type):
         return np.asarray(pc.index_in(wanted, ids).fill_null(-1).to_numpy(), np.int64)
-    have, want = ids.to_numpy(), wanted.to_numpy()
+    have, want = ids.to_numpy(), wanted.to_numpy().astype(np.int64, copy=False)
     if (span := int(have[-1]) - int(have[0]) + 1) < 8 * len(want):  # a table beats searches that miss the cache
         table = np.full(span + 1, -1, np.int32)
         table[have - have[0]] = np.arange(len(have), dtype=np.int32)
@@ -154,17 +187,20 @@ class Placement:
     def of(self, ids: pa.Array) -> Array:
         if self.blocks == 1:
             return np.zeros(len(ids), np.int32)
-        if pa.types.is_integer(ids.type) and not callable(self.partitioner):
+        if not callable(self.partitioner) and not isinstance(ids, pa.DictionaryArray):
             return self._hashed(ids)
-        encoded = ids.dictionary_encode()
+        encoded = ids.cast(INT.stored).dictionary_encode() if pa.types.is_integer(ids.type) else compact(ids)
         place = self._chosen if callable(self.partitioner) else self._hashed
         return np.asarray(place(encoded.dictionary)[encoded.indices.to_numpy()])
 
     def _hashed(self, ids: pa.Array) -> Array:
         if self.partitioner is not None:
             return np.asarray(self.partitioner.numbers(hashes(ids)) % self.blocks, np.int32)
-        half = np.uint64(32)
-        return np.asarray((hashes(ids) >> half) * np.uint64(self.blocks) >> half, np.int32)
+        scaled = hashes(ids)
+        scaled >>= np.uint64(32)
+        scaled *= np.uint64(self.blocks)
+        scaled >>= np.uint64(32)
+        return scaled.astype(np.int32)
 
     def _chosen(self, ids: pa.Array) -> Array:
         assert self.partitioner
@@ -175,3 +211,9 @@ class Placement:
             except Exception as error:
                 raise GraphError(f"the partitioner gave no int for id {id!r}: {error!r}") from error
         return blocks
+
+
+@Routine
+def _hash(ids: Any, found: Any) -> None:
+    for row in indices(len(ids)):
+        found[row] = words.scrambled(words.plus(ids[row], words.GOLDEN))

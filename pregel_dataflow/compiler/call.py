@@ -89,10 +89,11 @@ class Call:
                     self._kept[at] = part = np.ascontiguousarray(part)
                 frame[at] = _word(part)
 
-    def open(self, name: Any, kind: ValueType, account: int = 0) -> None:
+    def open(self, name: Any, kind: ValueType, account: int = 0, rows: int = 0) -> None:
         if (at := self.unit.slots.get(("sink", name))) is not None:
             for lane in range(at, at + kind.width * f.LANE_SIZE, f.LANE_SIZE):
-                self.frame[lane + f.ACCOUNT] = self._sinks[lane] = account
+                self._words[lane + f.ACCOUNT] = self._sinks[lane] = account
+                self._words[lane + f.EXPECTED] = 8 * rows
 
     def has(self, name: Any) -> bool:
         return (at := self.unit.slots.get(("sink", name))) is not None and bool(self._words[at + f.USED])

@@ -37,8 +37,11 @@
 
 WORDS = 8192
 
-ADDRESS, USED, CAPACITY, COUNTED, ACCOUNT, LANE_SIZE = range(6)
-"""The words of a lane that machine code appends to. ACCOUNT is LOGGED, PENDING or 0, and has COUNTED of its bytes."""
+ADDRESS, USED, CAPACITY, COUNTED, ACCOUNT, EXPECTED, LANE_SIZE = range(7)
+"""The words of a lane that machine code appends to. ACCOUNT is LOGGED, PENDING or 0, and has COUNTED of its bytes.
+
+It begins with room for EXPECTED bytes.
+"""
 
 HALTED, REMOVED, TOUCHED = 1, 2, 4
 """What became of a vertex."""

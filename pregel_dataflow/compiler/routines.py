@@ -1,4 +1,4 @@
-"""The engine's own loops over arrays of ints, where NumPy would take many passes or has no way.
+"""The engine's own loops over arrays of numbers, where NumPy would take many passes or has no way.
 
 A routine takes flat arrays and ints, fills some of the arrays, and returns an int. It may index, loop over `indices`,
 and call other such functions. Positions are checked, and none counts from the end.
@@ -13,16 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from pregel_dataflow.compiler import library  # noqa: F401 - it registers itself
+from pregel_dataflow.compiler import library, words  # noqa: F401 - it registers itself
 from pregel_dataflow.compiler.call import Call, Unit
 from pregel_dataflow.compiler.compiler import Place, lock, room_to_recurse, settle
 from pregel_dataflow.compiler.library import machine
 from pregel_dataflow.compiler.library.machine import give_up, peek_small, poke_small, set_word, slot, unchecked, word
 from pregel_dataflow.compiler.library.memory import indices, plus
 from pregel_dataflow.compiler.library.reflection import each
-from pregel_dataflow.compiler.registry import Plain, replaces
+from pregel_dataflow.compiler.registry import Plain, replaces, seldom
 
-__all__ = ["Routine", "expect", "indices"]
+__all__ = ["Routine", "expect", "indices", "item"]
 
 _ITEMS_LIKE_COMPILING = 100_000
 
@@ -91,7 +91,10 @@ class _Int64s(Plain):
         return at
 
     def __getitem__(self, at: int) -> Any:
-        number, spare = peek_small(self.address, self._checked(at), self.bits), 64 - self.bits
+        return self.item(self._checked(at))
+
+    def item(self, at: int) -> Any:
+        number, spare = peek_small(self.address, at, self.bits), 64 - self.bits
         return unchecked("ashr", unchecked("shl", number, spare), spare) if self.signed else number
 
     def __setitem__(self, at: int, number: int) -> None:
@@ -106,7 +109,36 @@ class _Bytes(_Int64s):
     bits = 8
 
 
-_COLUMNS = {None: None, "int64": _Int64s, "uint64": _Int64s, "int32": _Int32s, "uint8": _Bytes, "bool": _Bytes}
+class _Floats(_Int64s):
+    def item(self, at: int) -> Any:
+        return machine.peek(self.address, at, float)
+
+    def __setitem__(self, at: int, number: float) -> None:
+        machine.poke(self.address, self._checked(at), number)
+
+
+_COLUMNS = {
+    None: None,
+    "float64": _Floats,
+    "int64": _Int64s,
+    "uint64": _Int64s,
+    "int32": _Int32s,
+    "uint8": _Bytes,
+    "bool": _Bytes,
+}
+
+
+replaces(words.times)(lambda a, b: unchecked("mul", a, b))
+replaces(words.plus)(plus)
+replaces(words.shifted)(lambda a, b: unchecked("lshr", a, b))
+
+
+def item(column: Any, at: int) -> Any:
+    """`column[at]` without the check, for a position that is known to be right."""
+    return column[at]
+
+
+replaces(item)(lambda column, at: column.item(at))
 
 
 def expect(column: Any, at: int) -> None:
@@ -116,3 +148,25 @@ def expect(column: Any, at: int) -> None:
 @replaces(expect)
 def _prefetch(column: Any, at: int) -> None:
     machine.prefetch(plus(column.address, unchecked("mul", at, column.bits // 8)))
+
+
+@replaces(words.word_at)
+def _word_at(data: Any, at: int) -> Any:
+    if at >= 0 and plus(at, 8) <= data.size:
+        return peek_small(plus(data.address, at), 0, 64)
+    return _last_word(data, at)
+
+
+@seldom
+def _last_word(data: Any, at: int) -> Any:
+    found = 0
+    for place in indices(data.size, at):
+        found |= data[place] << 8 * (place - at)
+    return found
+
+
+@replaces(words.put_word)
+def _put_word(data: Any, at: int, value: int) -> None:
+    if at < 0 or plus(at, 8) > data.size:
+        give_up()
+    poke_small(plus(data.address, at), 0, 64, value)

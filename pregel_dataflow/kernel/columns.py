@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from pregel_dataflow.blocks.ids import Array, is_thin
 from pregel_dataflow.errors import ProgramError
+from pregel_dataflow.model import lanes
 from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.types import FLOAT, INT, Nullable, Scalar, ValueType, nullable, required
 
@@ -28,10 +29,17 @@ def replace_at(column: pa.Array, positions: Array, replacements: pa.Array) -> pa
         return replacements
     if not len(positions):
         return column
-    if column.type in (INT.stored, FLOAT.stored) and not column.null_count + replacements.null_count:
-        numbers = column.to_numpy().copy()
-        numbers[positions] = replacements.to_numpy()
-        return pa.array(numbers)
+    if column.type in (INT.stored, FLOAT.stored):
+        data, marks = pa.allocate_buffer(8 * len(column)), None  # unlike NumPy, Arrow uses a large one again
+        (old,), (new,), numbers = lanes.of_leaf(column), lanes.of_leaf(replacements), np.frombuffer(data, np.int64)
+        numbers[:] = old
+        numbers[positions] = new
+        if column.null_count + replacements.null_count:
+            valid, fresh = lanes.validity(column), lanes.validity(replacements)
+            valid = np.ones(len(column), bool) if valid is None else valid
+            valid[positions] = True if fresh is None else fresh
+            marks = pa.py_buffer(np.packbits(valid, bitorder="little"))
+        return pa.Array.from_buffers(column.type, len(column), [marks, data])
     sources = np.arange(len(column))
     sources[positions] = np.arange(len(column), len(column) + len(positions))
     return pa.concat_arrays([column, replacements]).take(sources)

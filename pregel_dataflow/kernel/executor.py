@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 
-from pregel_dataflow.blocks.block import Topology
+from pregel_dataflow.blocks.block import Block, Topology
 from pregel_dataflow.blocks.ids import Array, offsets_of, ranges
 from pregel_dataflow.errors import PregelError
 from pregel_dataflow.kernel.records import Stage
@@ -42,6 +42,8 @@ class Work:
     """Whether the spot check may look at it."""
     near: Mapping[str, Any] = field(default_factory=dict)
     """For a `GasProgram`: the columns and arrays that `gas.py` names. They are by slot or by vertex, not by row."""
+    block: Block | None = None
+    """If the topology has just its edges."""
 
     def only(self, rows: Array) -> Work:
         counts = self.bounds[rows + 1] - self.bounds[rows]

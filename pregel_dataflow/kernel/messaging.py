@@ -36,7 +36,7 @@ def outboxes(live: LiveBlock, work: Work, effects: Effects, executor: Executor) 
     """The messages of a sender that combines. `live` is as `compute` found it."""
     own = range(live.block.index, live.block.index + 1)
     if effects.outbox is not None:
-        yield Outbox(own, Slots.of(work.topology), effects.outbox, _is_routed(live))
+        yield Outbox(own, Slots.of(work.topology), effects.outbox, is_routed(live))
     if (log := effects.logs.get("id_messages")) is not None:
         ids, ranks = ranked(log.field("id"))
         slots, places = slotted(ids, live.placement.of(ids), live.placement.blocks)
@@ -49,7 +49,7 @@ def post(live: LiveBlock, work: Work, effects: Effects) -> Iterator[tuple[int, M
     own, blocks = range(live.block.index, live.block.index + 1), live.placement.blocks
     signed = partial(_signed, live, work.topology.ids)
     if (log := effects.logs.get("edge_messages")) is not None:
-        slots, known, routed = log.field("slot").to_numpy(), Slots.of(work.topology), _is_routed(live)
+        slots, known, routed = log.field("slot").to_numpy(), Slots.of(work.topology), is_routed(live)
         if is_thin(len(slots), len(known.targets)):
             homes = known.homes(slots)
         else:
@@ -113,7 +113,7 @@ def post_requests(live: LiveBlock, work: Work, effects: Effects) -> Iterator[tup
                 yield home, Requests(kind, work.topology.ids.take(part.field("sender")), part)
 
 
-def _is_routed(live: LiveBlock) -> bool:
+def is_routed(live: LiveBlock) -> bool:
     """The other blocks know only the slots of the loaded topology, and not those of a part of it."""
     return not (live.rebuilt or live.state.edits)
 
@@ -134,7 +134,7 @@ def _routed(live: LiveBlock, some: Messages) -> Array:
     if not some.sources and some.slots is not None:
         return some.slots
     route = live.block.route_from(some.sources)
-    return route if some.slots is None else route[some.slots]
+    return route if some.slots is None else route.take(some.slots)
 
 
 def find_receivers(live: LiveBlock, inbox: Sequence[Messages], superstep: int) -> tuple[LiveBlock, list[Array]]:
@@ -179,7 +179,10 @@ def deliver(
     if awake is not None and is_thin(len(awake) + len(found), size):
         vertices = distinct(np.concatenate([awake, found]))
         return vertices, np.append(np.searchsorted(np.sort(found), vertices), len(found)), messages
-    counts = np.bincount(found, minlength=size)
+    if live.spec.combines_at_receiver:
+        (counts := np.zeros(size, np.int8))[found] = 1
+    else:
+        counts = np.bincount(found, minlength=size)
     if awake is None:
         return np.arange(size), offsets_of(counts), messages
     runs = counts > 0

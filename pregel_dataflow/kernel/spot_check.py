@@ -124,4 +124,4 @@ def _alone(work: Work, rows: Array) -> Work:
     if work.near:  # that goes by the slots as they are
         return dataclasses.replace(part, notes=Notes())
     topology = gathered(work.topology.ids.take(part.vertices), work.topology)
-    return dataclasses.replace(part, topology=topology, vertices=np.arange(len(rows)), notes=Notes())
+    return dataclasses.replace(part, topology=topology, vertices=np.arange(len(rows)), notes=Notes(), block=None)

@@ -164,6 +164,7 @@ class Turn:
             self.notes,
             round,
             self.watched,
+            block=live.block if messaging.is_routed(live) else None,
         )
         if len(vertices):
             effects = executor.compute(work)
@@ -206,6 +207,8 @@ class Turn:
             return convert(self.inputs, spec.graph.vertex, spec.value, lambda row: f"vertex {spec.id.at(ids, row)!r}")
         if spec.value in (INT, FLOAT):
             return pa.array(np.zeros(len(ids), spec.value.stored.to_pandas_dtype()))
+        if spec.value.zero(0) is None:
+            return spec.value.to_arrow([None]).take(np.zeros(len(ids), np.int8))
         return spec.value.to_arrow([spec.value.zero(id) for id in spec.id.to_python(ids)])
 
     def _after(self, vertices: Array, work: Work, effects: Effects) -> LiveBlock:

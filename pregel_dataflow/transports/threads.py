@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
+from pregel_dataflow.blocks.batches import coalesced
 from pregel_dataflow.blocks.build import DRIVER, Addressed, Builder, Inboxes, by_address
 from pregel_dataflow.compiler.call import interrupted
 from pregel_dataflow.spark import tables as spark_tables
@@ -38,8 +39,13 @@ class Threads(Transport):
         if max(map(len, tables)) >= THREADS_FROM_EDGES and self._open:
             self._count = os.cpu_count() or 1
         chosen = builder(self._count)
-        batches = [batch for table in tables for batch in table.to_batches(_ROWS_PER_SPLIT) if len(batch)]
-        return chosen, [self._moved(chosen.split, batches, chosen.placement.blocks).held], sum(map(len, tables))
+        pieces = [table.slice(at, _ROWS_PER_SPLIT) for table in tables for at in range(0, len(table), _ROWS_PER_SPLIT)]
+
+        def split(piece: pa.Table) -> Addressed:
+            for batch in coalesced(piece.to_batches()):
+                yield from chosen.split(batch)
+
+        return chosen, [self._moved(split, pieces, chosen.placement.blocks).held], sum(map(len, tables))
 
     def exchange(self, task: Task, sources: Sequence[Held], count: int | None = None) -> Moved:
         count, inboxes = count or sources[0].blocks, _inboxes(sources)

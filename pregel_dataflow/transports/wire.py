@@ -17,6 +17,7 @@ import pyarrow as pa
 from pregel_dataflow.blocks.build import Inboxes, by_address
 from pregel_dataflow.blocks.conservation import BROKEN
 from pregel_dataflow.errors import PregelError
+from pregel_dataflow.transports import packing
 
 PACKET_BYTES = 1 << 27
 """Larger values are split, since Spark takes no cell of 2 GiB."""
@@ -24,7 +25,8 @@ PACKET_BYTES = 1 << 27
 _HEADER = struct.Struct("<qqqii")
 """Address, sender, the sender's count of values so far, the packet's place in its value, and how many that has."""
 _ALIGNMENT = 16
-_NARROW_FROM = 1 << 12
+_NARROW_FROM, _PACK_FROM = 1 << 12, 1 << 18
+_INTS = np.dtype(np.int32), np.dtype(np.int64)
 _SMALL = 1 << 11
 
 
@@ -44,15 +46,24 @@ class _NarrowingPickler(_Pickler):
     """Spark spends more on a byte than narrowing and widening it costs."""
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, pa.Int64Array) and len(value) >= _NARROW_FROM and not value.null_count:
-            numbers = value.to_numpy()
-            if numbers.min() >= -(2**31) and numbers.max() < 2**31:
-                return _widened, (numbers.astype(np.int32),)
+        if isinstance(value, pa.DictionaryArray):
+            return _dictionary, (value.indices, value.dictionary)
+        if isinstance(value, pa.Int64Array | pa.Int32Array) and len(value) >= _NARROW_FROM and not value.null_count:
+            return _column, (value.to_numpy(),)
+        if type(value) is np.ndarray and value.dtype in _INTS and value.ndim == 1 and len(value) >= _NARROW_FROM:
+            if len(value) >= _PACK_FROM and (parts := packing.packed(value)):
+                return packing.unpacked, (value.dtype.name, len(value), *parts)
+            if value.itemsize == 8 and value.min() >= -(2**31) and value.max() < 2**31:
+                return np.asarray, (value.astype(np.int32), "int64")
         return super().reducer_override(value)
 
 
-def _widened(numbers: Any) -> pa.Array:
-    return pa.array(numbers.astype(np.int64))
+def _column(numbers: Any) -> pa.Array:
+    return pa.array(numbers)
+
+
+def _dictionary(numbers: pa.Array, texts: pa.Array) -> pa.Array:
+    return pa.DictionaryArray.from_arrays(numbers, texts, safe=False)
 
 
 def pieces(value: Any, pickler: type[_Pickler] = _Pickler) -> list[Any]:

@@ -94,21 +94,25 @@ class Sink(Plain):
     def used(self) -> Any:
         return word(self.at + f.USED)
 
-    def _reserve(self, size: int) -> Any:
-        used = self.used
-        if plus(used, size) > word(self.at + f.CAPACITY):
-            _grow(self.at, plus(used, size))
-        set_word(self.at + f.USED, plus(used, size))
-        return plus(word(self.at + f.ADDRESS), used)
+    def room(self, size: int) -> Any:
+        """The address of so many bytes after those in use."""
+        if plus(self.used, size) > word(self.at + f.CAPACITY):
+            _grow(self.at, plus(self.used, size))
+        return plus(word(self.at + f.ADDRESS), self.used)
+
+    def reserve(self, size: int) -> Any:
+        address = self.room(size)
+        set_word(self.at + f.USED, plus(self.used, size))
+        return address
 
     def put_int(self, value: int) -> None:
-        poke(self._reserve(8), 0, value)
+        poke(self.reserve(8), 0, value)
 
     put_number = put_int
 
     def put_text(self, value: Any) -> None:
         self.put_int(value.size)
-        copy_bytes(self.after(1)._reserve(value.size), value.address, value.size)
+        copy_bytes(self.after(1).reserve(value.size), value.address, value.size)
 
     @by_type
     def put_pickled(self, value: Any) -> None:
@@ -126,7 +130,7 @@ class Sink(Plain):
     def repeat(self, start: int, times: int) -> None:
         """What this lane has got since it had `start` bytes."""
         size = self.used - start
-        target = self._reserve(size * times)
+        target = self.reserve(size * times)
         for at in indices(times if size else 0):
             copy_bytes(target + at * size, word(self.at + f.ADDRESS) + start, size)
 
@@ -138,12 +142,13 @@ def _grow(lane: int, needed: int) -> None:
         set_word(lane + f.COUNTED, needed)
         if word(f.LOGGED) > word(f.BUDGET):
             give_up()
-    address = c_call("realloc", int, word(lane + f.ADDRESS), 2 * needed + 256)
+    capacity = 2 * needed + 256 if word(lane + f.USED) else max(needed + 256, word(lane + f.EXPECTED))
+    address = c_call("realloc", int, word(lane + f.ADDRESS), capacity)
     if not address:
         give_up()
-    use_huge_pages(address, 2 * needed)
+    use_huge_pages(address, capacity)
     set_word(lane + f.ADDRESS, address)
-    set_word(lane + f.CAPACITY, 2 * needed + 256)
+    set_word(lane + f.CAPACITY, capacity)
 
 
 def sink_of(name: Any, kind: Any) -> Any:

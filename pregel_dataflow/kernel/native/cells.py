@@ -8,12 +8,14 @@ import numpy as np
 
 from pregel_dataflow.compiler import frame as f
 from pregel_dataflow.compiler.library.arrays import Array
-from pregel_dataflow.compiler.library.columns import write
+from pregel_dataflow.compiler.library.columns import sink_of, write
 from pregel_dataflow.compiler.library.machine import (
     bits_as,
+    clear_bytes,
     copy_bytes,
     flag,
     get,
+    give_up,
     item_size,
     peek,
     peek_small,
@@ -44,6 +46,10 @@ def given(name: Any) -> Any:
     return word(slot(name, 1))
 
 
+def slot_of(position: int) -> Any:
+    return peek_small(given("slots"), position, 32)
+
+
 class Cells(Plain):
     """Where values without containers are combined as they come. Others are logged, and combined in groups."""
 
@@ -64,25 +70,31 @@ class Cells(Plain):
     def _in_use(self, size: int) -> Any:
         """All cells, unless Python has listed the few that can get a value. The others are never touched."""
         listed = given(("listed cells", self.reducer.name))
-        for at in indices(given(("listed count", self.reducer.name)) if listed else size):
+        for at in indices(self._count(size)):
             yield peek_small(listed, at, 32) if listed else at
+
+    def _count(self, size: int) -> Any:
+        return given(("listed count", self.reducer.name)) if given(("listed cells", self.reducer.name)) else size
 
     def open(self, size: int) -> None:
         if not self._marks:
             whole = not given(("listed cells", self.reducer.name))
             set_word(slot(("cells", self.reducer.name), 1), lasting(size * item_size(self._slots), whole))
             set_word(slot(("marks", self.reducer.name), 1), lasting(size, whole))
-            slots, marks = self._slots, self._marks
+            if whole:
+                clear_bytes(self._marks, size)
             for at in self._in_use(size):
-                poke_small(marks, at, 8, 0)
+                if not whole:
+                    poke_small(self._marks, at, 8, 0)
                 if self.reducer.blank is not None:
-                    put(slots, at, self.reducer.blank)
+                    put(self._slots, at, self.reducer.blank)
 
     def expect(self, position: int) -> None:
         """Fetch the cell of a later edge. The processor's own guesses end with each vertex's loop."""
-        later = min(plus(position, _EDGES_AHEAD), given("last_edge"))
-        offset = unchecked("mul", peek_small(given("slots"), later, 32), item_size(self._slots))
-        prefetch(plus(bits_as(int, self._slots), offset))
+        self._fetch(min(plus(position, _EDGES_AHEAD), given("last_edge")))
+
+    def _fetch(self, position: int) -> None:
+        prefetch(plus(bits_as(int, self._slots), unchecked("mul", slot_of(position), item_size(self._slots))))
 
     def checked(self, value: Any) -> Any:
         return self.reducer.kind.check(value)
@@ -92,11 +104,10 @@ class Cells(Plain):
 
     def add(self, at: int, value: Any) -> None:
         """The value has been checked."""
-        kind, blank = self.reducer.kind, self.reducer.blank
-        if blank is not None:
-            # A cell that differs from the blank has had a value. That spares most of them a mark.
+        kind = self.reducer.kind
+        if self.reducer.blank is not None:
             put(self._slots, at, combined(self.reducer, get(self._slots, at), value))
-            if value <= 0 if type(blank) is int and blank == 0 else bits_as(int, value) == bits_as(int, blank):
+            if self._may_leave_blank(value):
                 poke_small(self._marks, at, 8, 1)
         elif peek_small(self._marks, at, 8):
             new = combined(self.reducer, self._held(at), kind.check(value) if kind.mutable else value)
@@ -105,15 +116,54 @@ class Cells(Plain):
             put(self._slots, at, frozen(value))
             poke_small(self._marks, at, 8, 1)
 
-    def close(self, size: int) -> None:
+    def _may_leave_blank(self, value: Any) -> Any:
+        """A cell that differs from the blank has had a value. That spares most of them a mark."""
         blank = self.reducer.blank
+        return value <= 0 if type(blank) is int and blank == 0 else bits_as(int, value) == bits_as(int, blank)
+
+    def hold(self, vertex: int, value: Any) -> None:
+        """As the vertex's share, for `pulling.py`. If that cannot be, Python calls again without shares."""
+        place = peek_small(given("places"), vertex, 32)
+        if peek(given("shares"), place) != bits_as(int, self.reducer.blank) or self._is_special(value):
+            give_up()
+        poke(given("shares"), place, value)
+
+    def _is_special(self, value: Any) -> Any:
+        return self._may_leave_blank(value) or value != value
+
+    def add_along(self, first: int, end: int, value: Any) -> None:
+        """To the cells of these edges. Most of a dense superstep is spent in the second loop."""
+        if self.reducer.blank is None or self._is_special(value):
+            for position in indices(end, first):
+                self.expect(position)
+                self.add(slot_of(position), value)
+            return
+        ahead = _EDGES_AHEAD if plus(end, _EDGES_AHEAD) <= given("last_edge") else 0
+        for position in indices(end, first):
+            self._fetch(plus(position, ahead))
+            put(self._slots, slot_of(position), combined(self.reducer, get(self._slots, slot_of(position)), value))
+
+    def close(self, size: int) -> None:
+        if self.reducer.blank is not None:
+            return self._close_numbers(size)
         for at in self._in_use(size):
-            if peek_small(self._marks, at, 8) or (
-                blank is not None and bits_as(int, get(self._slots, at)) != bits_as(int, blank)
-            ):
+            if peek_small(self._marks, at, 8):
                 write(("positions", self.reducer.name), INT, at)
                 write(("combined", self.reducer.name), self.reducer.kind, self._held(at))
                 release()
+
+    def _close_numbers(self, size: int) -> None:
+        """Writes every cell, and moves on only from a full one. No processor could guess which those are."""
+        positions = sink_of(("positions", self.reducer.name), INT)
+        numbers, count = sink_of(("combined", self.reducer.name), self.reducer.kind), 0
+        first_position, first_number = positions.room(8 * self._count(size)), numbers.room(8 * self._count(size))
+        for at in self._in_use(size):
+            bits = bits_as(int, get(self._slots, at))
+            poke(first_position, count, at)
+            poke(first_number, count, bits)
+            count = plus(count, peek_small(self._marks, at, 8) | (bits != bits_as(int, self.reducer.blank)))
+        positions.reserve(8 * count)
+        numbers.reserve(8 * count)
 
 
 class VectorCells(Cells):
@@ -127,7 +177,7 @@ class VectorCells(Cells):
 
     def expect(self, position: int) -> None:
         Cells.expect(self, position)
-        at = peek_small(given("slots"), min(plus(position, _VECTORS_AHEAD), given("last_edge")), 32)
+        at = slot_of(min(plus(position, _VECTORS_AHEAD), given("last_edge")))
         for line in indices(min(self.reducer.width + 7 >> 3, _LINES_AHEAD)):
             prefetch(plus(get(self._slots, at), line << 6))  # harmless if the cell has no address yet
 

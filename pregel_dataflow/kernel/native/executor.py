@@ -19,6 +19,7 @@ from pregel_dataflow.kernel.columns import replace_at, rows_at
 from pregel_dataflow.kernel.executor import Cells, Effects, Notes, Work, is_live
 from pregel_dataflow.kernel.interpreter import Interpreter
 from pregel_dataflow.kernel.ledger import EDITS, Ledger, Parts, grouped, reducers_of
+from pregel_dataflow.kernel.native import pulling
 from pregel_dataflow.kernel.randomness import stream_key
 from pregel_dataflow.model.lanes import Unreadable
 from pregel_dataflow.model.spec import Spec
@@ -49,6 +50,8 @@ class Native:
     required: bool
     """Whether it is an error to need the interpreter."""
     _built: dict[str, Call] = field(default_factory=dict)
+    _pushes: list[bool] = field(default_factory=list)
+    """Not empty once the program has sent what cannot be pulled."""
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_built": {}}
@@ -158,8 +161,12 @@ class Native:
             call.open(("pending", str(reducer)), reducer.kind, f.PENDING)
             call.open(("positions", str(reducer)), INT)
             call.open(("combined", str(reducer)), reducer.kind)
+        shares = None
         if spec.combines_at_sender and not spec.gas and (slots := _few_slots(work)) is not None:
             _list_cells(call, str(reducers[None]), slots)
+        elif work.block and self._may_pull and (inward := pulling.inward_of(work.block)):
+            shares = pulling.Shares(spec, work.topology, inward)
+            call.give({"shares": lambda: shares.numbers, "places": lambda: inward.places, "cell_count": int})
         while call.frame[f.ROW] < count:
             # Flags take words here, and count for nothing in the budget. This only stops what is far beyond it.
             call.frame[f.LOGGED] = call.frame[f.PENDING] = 0
@@ -167,6 +174,8 @@ class Native:
             succeeded = _ran(call, work.notes)
             if call.frame[f.LOGGED] > call.frame[f.BUDGET]:
                 ledger.overflow(work.vertices[call.frame[f.ROW]])
+            if shares and not succeeded:
+                return self._without_pulling(work)
             if not succeeded:
                 raise GaveUp(call, min(int(call.frame[f.ROW]), count - 1))
             if call.has("sent"):
@@ -181,17 +190,33 @@ class Native:
                     ledger.reduce(title, None, call.take(("pending", str(reducer)), reducer.kind))
         for title, reducer in reducers.items():
             ledger.reduced(title, _cells(call, str(reducer), reducer.kind))
+        if shares:
+            try:
+                ledger.reduced(None, shares.combined(work.vertices, int(call.frame[call.unit.slots["shared edges"]])))
+            except (IndexError, OverflowError, ValueError):
+                return self._without_pulling(work)
+        elif work.block and self._may_pull:
+            pulling.note_pushed(work.block, int(call.frame[call.unit.slots["shared edges"]]))
         ledger.sent, values = int(call.frame[f.SENT]), call.take("values", spec.value)
         if len(values) < count:
             values = replace_at(work.values, np.flatnonzero(outcomes & f.TOUCHED), values)
         return ledger.effects(values, outcomes & f.HALTED != 0, outcomes & f.REMOVED != 0)
+
+    @property
+    def _may_pull(self) -> bool:
+        slots = self.units["compute"][0].slots
+        return "shares" in slots and "single sends" not in slots and not self._pushes
+
+    def _without_pulling(self, work: Work) -> Effects:
+        self._pushes.append(True)
+        return self.compute_natively(work)
 
     def _call_for(self, name: str, work: Work, value_kind: ValueType) -> Call:
         call, spec, stage, topology = self._call(name), self.spec, work.stage, work.topology
         call.frame[f.COUNT] = len(work.vertices)
         if getattr(spec.program, "_bounds_its_memory", False):
             call.frame[f.SCRATCH_LEFT] = 2**62
-        call.open("values", spec.value)
+        call.open("values", spec.value, rows=len(work.vertices) * spec.value.flat)
         weights = topology.edge_values
         lasting = {
             "ids": (spec.id, topology.ids),
@@ -218,6 +243,7 @@ class Native:
                 "slots": lambda: topology.slots,
                 "last_edge": lambda: len(topology.slots) - 1,
                 "slot_count": lambda: len(topology.targets),
+                "cell_count": lambda: len(topology.targets),
                 "incoming": lambda: topology.incoming,
                 "out_degrees": lambda: topology.out_degrees,
                 "away": lambda: topology.away,

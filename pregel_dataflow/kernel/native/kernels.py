@@ -15,22 +15,19 @@ from pregel_dataflow.compiler.library.machine import (
     peek_small,
     poke_small,
     set_word,
+    slot,
     unchecked,
     word,
 )
 from pregel_dataflow.compiler.library.memory import indices, plus, release, switch_scratch, tick
 from pregel_dataflow.compiler.library.reflection import each, has_method
-from pregel_dataflow.compiler.registry import FIELDS, PURE, Plain, by_type, replaces, stands_for
-from pregel_dataflow.kernel import randomness
-from pregel_dataflow.kernel.native.cells import cells_of, given
+from pregel_dataflow.compiler.registry import FIELDS, PURE, Plain, by_type, stands_for
+from pregel_dataflow.kernel.native.cells import cells_of, given, slot_of
 from pregel_dataflow.kernel.native.plan import Plan
 from pregel_dataflow.kernel.vertex import Edge, InitialEdge, InitialVertex, Vertex, combined
 from pregel_dataflow.model.types import INT
 
 FIELDS[Edge] = FIELDS[InitialEdge] = InitialEdge.__slots__
-replaces(randomness.times)(lambda a, b: unchecked("mul", a, b))
-replaces(randomness.plus)(plus)
-replaces(randomness.shifted)(lambda a, b: unchecked("lshr", a, b))
 PURE.add(Plan.log)
 LEAST_GARBAGE = 1 << 20
 
@@ -68,7 +65,7 @@ class _Ids(Plain):
 
 class _Targets(_Ids):
     def __getitem__(self, position: int) -> Any:
-        return read("targets", self.plan.id, peek_small(given("slots"), position, 32))
+        return read("targets", self.plan.id, slot_of(position))
 
 
 class _EdgeValues(_Ids):
@@ -166,15 +163,22 @@ class Block(Plain):
         kind, combiner, end = self.spec.message, self.spec.combiner, plus(first, 1 if count is None else count)
         set_word(f.SENT, plus(word(f.SENT), 1 if count is None else count))
         if combiner is not None and cells_of(combiner).usable:
-            message = cells_of(combiner).checked(message)
-            for position in (first,) if count is None else indices(end, first):
-                cells_of(combiner).expect(position)
-                cells_of(combiner).add(peek_small(given("slots"), position, 32), message)
+            cells, message = cells_of(combiner), cells_of(combiner).checked(message)
+            if count is None:
+                slot("single sends", 0)
+                cells.expect(first)
+                cells.add(slot_of(first), message)
+            elif count:
+                set_word(slot("shared edges", 1), plus(given("shared edges"), count))
+                if combiner.blank is not None and given("shares"):
+                    cells.hold(number("vertices", row), message)
+                else:
+                    cells.add_along(first, end, message)
         elif first < end:
             write("sent", kind, message, count)
             for position in (first,) if count is None else indices(end, first):
                 write("edge_senders", INT, number("vertices", row))
-                write("edge_slots", INT, peek_small(given("slots"), position, 32))
+                write("edge_slots", INT, slot_of(position))
         else:
             kind.check(message)
 
@@ -216,7 +220,7 @@ def messages_of(plan: Any, row: int) -> Any:
 
 def run_rows(plan: Any, vertex: Any, prepare: Any, call: Any) -> None:
     def size(reducer: Any) -> Any:
-        return given("slot_count") if reducer is plan.combiner else 1
+        return given("cell_count") if reducer is plan.combiner else 1
 
     each(lambda reducer: cells_of(reducer).usable and cells_of(reducer).open(size(reducer)), plan.reducers)
     prepare()

@@ -28,6 +28,10 @@ _BLANKS = {
 }
 
 
+def blank_of(kind: ValueType, combine: Any) -> Any:
+    return _BLANKS.get((kind, combine)) if isinstance(kind, Scalar) else None
+
+
 def has_text(kind: ValueType) -> bool:
     return "large_string" in str(kind.stored) or "large_binary" in str(kind.stored)
 
@@ -62,7 +66,7 @@ class PlannedReducer(Reducer):
     @property
     def blank(self) -> Any:
         """What empty cells hold if a value can be combined into them unasked."""
-        return _BLANKS.get((self.kind, self.combine)) if isinstance(self.kind, Scalar) else None
+        return blank_of(self.kind, self.combine)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ import shutil
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,24 @@ class Parking:
         return records
 
 
+class _Shelf:
+    """Files beside the block's own, which go with it."""
+
+    def __init__(self, block: Path) -> None:
+        self._block, self._values = block, dict[str, Any]()
+
+    def get(self, name: str) -> Any:
+        if name not in self._values:
+            self._values[name] = _read(self._block.with_suffix(f".{name}"))
+        return self._values[name]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self._values[name] = value
+        if self._block.exists():
+            with contextlib.suppress(OSError):
+                self._values[name] = _read(_write(self._block.with_suffix(f".{name}"), wire.pieces(value)))
+
+
 def copy(folder: str, index: int, block: Block) -> BlockFile:
     roots = _roots()
     path = Path(roots[index % len(roots)], folder, f"block-{index}")
@@ -72,7 +91,10 @@ def remove(folder: str) -> str:
 def opened(index: int, records: Sequence[Any]) -> Iterator[Any]:
     for record in records:
         if isinstance(record, BlockFile):
-            yield from _read(record.path) or [Strayed()]
+            (block,) = _read(record.path) or [Strayed()]
+            if isinstance(block, Block):
+                block.remember("shelf", partial(_Shelf, record.path))
+            yield block
         elif not isinstance(record, Parked):
             yield record
         elif parked := _read(record.path):

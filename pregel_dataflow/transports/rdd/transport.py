@@ -43,6 +43,7 @@ class _Records:
     attempts: list[int] = field(default_factory=list)
     """Of the tasks that made them."""
     bytes_parked: int = 0
+    size: int = 0
 
 
 class _Nothing(_Records):
@@ -100,7 +101,9 @@ class Rdds(remote.OnSpark):
         keyed = self._pass(regrouped, layout.tasks, tasks.exchange, task, before.attempts, parking)
         held, replies, costs = self._moved(keyed, layout, started, [x.release for x in regrouped if x not in sources])
         attempts = only(Attempt, replies)
-        held.data = _Records(held.data.rdd, [x.id for x in attempts], sum(x.bytes_parked for x in attempts))
+        held.data = _Records(
+            held.data.rdd, [x.id for x in attempts], sum(x.bytes_parked for x in attempts), costs.bytes_written
+        )
         if parking:
             near.blocks.stale -= parking.stale
         if parking and held.data.bytes_parked:
@@ -118,7 +121,7 @@ class Rdds(remote.OnSpark):
         return self._moved(keyed, layout, 0, [x.release for x in regrouped if x not in sources])
 
     def cache(self, task: Task, sources: Sequence[Held]) -> Moved:
-        """From other blocks or from nothing, the new ones need not pass through the JVM."""
+        """Large blocks, and those made from others or from nothing, need not pass through the JVM."""
         jvm, count, first = self._jvm, sources[0].blocks, sources[0].data
         records, layout = [x.data.rdd for x in sources if isinstance(x.data, _Records)], Layout(count, count)
         parent = first.blocks if isinstance(first, _Near) else None
@@ -129,7 +132,8 @@ class Rdds(remote.OnSpark):
         held = Held(blocks, count, count, [blocks.close, partial(self._cached.discard, blocks)])
         try:
             handles = parent.handles(count) if parent and blocks.depth else None
-            if handles or isinstance(first, _Nothing):
+            is_large = isinstance(first, _Records) and first.size > count * cached.INLINE_BYTES
+            if handles or is_large or isinstance(first, _Nothing):
                 inputs = jvm.united([handles, *jvm.second_vote(handles), *records] if handles else records)
                 writing = partial(tasks.as_handles, task, blocks.folder, cached.INLINE_BYTES)
                 replies, costs = remote.replies(

@@ -1,0 +1,36 @@
+"""Ints that stand for 64-bit words. Here is what Python does; machine code has an instruction for each."""
+
+from __future__ import annotations
+
+from typing import Any
+
+_MASK = 2**64 - 1
+GOLDEN, _FIRST, _SECOND = 0x9E3779B97F4A7C15 - 2**64, 0xBF58476D1CE4E5B9 - 2**64, 0x94D049BB133111EB - 2**64
+
+
+def plus(a: int, b: int) -> int:
+    return (a + b) & _MASK
+
+
+def times(a: int, b: int) -> int:
+    return (a * b) & _MASK
+
+
+def shifted(a: int, bits: int) -> int:
+    return a >> bits
+
+
+def scrambled(x: int) -> int:
+    """SplitMix64's output function."""
+    x = times(x ^ shifted(x, 30), _FIRST)
+    x = times(x ^ shifted(x, 27), _SECOND)
+    return x ^ shifted(x, 31)
+
+
+def word_at(data: Any, at: int) -> int:
+    """Eight bytes, the lowest first. Those beyond the end are zero."""
+    return int.from_bytes(data[at : at + 8], "little")
+
+
+def put_word(data: Any, at: int, word: int) -> None:
+    data[at : at + 8] = (word & _MASK).to_bytes(8, "little")
