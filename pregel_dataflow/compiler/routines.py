@@ -16,9 +16,9 @@ import numpy as np
 from pregel_dataflow.compiler import library, words  # noqa: F401 - it registers itself
 from pregel_dataflow.compiler.call import Call, Unit
 from pregel_dataflow.compiler.compiler import Place, lock, room_to_recurse, settle
-from pregel_dataflow.compiler.library import machine
+from pregel_dataflow.compiler.library import machine, memory
 from pregel_dataflow.compiler.library.machine import give_up, peek_small, poke_small, set_word, slot, unchecked, word
-from pregel_dataflow.compiler.library.memory import indices, plus
+from pregel_dataflow.compiler.library.memory import plus
 from pregel_dataflow.compiler.library.reflection import each
 from pregel_dataflow.compiler.registry import Plain, replaces, seldom
 
@@ -131,6 +131,14 @@ _COLUMNS = {
 replaces(words.times)(lambda a, b: unchecked("mul", a, b))
 replaces(words.plus)(plus)
 replaces(words.shifted)(lambda a, b: unchecked("lshr", a, b))
+
+
+def indices(end: int, first: int = 0) -> range:
+    """Unlike a compiled `range`, it spends nothing on looking for Ctrl-C."""
+    return range(first, end)
+
+
+replaces(indices)(memory.indices)
 
 
 def item(column: Any, at: int) -> Any:
