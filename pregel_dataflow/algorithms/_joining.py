@@ -16,7 +16,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 import pregel_dataflow as pregel
-from pregel_dataflow.algorithms._union_find import Array, joined, sets_of_targets, singletons
+from pregel_dataflow.algorithms._union_find import joined, sets_of_targets, singletons
+from pregel_dataflow.blocks.ids import Array, locate, ranked
+from pregel_dataflow.compiler.routines import Routine, indices
 
 
 class ConnectedComponents(pregel.BlockProgram[pregel.VertexId, pregel.VertexId]):
@@ -58,11 +60,13 @@ def join_labels(
     linked = messages.receivers[is_link]
 
     # The nodes of the contracted graph are the distinct labels and links, numbered in order.
-    names, nodes = numbered(pa.concat_arrays([labels, messages.values.take(np.flatnonzero(is_link))]))
+    names, nodes = ranked(pa.concat_arrays([labels, messages.values.take(np.flatnonzero(is_link))]))
     old, links = nodes[: len(ids)], nodes[len(ids) :]
-    own_node = pc.index_in(ids, names).fill_null(-1).to_numpy()
-    named = np.flatnonzero(own_node >= 0)
-    roots = joined(singletons(len(names)), np.r_[old[linked], old[named]], np.r_[links, own_node[named]])
+    own_node = np.full(len(ids), -1, np.int32)
+    places = locate(ids, names)
+    named = places[places >= 0]
+    own_node[named] = np.flatnonzero(places >= 0)
+    roots = joined(len(names), np.r_[old[linked], old[named]], np.r_[links, own_node[named]])
     new = roots[old]
 
     elsewhere = np.ones(len(names), bool)
@@ -73,8 +77,9 @@ def join_labels(
     outdated = np.flatnonzero(~is_link & (new != own_node)[messages.receivers])
     send(messages.values.take(outdated), names.take(new[messages.receivers[outdated]]))
 
-    polled, pollers = np.unique(new, return_index=True)
-    send(names.take(polled[elsewhere[polled]]), ids.take(pollers[elsewhere[polled]]))
+    _smallest(new, singletons(len(ids)), pollers := np.full(len(names), len(ids), np.int32))
+    polled = np.flatnonzero(elsewhere & (pollers < len(ids)))
+    send(names.take(polled), ids.take(pollers[polled]))
 
     return names.take(new), bool(len(beaten) or len(outdated) or (new != old).any())
 
@@ -85,16 +90,16 @@ def marks(condition: pa.Array) -> Array:
 
 def smallest_of_each(sets: Array, ids: pa.Array) -> pa.Array:
     """For each id, the smallest in its set."""
+    if pa.types.is_integer(ids.type):
+        _smallest(sets, ids.to_numpy(), least := np.full(sets.max() + 1, np.iinfo(np.int64).max))
+        return pa.array(least.take(sets))
     smallest = pa.table({"set": sets, "id": ids}).group_by("set", use_threads=False).aggregate([("id", "min")])
     rows = np.empty(sets.max() + 1, np.int32)
     rows[smallest["set"].to_numpy()] = singletons(len(smallest))
     return smallest["id_min"].combine_chunks().take(rows[sets])
 
 
-def numbered(ids: pa.Array) -> tuple[pa.Array, Array]:
-    """The distinct ids in order, and each id's position among them."""
-    encoded = ids.dictionary_encode()
-    order = pc.sort_indices(encoded.dictionary).to_numpy()
-    positions = np.empty(len(order), np.int32)
-    positions[order] = singletons(len(order))
-    return encoded.dictionary.take(order), positions[encoded.indices.to_numpy()]
+@Routine
+def _smallest(sets: Any, ids: Any, least: Any) -> None:
+    for at in indices(len(sets)):
+        least[sets[at]] = min(least[sets[at]], ids[at])

@@ -15,8 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 import pregel_dataflow as pregel
-from pregel_dataflow.algorithms._joining import join_edges, join_labels, marks, numbered
-from pregel_dataflow.algorithms._union_find import Array
+from pregel_dataflow.algorithms._joining import join_edges, join_labels, marks
+from pregel_dataflow.blocks.ids import Array, ranked
 from pregel_dataflow.kernel.columns import replace_at
 
 JOIN, BID, DECIDE, TELL = range(4)
@@ -142,7 +142,7 @@ class Rejoin(pregel.BlockProgram[Member, Note]):
         return False
 
     def decide(self, state: Columns, receivers: Array, named: pa.Array, sizes: Array) -> bool:
-        order = np.lexsort((numbered(named)[1], -sizes, receivers))
+        order = np.lexsort((ranked(named)[1], -sizes, receivers))
         winners = order[np.flatnonzero(np.diff(receivers, prepend=-1))]
         state.label(receivers[winners], named.take(winners))
         np.add.at(state.size, receivers, np.abs(sizes))

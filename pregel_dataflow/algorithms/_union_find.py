@@ -1,56 +1,65 @@
-"""Union-find over the nodes 0 to n - 1, a whole column at a time.
+"""Union-find over the nodes 0 to n - 1.
 
 A forest is an array that gives each node's root, which is the smallest node of its set.
 """
 
-from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 
-Array: TypeAlias = npt.NDArray[Any]
-
-_EDGES_AT_ONCE = 1 << 17
-"""Keeps the temporary arrays in the processor's cache."""
+from pregel_dataflow.blocks.ids import Array
+from pregel_dataflow.compiler.routines import Routine, indices
 
 
 def singletons(count: int) -> Array:
     return np.arange(count, dtype=np.int32)
 
 
-def joined(roots: Array, left: Array, right: Array) -> Array:
-    """The forest once each left[k] and right[k] are in one set (Shiloach and Vishkin, 1982)."""
-    while True:
-        left, right = roots[left], roots[right]
-        apart = np.flatnonzero(left != right)
-        if not len(apart):
-            return roots
-        left, right, parents = left[apart], right[apart], roots.copy()
-        np.minimum.at(parents, np.maximum(left, right), np.minimum(left, right))
-        while not np.array_equal(roots := parents.take(parents), parents):
-            parents = roots
+def joined(count: int, left: Array, right: Array) -> Array:
+    """The forest in which each left[k] and right[k] are in one set."""
+    _join_pairs(roots := singletons(count), left, right)
+    return roots
 
 
 def sets_of_targets(count: int, offsets: Array, slots: Array) -> Array:
-    """The forest of `count` targets, where the targets in each row of a CSR matrix are in one set.
+    """The forest of `count` targets, where the targets in each row of a CSR matrix are in one set."""
+    _join_rows(roots := singletons(count), offsets, slots)
+    return roots
 
-    A few edges of each row join nearly all that will be joined, and the rest are only looked at once
-    (Sutton et al., 2018).
-    """
-    rows = np.flatnonzero(np.diff(offsets))
-    starts, ends = offsets[rows], offsets[rows + 1]
-    firsts = slots[starts]
-    roots = joined(singletons(count), firsts, slots[ends - 1])
-    roots = joined(roots, firsts, slots[(starts + ends) // 2])
 
-    row_roots, degrees = roots[firsts], ends - starts
-    cuts = np.unique(np.searchsorted(starts, np.arange(0, len(slots) + _EDGES_AT_ONCE, _EDGES_AT_ONCE)))
-    left, right = [firsts[:0]], [firsts[:0]]
-    for low, high in pairwise(cuts):
-        found = roots.take(slots[starts[low] : ends[high - 1]])
-        expected = np.repeat(row_roots[low:high], degrees[low:high])
-        apart = np.flatnonzero(found != expected)
-        left.append(found[apart])
-        right.append(expected[apart])
-    return joined(roots, np.concatenate(left), np.concatenate(right))
+@Routine
+def _join_pairs(parents: Any, left: Any, right: Any) -> None:
+    for at in indices(len(left)):
+        _join(parents, left[at], right[at])
+    _flatten(parents)
+
+
+@Routine
+def _join_rows(parents: Any, offsets: Any, slots: Any) -> None:
+    """Once a large set has formed, most edges take one look."""
+    for row in indices(len(offsets) - 1):
+        if offsets[row + 1] - offsets[row] > 1:
+            root = _root(parents, slots[offsets[row]])
+            for edge in indices(offsets[row + 1], offsets[row] + 1):
+                if parents[slots[edge]] != root:
+                    parents[slots[edge]] = root = _join(parents, root, slots[edge])
+    _flatten(parents)
+
+
+def _root(parents: Any, node: int) -> int:
+    while parents[node] != node:
+        parents[node] = parents[parents[node]]
+        node = parents[node]
+    return node
+
+
+def _join(parents: Any, a: int, b: int) -> int:
+    a, b = _root(parents, a), _root(parents, b)
+    parents[max(a, b)] = min(a, b)
+    return min(a, b)
+
+
+def _flatten(parents: Any) -> None:
+    """A parent is smaller than its child, and so has its root by then."""
+    for node in indices(len(parents)):
+        parents[node] = parents[parents[node]]

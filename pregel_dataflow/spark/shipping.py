@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import gc
 import io
 import linecache
 import pickle
+import socket
 import sys
 import threading
 import zipimport
@@ -22,6 +24,9 @@ from pregel_dataflow.model.code import PACKAGE_ROOT, is_users_module
 from pregel_dataflow.spark.failures import INSTALL_IT, MISSING_PACKAGE
 
 _lock = threading.Lock()
+_LIBC = ctypes.CDLL(None)
+_FIRST_DESCRIPTORS = range(3, 16)
+"""A worker opens its connection to the JVM before all else."""
 
 
 class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
@@ -74,15 +79,26 @@ def shipped(function: Callable[..., Iterator[Any]], *extra: Any) -> Callable[...
         import sys
 
         try:
-            from pregel_dataflow.spark.shipping import settle_worker
+            from pregel_dataflow.spark.shipping import acknowledge_input, settle_worker
 
             task = pickle.loads(payload)
         except ImportError as error:
             raise ImportError(f"{problem}: {sys.executable} says: {error}. {remedy}") from None
+        acknowledge_input()
         yield from task(*args)
         settle_worker()
 
     return on_worker
+
+
+def acknowledge_input() -> None:
+    """The JVM holds back the end of a task's input until the start is acknowledged, which Linux delays by 40 ms.
+
+    The request lasts only until the worker next replies. It means nothing to a descriptor that is no TCP socket.
+    """
+    if option := getattr(socket, "TCP_QUICKACK", None):
+        for descriptor in _FIRST_DESCRIPTORS:
+            _LIBC.setsockopt(descriptor, socket.IPPROTO_TCP, option, ctypes.byref(ctypes.c_int(1)), 4)
 
 
 _settled_modules = 0
