@@ -9,7 +9,7 @@ import pyarrow as pa
 
 _SMALL_BYTES = 1 << 23
 _LARGE_BYTES = 1 << 27
-_LARGE_ROWS = 1 << 21
+_LARGE_ROWS = 1 << 20
 
 
 def slices(table: pa.Table) -> list[pa.RecordBatch]:

@@ -159,9 +159,10 @@ def index_edges(edges: EdgeList, placement: Placement) -> Topology:
     """The topology of these edges, with just their sources as vertices."""
     if edges.order is not None and (edges.values is not None or edges.incoming is not None):
         edges = edges.take(stable_order(edges.order))
-    values, incoming = edges.values, edges.incoming
-    (ids, sources), (targets, slots) = ranked(edges.src), ranked(edges.dst)
-    del edges
+    (ids, sources), dst, values, incoming = ranked(edges.src), edges.dst, edges.values, edges.incoming
+    del edges  # a worker's memory peaks here
+    targets, slots = ranked(dst)
+    del dst
     homes = placement.of(targets)
     by_home = np.concatenate([np.zeros(0, np.int64), *(rows for _, rows in groups(homes, placement.blocks))])
     offsets, ends = np.zeros(len(ids) + 2, np.int64), np.zeros(len(targets) + 1, np.int32)

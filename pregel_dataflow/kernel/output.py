@@ -26,7 +26,7 @@ from pregel_dataflow.model.containers import ListOf
 from pregel_dataflow.model.guesses import Guessed
 from pregel_dataflow.model.inference import of_values
 from pregel_dataflow.model.spec import GraphTypes, Spec
-from pregel_dataflow.model.types import FLOAT, Nullable, Scalar, ValueType, nullable, parts_within, required
+from pregel_dataflow.model.types import FLOAT, INT, Nullable, Scalar, ValueType, nullable, parts_within, required
 
 Read: TypeAlias = Callable[[Sequence[Any]], list[pa.Array]]
 """Gives the stored ids of a block's rows, and then their values."""
@@ -198,6 +198,8 @@ class View:
         """The positions of the rows in their order. NaN and null come last."""
         keys = [(str(at), "ascending" if rises else "descending") for at, (_, rises) in enumerate(self.whole_order)]
         columns = [self.sortable(stored, column) for column, _ in self.whole_order]
+        if keys == [("0", "ascending")] and columns[0].type == INT.stored and not columns[0].null_count:
+            return pa.array(np.argsort(columns[0].to_numpy(), kind="stable"))  # it merges the blocks' sorted runs
         return pc.sort_indices(pa.table(columns, [name for name, _ in keys]), keys)
 
     @property

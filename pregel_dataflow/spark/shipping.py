@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import ctypes
 import functools
-import gc
 import io
 import linecache
 import pickle
-import socket
 import sys
 import threading
-import zipimport
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -24,9 +20,6 @@ from pregel_dataflow.model.code import PACKAGE_ROOT, is_users_module
 from pregel_dataflow.spark.failures import INSTALL_IT, MISSING_PACKAGE
 
 _lock = threading.Lock()
-_LIBC = ctypes.CDLL(None)
-_FIRST_DESCRIPTORS = range(3, 16)
-"""A worker opens its connection to the JVM before all else."""
 
 
 class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
@@ -79,38 +72,11 @@ def shipped(function: Callable[..., Iterator[Any]], *extra: Any) -> Callable[...
         import sys
 
         try:
-            from pregel_dataflow.spark.shipping import acknowledge_input, settle_worker
+            from pregel_dataflow.spark import worker
 
             task = pickle.loads(payload)
         except ImportError as error:
             raise ImportError(f"{problem}: {sys.executable} says: {error}. {remedy}") from None
-        acknowledge_input()
-        yield from task(*args)
-        settle_worker()
+        yield from worker.serve(task, *args)
 
     return on_worker
-
-
-def acknowledge_input() -> None:
-    """The JVM holds back the end of a task's input until the start is acknowledged, which Linux delays by 40 ms.
-
-    The request lasts only until the worker next replies. It means nothing to a descriptor that is no TCP socket.
-    """
-    if option := getattr(socket, "TCP_QUICKACK", None):
-        for descriptor in _FIRST_DESCRIPTORS:
-            _LIBC.setsockopt(descriptor, socket.IPPROTO_TCP, option, ctypes.byref(ctypes.c_int(1)), 4)
-
-
-_settled_modules = 0
-
-
-def settle_worker() -> None:
-    """Between tasks, PySpark collects garbage and rereads zip files, at a cost that grows with each import."""
-    global _settled_modules
-    if len(sys.modules) != _settled_modules:
-        _settled_modules = len(sys.modules)
-        for path, importer in list(sys.path_importer_cache.items()):
-            if isinstance(importer, zipimport.zipimporter):
-                del sys.path_importer_cache[path]
-        gc.collect()
-        gc.freeze()

@@ -161,6 +161,7 @@ def perform(
     """An error of ours travels as data. Spark would retry a task that raises, and bury the message in a trace."""
     started, received = time.time(), list(received)
     bytes_in, bytes_out, inboxes = sum(map(len, received)), 0, wire.inboxes(received, blocks)
+    del received
     try:
         output = list(task(checked(inboxes)))
     except PregelError as error:

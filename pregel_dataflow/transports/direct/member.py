@@ -9,9 +9,10 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from pregel_dataflow.blocks.build import DRIVER, Addressed, Inboxes, by_address
+from pregel_dataflow.blocks.block import Block
+from pregel_dataflow.blocks.build import DRIVER, Addressed, Inboxes, by_address, only
 from pregel_dataflow.errors import PregelError
-from pregel_dataflow.spark import addresses
+from pregel_dataflow.spark import addresses, worker
 from pregel_dataflow.spark.failures import MISSING_STATE
 from pregel_dataflow.transports.contract import Broken, Strayed, Unmet, task_of
 from pregel_dataflow.transports.direct.links import Address, Links, Terms
@@ -41,6 +42,8 @@ def take_part(plan: Plan, leader: Address, inboxes: Inboxes) -> Addressed:
 
     A task that Spark runs again after the span finds no leader. It leaves an error in the records' place.
     """
+    if any(8 * len(x.topology.ids) > worker.LARGE_BYTES for inbox in inboxes.values() for x in only(Block, inbox)):
+        worker.keep_freed_memory()
     with closing(Links(plan.terms)) as links:
         try:
             (name,) = links.connect([leader])
