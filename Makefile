@@ -87,6 +87,7 @@ chaos-short:
 # SUITES picks some, as in `make benchmark SUITES=graphx`. Only graphframes, pipeline, rings and independent need `make jars`.
 benchmark: $(VENV)/installed
 	$(BIN)/pip install --quiet --editable '.[benchmark]'
+	$(BIN)/python -m compileall -q pregel_dataflow
 	tests/cluster/inside $(BIN)/python -m benchmarks $(SUITES)
 
 lint: $(VENV)/installed

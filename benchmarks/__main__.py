@@ -8,6 +8,7 @@ import click
 
 from benchmarks import (
     everyday,
+    first_release,
     growth,
     on_cluster,
     one_process,
@@ -25,6 +26,7 @@ RACES = [
     *(peers_on_spark.frontiers, peers_on_spark.grid, whole_process.process, one_process.local, everyday.everyday),
     *(values.deriving, values.pipeline, questions.networkit, questions.rings, questions.daily),
     *(questions.independent, skew.gas, skew.schedules),
+    *(peers_on_spark.shapes, peers_on_spark.large, one_process.basics, first_release.tree),
 ]
 TABLES = [
     growth.sizes,

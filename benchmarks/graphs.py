@@ -82,6 +82,10 @@ def rmat(scale, weighted=False):
     return Dataset(f"rmat-{scale}{'-weighted' * weighted}", lambda: generators.rmat(scale, weighted=weighted))
 
 
+def tenfold_rmat(scale):
+    return Dataset(f"rmat-{scale}-tenfold", lambda: generators.rmat(scale + 3, edge_factor=20))
+
+
 def with_text_ids(dataset):
     def make():
         table = pq.read_table(dataset.path)

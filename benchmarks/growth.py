@@ -20,23 +20,29 @@ def row(*cells):
 
 
 def sizes(scale, repeats):
-    """The paper's experiments over a tenfold range, with the default number of blocks."""
-    spark, edges = session("2g"), 17_000_000 >> (20 - scale)
+    """The paper's experiments and PageRank over a tenfold range, with the default number of blocks."""
+    edges = 17_000_000 >> (20 - scale)
     row("Graph", "Edges", "Blocks", "Supersteps", "Load ns/edge", "Run ns/edge", "Peak bytes/edge")
-    families = {"Binary tree": (graphs.binary_tree, edges // 4), "Log-normal": (graphs.log_normal, edges)}
-    with load(spark, graphs.binary_tree(edges // 4).path) as graph:
-        pregel.run(ShortestPaths(0), graph)
-    for name, (make, smallest) in families.items():
-        for size in (smallest, 10 * smallest):
-            data = make(size)
+    families = {
+        "Binary tree": [graphs.binary_tree(edges // 4), graphs.binary_tree(10 * (edges // 4))],
+        "Log-normal": [graphs.log_normal(edges), graphs.log_normal(10 * edges)],
+        "R-MAT": [graphs.rmat(scale), graphs.tenfold_rmat(scale)],
+    }
+    spark = session("2g")
+    for program in (ShortestPaths(0), PageRank()):
+        with load(spark, families["R-MAT"][0].path) as graph:
+            pregel.run(program, graph)
+    for name, both in families.items():
+        while both:
+            data, program = both.pop(0), PageRank() if name == "R-MAT" else ShortestPaths(0)
             with peak_memory(spark.sparkContext._gateway.proc.pid) as peak:
                 loading, graph = timed(lambda: load(spark, data.path))  # noqa: B023
-                runs = [timed(lambda: pregel.run(ShortestPaths(0), graph)) for _ in range(repeats)]  # noqa: B023
+                runs = [timed(lambda: pregel.run(program, graph)) for _ in range(repeats)]  # noqa: B023
             result, running = runs[0][1], statistics.median(seconds for seconds, _ in runs)
             with tempfile.TemporaryDirectory() as folder:  # the largest result does not fit the driver's heap
                 result.to_spark().write.parquet(folder, "overwrite")
                 graph.close()
-                data.distance_check(0)(pq.read_table(folder))
+                (data.check_ranks if name == "R-MAT" else data.distance_check(0))(pq.read_table(folder))
             per_edge = (total / data.size for total in (loading * 1e9, running * 1e9, peak[0] * 2**30))
             row(name, f"{data.size:,}", len(result.stats.graph.edges_per_block), result.supersteps, *per_edge)
 

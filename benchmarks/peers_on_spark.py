@@ -1,13 +1,15 @@
 """Races against GraphX and GraphFrames, within one Spark session."""
 
 import tempfile
+from contextlib import closing
+from functools import partial
 
 import pyarrow.compute as pc
 
 import pregel_dataflow as pregel
 from benchmarks import graphs
 from benchmarks.contenders import CORES, GraphFrames, GraphX, cached, connected, load, session, table_of, uncache
-from benchmarks.programs import Hops, PageRank, ShortestPaths
+from benchmarks.programs import Hops, PageRank, ShortestPaths, SmallestId
 from benchmarks.timing import race, report, timed
 
 _GRAPHFRAMES_COMPONENTS = ("graphx", "two_phase", "randomized_contraction")
@@ -44,12 +46,20 @@ def graphx(scale, repeats):
     """Load, components and shortest paths."""
     spark, data = session(), graphs.rmat(scale)
     loaders = {"ours": lambda: load(spark, data.path, partitions=CORES), "GraphX": lambda: GraphX(spark, data.path)}
-    seconds = race(loaders, repeats, lambda _, graph: graph.close())
-    report("Parquet to a ready graph", "GraphX", *seconds.values())
+    seconds = race(loaders, 1 + repeats, lambda _, graph: graph.close())
+    report("Parquet to a ready graph, warm", "GraphX", *(times[1:] for times in seconds.values()))
 
     ours, peer = (loader() for loader in loaders.values())
-    components = pregel.algorithms.connected_components
-    against_graphx(spark, "Components", lambda: components(ours), peer.components, repeats, data.check_components)
+    contenders = {
+        "Components by label spreading": lambda: run(SmallestId(), ours),
+        "Components, built in": lambda: pregel.algorithms.connected_components(ours),
+        "GraphX": peer.components,
+    }
+    seconds = checked_race(spark, contenders, 1 + repeats, data.check_components)
+    theirs = seconds.pop("GraphX")
+    for work, times in seconds.items():
+        report(f"{work}, first run", "GraphX", times[:1], theirs[:1])
+        report(f"{work}, warm", "GraphX", times[1:], theirs[1:])
     peer.close()
     ours.close()
 
@@ -84,6 +94,44 @@ def pagerank(scale, repeats):
     remote.close()
     stored.close()
     client.client.close()
+
+
+def shapes(scale, repeats):
+    """Graphs that are not R-MAT."""
+    spark = session()
+    for name, data in {
+        "road": graphs.road(1000 if scale >= 20 else 50),
+        "planted communities": graphs.planted(8_400_000 >> (20 - scale)),
+    }.items():
+        ours, peer = load(spark, data.path, partitions=CORES), GraphX(spark, data.path)
+        races = {"PageRank": (PageRank(), peer.pagerank, data.check_ranks)}
+        if name != "road":  # `grid` has searches of many supersteps
+            searching = partial(peer.shortest_paths, data.hub), data.distance_check(data.hub)
+            races["Weighted shortest paths"] = ShortestPaths(data.hub), *searching
+            races["Components by label spreading"] = SmallestId(), peer.components, data.check_components
+        for work, (program, theirs, check) in races.items():
+            seconds = checked_race(spark, {"ours": partial(run, program, ours), "peer": theirs}, 1 + repeats, check)
+            report(f"{work}, {name}, {data.size:,} edges", "GraphX", *(times[1:] for times in seconds.values()))
+        peer.close()
+        ours.close()
+
+
+def large(scale, repeats):
+    """Ten times the edges, in one round. Each side has the session to itself, once a small graph has warmed it."""
+    spark, small, data = session("16g"), graphs.rmat(scale - 4), graphs.tenfold_rmat(scale)
+    seconds = []
+    for loader, rank in ((load, partial(run, PageRank())), (GraphX, GraphX.pagerank)):
+        with closing(loader(spark, small.path, **{"partitions": CORES} if loader is load else {})) as graph:
+            rank(graph)
+        loading, graph = timed(partial(loader, spark, data.path))
+        ranking, ranks = timed(lambda: table_of(rank(graph)))  # noqa: B023
+        graph.close()
+        seconds.append((loading, ranking, ranks))
+    spark.stop()
+    for _, _, ranks in seconds:
+        data.check_ranks(ranks)
+    for at, work in enumerate(("Parquet to a ready graph", "PageRank, first run")):
+        report(f"{work}, {data.size:,} edges", "GraphX", *([side[at]] for side in seconds))
 
 
 def graphframes(scale, repeats):

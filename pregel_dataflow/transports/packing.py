@@ -24,11 +24,11 @@ def packed(numbers: Array) -> tuple[Array, Array, Array] | None:
     if widths.max() > _WIDEST or 8 * size > 7 * numbers.nbytes:
         return None
     _pack(np.ascontiguousarray(numbers), lows, widths, bits := np.zeros(size + 8, np.uint8))
-    return lows, widths, bits
+    return lows.view(np.uint8), widths, bits
 
 
 def unpacked(kind: str, count: int, lows: Array, widths: Array, bits: Array) -> Array:
-    _unpack(numbers := np.empty(count, kind), lows, widths, bits)
+    _unpack(numbers := np.empty(count, kind), lows.view(np.int64), widths, bits)
     return numbers
 
 

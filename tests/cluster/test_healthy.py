@@ -9,10 +9,12 @@ import pyarrow as pa
 import pytest
 from programs import Diffusion, ShortestPaths, random_edges, scramble_case
 from reference import World, answer_of
+from scipy import sparse
 from standalone import WORKERS, on, wait_until
 from survivor import EDGES, Survivor, undisturbed
 
 import pregel_dataflow as pregel
+from pregel_dataflow.kernel.native import pulling
 from pregel_dataflow.report.text import idle
 from pregel_dataflow.runtime.spans import Spans
 from pregel_dataflow.spark.jobs import slots_of
@@ -47,6 +49,25 @@ def test_a_random_mutating_program(spark_on, runner, exchange, blocks):
     assert result.stats.recoveries == []
     if spark_on.conf.get("spark.dynamicAllocation.enabled", "false") == "false":
         assert (f"too few blocks for {WORKERS} slots" in idle(result.stats)) == (blocks < WORKERS)
+
+
+@on("classic-defaults")
+def test_in_edges_for_pulling_stay_on_their_hosts_and_go_with_the_graph(cluster, spark_on):
+    def shelved():
+        return {path: path.stat().st_mtime_ns for host in cluster.workers for path in host.disk.rglob("*.inward")}
+
+    size = 50_000
+    src, dst = np.random.default_rng(0).integers(size, size=(2, int(2.1 * pulling.LEAST_EDGES)))
+    steps, ranks = sparse.csr_array((1 / np.bincount(src)[src], (dst, src))), np.full(size, 1 / size)
+    for _ in range(4):
+        ranks = 0.15 / size + 0.85 * (steps @ ranks)
+    with pregel.Graph(pa.table({"src": src, "dst": dst}), partitions=2) as graph:
+        first = pregel.algorithms.pagerank(graph, iterations=4, runner="spark", exchange="shuffle").to_arrow()
+        assert len(built := shelved()) == 2
+        assert pregel.algorithms.pagerank(graph, iterations=4, runner="spark").to_arrow() == first
+        assert built.items() <= shelved().items()
+    np.testing.assert_allclose(first["value"], ranks, rtol=1e-10)
+    assert not shelved()
 
 
 @on("classic-defaults", "classic-no-wait")
