@@ -241,7 +241,7 @@ class Block(Remembering):
 
     @property
     def shelf(self) -> Shelf:
-        return self.remember("shelf", dict)
+        return self.remember("shelf", dict[str, Any])
 
     @property
     def layers(self) -> list[Topology]:

@@ -7,6 +7,7 @@ and call other such functions. Positions are checked, and none counts from the e
 from __future__ import annotations
 
 import functools
+import linecache
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -32,34 +33,31 @@ class Routine:
 
     def __init__(self, function: Callable[..., int | None]) -> None:
         self._function, self._items = function, 0
-        self._units: dict[tuple[str | None, ...], Unit] = {}
+        self._units: dict[tuple[str | None, ...], Unit | None] = {}
 
-    def __call__(self, *arguments: Any) -> int:
-        arrays = [x for x in arguments if isinstance(x, np.ndarray)]
-        assert all(x.flags.c_contiguous for x in arrays)
-        self._items += max(map(len, arrays))
-        if self._items < _ITEMS_LIKE_COMPILING:
-            return self._function(*(x.data if isinstance(x, np.ndarray) else int(x) for x in arguments)) or 0
-        return self.compiled(*arguments)
-
-    def compiled(self, *arguments: Any) -> int:
-        kinds = tuple(x.dtype.name if isinstance(x, np.ndarray) else None for x in arguments)
-        if kinds not in self._units:
-            self._compile(kinds)
-        call = Call(self._units[kinds])
-        pairs = [[x, len(x) if kind else 0] for x, kind in zip(arguments, kinds, strict=True)]
+    def __call__(self, *given: Any) -> int:
+        # Only an input can be strided or unaligned, so a copy will do.
+        arguments = [np.require(x, requirements="CA") if isinstance(x, np.ndarray) else int(x) for x in given]
+        self._items += max(len(x) for x in arguments if isinstance(x, np.ndarray))
+        kinds = tuple(None if isinstance(x, int) else x.dtype.char for x in arguments)
+        if self._items < _ITEMS_LIKE_COMPILING or not (unit := self._unit(kinds)):
+            return self._function(*(x if isinstance(x, int) else x.data for x in arguments)) or 0
+        call, pairs = Call(unit), [[x, 0 if isinstance(x, int) else len(x)] for x in arguments]
         call.give({at: functools.partial(list, pair) for at, pair in enumerate(pairs)})
         if not call.run():
             raise IndexError(f"{self._function.__name__} was given a position or a number that is out of range")
-        return int(call.frame[call.unit.slots["result"]])
+        return int(call.frame[unit.slots["result"]])
 
-    def _compile(self, kinds: tuple[str | None, ...]) -> None:
-        plan = _Plan(self._function, tuple(enumerate(_COLUMNS[kind] for kind in kinds)))
-        with lock, room_to_recurse():
-            if kinds not in self._units:
-                compiler = settle(_enter, plan, object(), Place(__file__, 0))
-                assert not compiler.obstacles, compiler.obstacles
-                self._units[kinds] = compiler.unit()
+    def _unit(self, kinds: tuple[str | None, ...]) -> Unit | None:
+        """None if this package was installed without its source, which the compiler needs of its library."""
+        if kinds not in self._units:
+            plan = _Plan(self._function, tuple(enumerate(kind and _COLUMNS[np.dtype(kind).name] for kind in kinds)))
+            with lock, room_to_recurse():
+                if kinds not in self._units and linecache.getlines(_enter.__code__.co_filename, globals()):
+                    compiler = settle(_enter, plan, object(), Place(__file__, 0))
+                    assert not compiler.obstacles, compiler.obstacles
+                    self._units[kinds] = compiler.unit()
+        return self._units.get(kinds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +116,6 @@ class _Floats(_Int64s):
 
 
 _COLUMNS = {
-    None: None,
     "float64": _Floats,
     "int64": _Int64s,
     "uint64": _Int64s,

@@ -111,6 +111,7 @@ def _yields(node: Node) -> bool:
 
 def definition_of(function: FunctionType) -> Definition:
     code = function.__code__
+    linecache.lazycache(code.co_filename, function.__globals__)  # the file may be in a zip
     return Definition(_syntax(code, code.co_filename), function)
 
 

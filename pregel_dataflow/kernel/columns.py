@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -31,9 +32,10 @@ def replace_at(column: pa.Array, positions: Array, replacements: pa.Array) -> pa
         return column
     if column.type in (INT.stored, FLOAT.stored):
         data, marks = pa.allocate_buffer(8 * len(column)), None  # unlike NumPy, Arrow uses a large one again
-        (old,), (new,), numbers = lanes.of_leaf(column), lanes.of_leaf(replacements), np.frombuffer(data, np.int64)
-        numbers[:] = old
-        numbers[positions] = new
+        numbers: Any = np.frombuffer(data, np.int64)
+        assert replacements.type == column.type
+        numbers[:] = lanes.of_leaf(column)[0]
+        numbers[positions] = lanes.of_leaf(replacements)[0]
         if column.null_count + replacements.null_count:
             valid, fresh = lanes.validity(column), lanes.validity(replacements)
             valid = np.ones(len(column), bool) if valid is None else valid

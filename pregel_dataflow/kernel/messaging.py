@@ -180,7 +180,8 @@ def deliver(
         vertices = distinct(np.concatenate([awake, found]))
         return vertices, np.append(np.searchsorted(np.sort(found), vertices), len(found)), messages
     if live.spec.combines_at_receiver:
-        (counts := np.zeros(size, np.int8))[found] = 1
+        counts: Array = np.zeros(size, np.int8)
+        counts[found] = 1
     else:
         counts = np.bincount(found, minlength=size)
     if awake is None:

@@ -23,7 +23,7 @@ def packed(numbers: Array) -> tuple[Array, Array, Array] | None:
     size = int(widths.sum(dtype=np.int64)) * _RUN // 8
     if widths.max() > _WIDEST or 8 * size > 7 * numbers.nbytes:
         return None
-    _pack(np.ascontiguousarray(numbers), lows, widths, bits := np.zeros(size + 8, np.uint8))
+    _pack(numbers, lows, widths, bits := np.zeros(size + 8, np.uint8))
     return lows.view(np.uint8), widths, bits
 
 

@@ -46,7 +46,7 @@ class _NarrowingPickler(_Pickler):
     """Spark spends more on a byte than narrowing and widening it costs."""
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, pa.DictionaryArray):
+        if isinstance(value, pa.DictionaryArray) and not value.type.ordered:
             return _dictionary, (value.indices, value.dictionary)
         if isinstance(value, pa.Int64Array | pa.Int32Array) and len(value) >= _NARROW_FROM and not value.null_count:
             return _column, (value.to_numpy(),)

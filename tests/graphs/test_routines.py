@@ -109,3 +109,9 @@ def test_a_position_beyond_the_end_is_an_error():
     assert _read(np.array([-7], np.int32), 0) == -7
     with pytest.raises(IndexError):
         _read(np.array([-7], np.int32), 1)
+
+
+def test_ids_may_lie_anywhere_in_memory():
+    numbers = np.frombuffer(bytes(4) + (2**40 + np.arange(6)).tobytes(), np.int64, offset=4)
+    graph = pregel.Graph(pa.table({"src": numbers[:3], "dst": numbers[3:]}), partitions=2)
+    assert graph.edges.to_list() == [(2**40 + n, 2**40 + n + 3, 1.0) for n in range(3)]
