@@ -75,7 +75,8 @@ class Dataset:
     def values_in(self, table):
         table = table.sort_by("id")
         np.testing.assert_array_equal(table["id"].to_numpy(), self.edges[0])
-        return table["value"].fill_null(np.inf).to_numpy() if table["value"].null_count else table["value"].to_numpy()
+        values = table["value"]
+        return (values.cast(pa.float64()).fill_null(np.inf) if values.null_count else values).to_numpy()
 
 
 def rmat(scale, weighted=False):

@@ -37,7 +37,7 @@ class Routine:
 
     def __call__(self, *given: Any) -> int:
         # Only an input can be strided or unaligned, so a copy will do.
-        arguments = [np.require(x, requirements="CA") if isinstance(x, np.ndarray) else int(x) for x in given]
+        arguments = [np.require(x, requirements=["C", "A"]) if isinstance(x, np.ndarray) else int(x) for x in given]
         self._items += max(len(x) for x in arguments if isinstance(x, np.ndarray))
         kinds = tuple(None if isinstance(x, int) else x.dtype.char for x in arguments)
         if self._items < _ITEMS_LIKE_COMPILING or not (unit := self._unit(kinds)):
