@@ -10,6 +10,7 @@ from functools import reduce
 from pathlib import Path
 from unittest.mock import patch
 
+import psutil
 import pyspark
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as f
@@ -137,6 +138,15 @@ class GraphFrames:
 
     def close(self):
         self._graph.unpersist(True)
+
+
+def quiet(spark):
+    """Collects garbage, and waits a little for the JVM to finish that, so that no contender pays for the last."""
+    spark._jvm.System.gc()
+    jvm = psutil.Process(spark.sparkContext._gateway.proc.pid)
+    for _ in range(15):
+        if jvm.cpu_percent(0.2) <= 10:
+            break
 
 
 def cached(spark):

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 import pregel_dataflow as pregel
 from benchmarks import graphs
-from benchmarks.contenders import CORES, GraphFrames, GraphX, cached, connected, load, session, table_of, uncache
+from benchmarks.contenders import CORES, GraphFrames, GraphX, cached, connected, load, quiet, session, table_of, uncache
 from benchmarks.programs import Hops, PageRank, ShortestPaths, SmallestId
 from benchmarks.timing import race, report, timed
 
@@ -23,7 +23,7 @@ def checked_race(spark, contenders, repeats, check):
         check(table)
         ours = {id for id, rdd in spark.sparkContext._jsc.getPersistentRDDs().items() if "pregel" in str(rdd.name())}
         uncache(spark, keep=loaded | ours)
-        spark._jvm.System.gc()
+        quiet(spark)
 
     return race({name: lambda run=run: table_of(run()) for name, run in contenders.items()}, repeats, after)
 
@@ -46,7 +46,7 @@ def graphx(scale, repeats):
     """Load, components and shortest paths."""
     spark, data = session(), graphs.rmat(scale)
     loaders = {"ours": lambda: load(spark, data.path, partitions=CORES), "GraphX": lambda: GraphX(spark, data.path)}
-    seconds = race(loaders, 1 + repeats, lambda _, graph: graph.close())
+    seconds = race(loaders, 1 + repeats, lambda _, graph: (graph.close(), quiet(spark)))
     report("Parquet to a ready graph, warm", "GraphX", *(times[1:] for times in seconds.values()))
 
     ours, peer = (loader() for loader in loaders.values())

@@ -106,15 +106,16 @@ class Shares:
         topology, (places, slots, starts, senders), shares = self._topology, self.inward, self.numbers
         combine: Any = self._spec.combine
         push, pull = _routines(_ON_INTS.get(combine, combine))
-        totals = np.full(len(topology.targets) + 1, self._blank)
+        size = len(topology.targets)
         if (2 if combine is Sum.combine else 4) * edges > len(topology.slots):
             best = shares.max() if combine in (Max.combine, Or.combine) else shares.min()
-            pull(shares, np.array([best]), slots, starts, senders, totals)
+            pull(shares, np.array([best]), slots, starts, senders, totals := np.empty(size + 1, shares.dtype))
         else:
-            sending = vertices[self._differ(shares.take(places.take(vertices)))]
+            sending, totals = vertices[self._differ(shares.take(places.take(vertices)))], np.full(size, self._blank)
             push(shares, sending, places, topology.offsets, topology.slots, totals)
-        (positions,) = self._differ(totals).nonzero()
-        numbers = totals[:-1] if len(positions) == len(topology.targets) else totals.take(positions)
+        reached = self._differ(totals := totals[:size])
+        positions = np.arange(size, dtype=np.int32) if reached.all() else np.flatnonzero(reached)
+        numbers = totals if len(positions) == size else totals.take(positions)
         return Cells(positions, pa.array(numbers.astype(self._spec.message.python, copy=False)))
 
     def _differ(self, numbers: Array) -> Array:
