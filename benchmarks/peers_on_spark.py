@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 import pregel_dataflow as pregel
 from benchmarks import graphs
 from benchmarks.contenders import CORES, GraphFrames, GraphX, cached, connected, load, quiet, session, table_of, uncache
-from benchmarks.programs import Hops, PageRank, ShortestPaths, SmallestId
+from benchmarks.programs import Hops, PageRank, ShortestPaths
 from benchmarks.timing import race, report, timed
+from examples.label_spreading import LabelSpreading
 
 _GRAPHFRAMES_COMPONENTS = ("graphx", "two_phase", "randomized_contraction")
 
@@ -51,7 +52,7 @@ def graphx(scale, repeats):
 
     ours, peer = (loader() for loader in loaders.values())
     contenders = {
-        "Components by label spreading": lambda: run(SmallestId(), ours),
+        "Components by label spreading": lambda: run(LabelSpreading(), ours),
         "Components, built in": lambda: pregel.algorithms.connected_components(ours),
         "GraphX": peer.components,
     }
@@ -108,7 +109,7 @@ def shapes(scale, repeats):
         if name != "road":  # `grid` has searches of many supersteps
             searching = partial(peer.shortest_paths, data.hub), data.distance_check(data.hub)
             races["Weighted shortest paths"] = ShortestPaths(data.hub), *searching
-            races["Components by label spreading"] = SmallestId(), peer.components, data.check_components
+            races["Components by label spreading"] = LabelSpreading(), peer.components, data.check_components
         for work, (program, theirs, check) in races.items():
             seconds = checked_race(spark, {"ours": partial(run, program, ours), "peer": theirs}, 1 + repeats, check)
             report(f"{work}, {name}, {data.size:,} edges", "GraphX", *(times[1:] for times in seconds.values()))

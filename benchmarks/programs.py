@@ -73,21 +73,3 @@ class Hops(pregel.Program[int | None, int]):
             vertex.value = vertex.superstep
             vertex.send_to_neighbors(vertex.value)
         vertex.vote_to_halt()
-
-
-@dataclass(frozen=True)
-class SmallestId(pregel.Program[int, int]):
-    """Components by label spreading, which is what GraphX does."""
-
-    combiner = pregel.Min
-    direction = "both"
-
-    def initial_value(self, vertex):
-        return vertex.id
-
-    def compute(self, vertex, messages):
-        best = min(messages, default=vertex.value)
-        if vertex.superstep == 0 or best < vertex.value:
-            vertex.value = min(best, vertex.value)
-            vertex.send_to_neighbors(vertex.value)
-        vertex.vote_to_halt()

@@ -1,7 +1,7 @@
 """Columns of ids: hashing, ranking, searching and placement.
 
 A column is int64, large_string or large_binary. Edges on their way to a block have them in a `compact` form, which
-hashing, ranking, searching, placing and `concat` take as well.
+`ranked`, `locate`, `concat` and a placement take as well.
 """
 
 from __future__ import annotations
@@ -9,22 +9,20 @@ from __future__ import annotations
 import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pregel_dataflow.blocks import text
 from pregel_dataflow.compiler import words
+from pregel_dataflow.compiler.call import Array as Array
 from pregel_dataflow.compiler.routines import Routine, indices
 from pregel_dataflow.errors import GraphError
 from pregel_dataflow.model.types import INT, ValueType
 
-Array: TypeAlias = npt.NDArray[Any]
-
-GOLDEN = 0x9E3779B97F4A7C15
+GOLDEN = words.GOLDEN % 2**64
 _THIN, _LEAST_THIN = 16, 8192
 
 

@@ -121,7 +121,6 @@ _COLUMNS = {
     "uint64": _Int64s,
     "int32": _Int32s,
     "uint8": _Bytes,
-    "bool": _Bytes,
 }
 
 

@@ -30,7 +30,7 @@ from pregel_dataflow.compiler.library.reflection import each, frozen, thawed
 from pregel_dataflow.compiler.registry import FIELDS, PURE, Plain, folded
 from pregel_dataflow.kernel import gas
 from pregel_dataflow.kernel.agenda import Agenda
-from pregel_dataflow.kernel.native.cells import given
+from pregel_dataflow.kernel.native.cells import given, slot_of
 from pregel_dataflow.kernel.native.kernels import LEAST_GARBAGE, Block, messages_of, moved, number, run_rows
 from pregel_dataflow.kernel.native.plan import has_text
 
@@ -106,7 +106,7 @@ class GasBlock(Block):
         return all_count and is_plain and not (plan.gas.at_once or flag("more")) and given(_near("by_slot")) != 0
 
     def part(self, position: int) -> Any:
-        return _Store("parts", self.spec.message).get(peek_small(given("slots"), position, 32))
+        return _Store("parts", self.spec.message).get(slot_of(position))
 
     def note_more_than_neighbor(self) -> None:
         raise_flag("more")
@@ -122,7 +122,7 @@ class GasBlock(Block):
         return self.array(name, bool)[at] if python is bool else peek_input(given(_near(name)), at, python)
 
     def across(self, name: str, python: type, position: int) -> Any:
-        return self._cell(name, python, peek_small(given("slots"), position, 32))
+        return self._cell(name, python, slot_of(position))
 
     def at(self, name: str, python: type, row: int) -> Any:
         return self._cell(name, python, number("vertices", row))
