@@ -19,11 +19,12 @@ from pregel_dataflow.blocks import batches
 from pregel_dataflow.blocks.block import Block
 from pregel_dataflow.blocks.build import DRIVER, Addressed, Inboxes, only
 from pregel_dataflow.errors import PregelError
+from pregel_dataflow.spark import flat
 from pregel_dataflow.spark.failures import MISSING_STATE
 from pregel_dataflow.spark.jvm import despite_lost_executors
 from pregel_dataflow.spark.parquet import Scan
 from pregel_dataflow.transports import remote, wire
-from pregel_dataflow.transports.contract import Shared, Strayed, Task, blocks_of, task_of
+from pregel_dataflow.transports.contract import Read, Shared, Strayed, Task, blocks_of, task_of
 from pregel_dataflow.transports.rdd import local_files
 from pregel_dataflow.transports.rdd.local_files import BlockFile, Parked, Parking
 
@@ -217,3 +218,7 @@ def read(
 ) -> Iterator[bytes]:
     for block, records in _records(layout.of(partition), received):
         yield from cells(block, records)
+
+
+def flat_cells(read: Read[pa.RecordBatch], schema: pa.Schema, block: int, records: list[Any]) -> Iterator[bytes]:
+    return flat.cells(read(records), schema)

@@ -19,7 +19,7 @@ from pregel_dataflow.blocks import batches
 from pregel_dataflow.blocks.build import Addressed, Builder, Inboxes, only
 from pregel_dataflow.blocks.tables import is_connect_frame
 from pregel_dataflow.errors import PregelError
-from pregel_dataflow.spark import files
+from pregel_dataflow.spark import files, flat
 from pregel_dataflow.spark.jobs import slots_of
 from pregel_dataflow.spark.jvm import Jvm
 from pregel_dataflow.spark.mapping import mapped
@@ -188,6 +188,10 @@ class Rdds(remote.OnSpark):
         if not jvm.is_local and self._cached and isinstance(result.data, _Records):
             self._results.append(jvm.persist(result.data.rdd, StorageLevel.DISK_ONLY_2, "pregel result"))
             self._check(result)
+        if narrow := flat.schema_for(self.session, schema):
+            cells = self._read(partial(tasks.flat_cells, read, narrow), sources)
+            if (frame := flat.frame_of(self.session, cells, narrow)) is not None:
+                return frame
         return super().to_spark(read, sources, schema)
 
     def close(self) -> None:

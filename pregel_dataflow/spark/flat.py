@@ -1,0 +1,43 @@
+"""Has the JVM itself read batches of numbers and text. `mapInArrow` would start a second set of Python workers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from pregel_dataflow.blocks.batches import slices
+from pregel_dataflow.spark.assumptions import assuming
+
+_LAYOUTS = {kind: kind for kind in (pa.bool_(), pa.int32(), pa.int64(), pa.float32(), pa.float64(), pa.string())}
+_LAYOUTS[pa.large_string()] = pa.string()
+"""A cell has no schema, so it must have the layout that the JVM takes for granted."""
+_OTHER_LAYOUTS = "spark.sql.execution.arrow.useLargeVarTypes"
+
+
+def schema_for(session: Any, schema: pa.Schema) -> pa.Schema | None:
+    """That of the cells, if the table can go this way."""
+    if not _LAYOUTS.keys() >= set(schema.types) or session.conf.get(_OTHER_LAYOUTS, "false").lower() != "false":
+        return None
+    return pa.schema([field.with_type(_LAYOUTS[field.type]) for field in schema])
+
+
+def cells(batch: pa.RecordBatch, schema: pa.Schema) -> Iterator[bytes]:
+    for part in slices(pa.Table.from_batches([batch])):
+        # Offsets that count from the start of the whole column may not fit 32 bits.
+        columns = [pa.concat_arrays([column]) for column in part.columns]
+        yield pa.RecordBatch.from_arrays(columns, schema=schema).serialize().to_pybytes()
+
+
+def frame_of(session: Any, rdd: Any, schema: pa.Schema) -> Any:
+    """Takes a Java RDD of cells. None if this Spark lacks the reader, which is SparkR's."""
+    from pyspark.sql import DataFrame
+    from pyspark.sql.pandas.types import from_arrow_schema
+
+    def read() -> Any:
+        columns = session._jsparkSession.parseDataType(from_arrow_schema(schema).json())
+        reader = session._jvm.org.apache.spark.sql.api.r.SQLUtils
+        return DataFrame(reader.toDataFrame(rdd, columns, session._jsparkSession), session)
+
+    return assuming(session, "Arrow readers", "results reach it more slowly, through Python", read)
