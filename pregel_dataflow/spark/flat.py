@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ from pregel_dataflow.spark.assumptions import assuming
 _LAYOUTS = {kind: kind for kind in (pa.bool_(), pa.int32(), pa.int64(), pa.float32(), pa.float64(), pa.string())}
 _LAYOUTS[pa.large_string()] = pa.string()
 """A cell has no schema, so it must have the layout that the JVM takes for granted."""
+_READER = "org.apache.spark.sql.api.r.SQLUtils"
 _OTHER_LAYOUTS = "spark.sql.execution.arrow.useLargeVarTypes"
 
 
@@ -37,7 +39,7 @@ def frame_of(session: Any, rdd: Any, schema: pa.Schema) -> Any:
 
     def read() -> Any:
         columns = session._jsparkSession.parseDataType(from_arrow_schema(schema).json())
-        reader = session._jvm.org.apache.spark.sql.api.r.SQLUtils
+        reader = reduce(getattr, _READER.split("."), session._jvm)
         return DataFrame(reader.toDataFrame(rdd, columns, session._jsparkSession), session)
 
     return assuming(session, "Arrow readers", "results reach it more slowly, through Python", read)

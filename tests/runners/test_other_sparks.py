@@ -9,7 +9,7 @@ from survivor import EDGES, Survivor, undisturbed
 import pregel_dataflow as pregel
 from pregel_dataflow.io import writing
 from pregel_dataflow.runtime import course, execution
-from pregel_dataflow.spark import assumptions, files, jvm, parquet
+from pregel_dataflow.spark import assumptions, files, flat, jvm, parquet
 from pregel_dataflow.transports import remote
 
 pytestmark = pytest.mark.spans
@@ -44,6 +44,15 @@ def test_other_plan_methods(spark, monkeypatch, tmp_path):
     monkeypatch.setattr(parquet, "_is_plain_parquet", lambda relation: relation.noSuchMethod())
     (warning,) = twice(lambda: pregel.Graph(spark.read.parquet(path)))
     assert "Parquet" in warning
+
+
+def test_no_arrow_reader(spark, monkeypatch):
+    monkeypatch.setattr(flat, "_READER", "org.apache.spark.sql.NoSuchUtils")
+    with pregel.Graph([(1, 2), (2, 3)], partitions=2) as graph, pytest.warns(pregel.PregelWarning) as caught:
+        result = pregel.run(ShortestPaths(1), graph, runner="spark")
+        for _ in range(2):
+            assert dict(result.to_spark().collect()) == {1: 0, 2: 1, 3: 2}
+    assert sum("Arrow readers" in str(each.message) for each in caught) == 1
 
 
 @pytest.mark.parametrize("runner", ["spark", "dataframe"])
