@@ -170,8 +170,8 @@ class Builder:
             if direction != "out":
                 yield from self.by_source(EdgeList(edges.dst, edges.src, edges.values, np.ones(len(edges), bool)))
 
-    def index(self, block: int, records: Sequence[Any]) -> Addressed:
-        """Only tells its size if edges have strayed."""
+    def index(self, block: int, records: list[Any]) -> Addressed:
+        """Only tells its size if edges have strayed. Takes the edges out of `records`, to free them early."""
         _require_no_nulls(records)
         no_ids, lists = pa.array([], self.types.id.stored), only(EdgeList, records)
         no_values = None if self.types.edge.stored == pa.float64() else pa.array([], self.types.edge.stored)
@@ -179,14 +179,18 @@ class Builder:
         if size.strayed:
             return
 
-        def indexed(lists: list[EdgeList], placement: Placement) -> Topology:
+        def drained(lists: list[EdgeList]) -> EdgeList:
             # Out-edges first, wherever the reversed ones came from.
-            lists = sorted(lists, key=lambda x: x.order is None and x.incoming is not None and any(x.incoming[:1]))
-            return index_edges(EdgeList.concat(lists or [EdgeList(no_ids, no_ids, no_values)]), placement)
+            lists.sort(key=lambda x: x.order is None and x.incoming is not None and any(x.incoming[:1]))
+            whole = EdgeList.concat(lists or [EdgeList(no_ids, no_ids, no_values)])
+            lists.clear()
+            return whole
 
-        yield block, (topology := indexed(lists, self.placement))
+        records[:] = [record for record in records if not isinstance(record, EdgeList)]
+        yield block, (topology := index_edges(drained(lists), self.placement))
         for split in only(hubs.Hubs, records):
-            yield block, _Mirrors(split, indexed([x.edges for x in only(hubs.HubEdges, records)], Placement(1)))
+            of_hubs = [x.edges for x in only(hubs.HubEdges, records)]
+            yield block, _Mirrors(split, index_edges(drained(of_hubs), Placement(1)))
         for vertices in only(VertexList, records):
             yield block, vertices
         starts = topology.target_starts

@@ -17,7 +17,7 @@ from pregel_dataflow.stats import Costs
 
 T = TypeVar("T")
 Task: TypeAlias = Callable[[Inboxes], Addressed]
-"""Works on a run of neighbouring blocks, and gives the same records each time."""
+"""Works on a run of neighbouring blocks, and gives the same records each time. The lists are its own."""
 Read: TypeAlias = Callable[[list[Any]], T]
 """Takes the records of one block."""
 

@@ -104,7 +104,10 @@ def scatter(function: Callable[[bytes], Addressed], layout: Layout, partition: i
 
 
 def _opened(inboxes: Inboxes) -> Inboxes:
-    return {at: [x for x in local_files.opened(at, some) if not isinstance(x, Attempt)] for at, some in inboxes.items()}
+    """In place, so that what a task drops is freed."""
+    for at, some in inboxes.items():
+        some[:] = [x for x in local_files.opened(at, some) if not isinstance(x, Attempt)]
+    return inboxes
 
 
 def _unless_strayed(task: Task, blocks: int, inboxes: Inboxes) -> Addressed:
@@ -121,9 +124,10 @@ def _watched(task: Task, known: list[int], parking: Parking | None, partition: i
     """`known` are the attempts that the driver last heard from."""
     block, arrived = next(iter(inboxes.items()))
     redone = sum(x.redone + 1 for x in only(Attempt, arrived) if known and x.id != known[partition])
-    attempt, output = _context().taskAttemptId(), list(task(inboxes))
+    attempt, copies = _context().taskAttemptId(), only(BlockFile, arrived)
+    output = list(task(inboxes))
     own = [record for address, record in output if address == block]
-    if parking and (copies := only(BlockFile, arrived)):
+    if parking and copies:
         own = parking.park(copies[0], f"{block}-{attempt}", own)
     mark = Attempt(attempt, redone, sum(x.size for x in only(Parked, own)))
     yield from ((block, record) for record in (mark, *own))
