@@ -2,9 +2,10 @@ package benchmarks
 
 import org.apache.spark.graphx._
 import org.apache.spark.sql.{DataFrame, SparkSession}
+import org.apache.spark.storage.StorageLevel
 
 /** Each method returns once its result is computed and cached. */
-class GraphXPeer(spark: SparkSession, path: String) {
+class GraphXPeer(spark: SparkSession, path: String, storage: String) {
   import spark.implicits._
 
   private val graph: Graph[Boolean, Double] = {
@@ -13,7 +14,8 @@ class GraphXPeer(spark: SparkSession, path: String) {
     val edges = rows.queryExecution.toRdd.map { row =>
       Edge(row.getLong(0), row.getLong(1), if (weighted) row.getDouble(2) else 1.0)
     }
-    Graph.fromEdges(edges, false).cache()
+    val level = StorageLevel.fromString(storage)
+    Graph.fromEdges(edges, false, level, level).cache()
   }
   graph.edges.count()
   graph.vertices.count()

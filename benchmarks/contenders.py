@@ -73,9 +73,9 @@ def load(spark, path, runner="spark", scratch=None, **options):
 
 
 class GraphX:
-    def __init__(self, spark, path):
+    def __init__(self, spark, path, storage="MEMORY_ONLY"):
         self._spark, self._before = spark, cached(spark)
-        self._peer = spark._jvm.benchmarks.GraphXPeer(spark._jsparkSession, path)
+        self._peer = spark._jvm.benchmarks.GraphXPeer(spark._jsparkSession, path, storage)
 
     def pagerank(self, iterations=20):
         return DataFrame(self._peer.pageRank(iterations), self._spark)

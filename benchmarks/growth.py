@@ -23,28 +23,29 @@ def sizes(scale, repeats):
     """The paper's experiments and PageRank over a tenfold range, with the default number of blocks."""
     edges = 17_000_000 >> (20 - scale)
     row("Graph", "Edges", "Blocks", "Supersteps", "Load ns/edge", "Run ns/edge", "Peak bytes/edge")
-    families = {
-        "Binary tree": [graphs.binary_tree(edges // 4), graphs.binary_tree(10 * (edges // 4))],
-        "Log-normal": [graphs.log_normal(edges), graphs.log_normal(10 * edges)],
-        "R-MAT": [graphs.rmat(scale), graphs.tenfold_rmat(scale)],
-    }
     spark = session("2g")
-    for program in (ShortestPaths(0), PageRank()):
-        with load(spark, families["R-MAT"][0].path) as graph:
+    with load(spark, graphs.rmat(scale).path) as graph:
+        for program in (ShortestPaths(0), PageRank()):
             pregel.run(program, graph)
-    for name, both in families.items():
-        while both:
-            data, program = both.pop(0), PageRank() if name == "R-MAT" else ShortestPaths(0)
-            with peak_memory(spark.sparkContext._gateway.proc.pid) as peak:
-                loading, graph = timed(lambda: load(spark, data.path))  # noqa: B023
-                runs = [timed(lambda: pregel.run(program, graph)) for _ in range(repeats)]  # noqa: B023
-            result, running = runs[0][1], statistics.median(seconds for seconds, _ in runs)
-            with tempfile.TemporaryDirectory() as folder:  # the largest result does not fit the driver's heap
-                result.to_spark().write.parquet(folder, "overwrite")
-                graph.close()
-                (data.check_ranks if name == "R-MAT" else data.distance_check(0))(pq.read_table(folder))
-            per_edge = (total / data.size for total in (loading * 1e9, running * 1e9, peak[0] * 2**30))
-            row(name, f"{data.size:,}", len(result.stats.graph.edges_per_block), result.supersteps, *per_edge)
+
+    def measure(name, data, program):
+        with peak_memory(spark.sparkContext._gateway.proc.pid) as peak:
+            loading, graph = timed(lambda: load(spark, data.path))
+            runs = [timed(lambda: pregel.run(program, graph)) for _ in range(repeats)]
+        result, running = runs[0][1], statistics.median(seconds for seconds, _ in runs)
+        with tempfile.TemporaryDirectory() as folder:  # the largest result does not fit the driver's heap
+            result.to_spark().write.parquet(folder, "overwrite")
+            graph.close()
+            (data.check_ranks if isinstance(program, PageRank) else data.distance_check(0))(pq.read_table(folder))
+        per_edge = (total / data.size for total in (loading * 1e9, running * 1e9, peak[0] * 2**30))
+        row(name, f"{data.size:,}", len(result.stats.graph.edges_per_block), result.supersteps, *per_edge)
+
+    for times in (1, 10):
+        measure("Binary tree", graphs.binary_tree(times * (edges // 4)), ShortestPaths(0))
+    for times in (1, 10):
+        measure("Log-normal", graphs.log_normal(times * edges), ShortestPaths(0))
+    for make in (graphs.rmat, graphs.tenfold_rmat):
+        measure("R-MAT", make(scale), PageRank())
 
 
 def blocks(scale, repeats):

@@ -119,20 +119,24 @@ def shapes(scale, repeats):
 
 def large(scale, repeats):
     """Ten times the edges, in one round. Each side has the session to itself, once a small graph has warmed it."""
-    spark, small, data = session("16g"), graphs.rmat(scale - 4), graphs.tenfold_rmat(scale)
-    seconds = []
-    for loader, rank in ((load, partial(run, PageRank())), (GraphX, GraphX.pagerank)):
-        with closing(loader(spark, small.path, **{"partitions": CORES} if loader is load else {})) as graph:
+    small, data = graphs.rmat(scale - 4), graphs.tenfold_rmat(scale)
+    # Spark counts the arrays that GraphX's cached graphs share once for each. What it evicts would be sorted again.
+    spark = session("18g", **{"spark.memory.fraction": "0.9"})
+
+    def measure(loader, rank):
+        with closing(loader(small.path)) as graph:
             rank(graph)
-        loading, graph = timed(partial(loader, spark, data.path))
-        ranking, ranks = timed(lambda: table_of(rank(graph)))  # noqa: B023
-        graph.close()
-        seconds.append((loading, ranking, ranks))
+        loading, graph = timed(lambda: loader(data.path))
+        with closing(graph):
+            return loading, *timed(lambda: table_of(rank(graph)))
+
+    *ours, our_ranks = measure(partial(load, spark), partial(pregel.run, PageRank(), compile=True))
+    *theirs, their_ranks = measure(partial(GraphX, spark, storage="MEMORY_AND_DISK"), GraphX.pagerank)
     spark.stop()
-    for _, _, ranks in seconds:
-        data.check_ranks(ranks)
-    for at, work in enumerate(("Parquet to a ready graph", "PageRank, first run")):
-        report(f"{work}, {data.size:,} edges", "GraphX", *([side[at]] for side in seconds))
+    data.check_ranks(our_ranks)
+    data.check_ranks(their_ranks)
+    for work, a, b in zip(("Parquet to a ready graph", "PageRank, first run"), ours, theirs, strict=True):
+        report(f"{work}, {data.size:,} edges", "GraphX", [a], [b])
 
 
 def graphframes(scale, repeats):
