@@ -132,7 +132,9 @@ def large(scale, repeats):
 
     *ours, our_ranks = measure(partial(load, spark), partial(pregel.run, PageRank(), compile=True))
     *theirs, their_ranks = measure(partial(GraphX, spark, storage="MEMORY_AND_DISK"), GraphX.pagerank)
+    jvm = spark.sparkContext._gateway.proc
     spark.stop()
+    jvm.communicate()  # ends it: SciPy needs the memory of that heap
     data.check_ranks(our_ranks)
     data.check_ranks(their_ranks)
     for work, a, b in zip(("Parquet to a ready graph", "PageRank, first run"), ours, theirs, strict=True):
