@@ -52,6 +52,7 @@ def mapped_blocks(monkeypatch):
 
 
 @pytest.mark.parametrize("checkpoints", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.spans
 def test_all_cached_data_dropped_during_the_run_and_after_it(spark, monkeypatch, tmp_path, checkpoints):
     monkeypatch.setattr(course, "STAGES_BETWEEN_KEEPS", 7)
     options = {"checkpoint_dir": tmp_path, "checkpoint_every": 5} if checkpoints else {}
@@ -79,6 +80,7 @@ def test_a_loss_after_the_checkpoint_that_was_resumed_is_pruned(spark, tmp_path)
     assert "rolled back to the last checkpoint" in str(result.stats.recoveries)
 
 
+@pytest.mark.spans
 def test_deleted_local_copies_come_from_the_rdd(spark, mapped_blocks):
     def delete_copies():
         (folder,) = block_files(spark)
@@ -95,6 +97,7 @@ def state_files(spark, block="*"):
     return [file for folder in block_files(spark) for file in folder.glob(f"*/{block}-*")]
 
 
+@pytest.mark.spans
 def test_state_on_disk_is_bounded_and_its_loss_costs_only_the_stages_since_it_was_kept(
     spark, mapped_blocks, monkeypatch
 ):
@@ -212,6 +215,7 @@ def test_late_supersteps_have_no_more_lineage_than_early_ones(spark):
 
 
 @pytest.mark.parametrize("runner", ["spark", pytest.param("dataframe", marks=pytest.mark.slow)])
+@pytest.mark.spans
 def test_two_threads_run_different_graphs(spark, mapped_blocks, tmp_path, runner):
     def distances(weight):
         with pregel.Graph([(0, 1, weight), (1, 2, weight)], partitions=2) as graph:
@@ -248,6 +252,7 @@ def test_the_dataframe_runner_recovers_from_lost_local_checkpoints(spark, connec
 
 
 @pytest.mark.parametrize("place", ["tables", pytest.param("path", marks=pytest.mark.slow)])
+@pytest.mark.spans
 def test_the_dataframe_runner_removes_its_scratch(serverless, tmp_path, place):
     def leftovers():
         return list(tmp_path.iterdir()) + serverless.sql("show tables like 'pregel*'").collect()
