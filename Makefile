@@ -33,9 +33,9 @@ test-slow: export ALL_SEEDS = 1
 test-slow: test
 	$(BIN)/pytest -m slow
 
-# A killed executor, the installed wheel, and all runners compared.
+# A killed executor, the installed wheel, all runners compared, and the partitioner.
 test-slow-short: $(VENV)/installed
-	$(BIN)/pytest -m slow tests/faults/test_real_processes.py tests/runners/test_installation.py tests/report -k 'not (git or driver_is_killed or rome99)'
+	$(BIN)/pytest -m slow tests/faults/test_real_processes.py tests/runners/test_installation.py tests/report tests/algorithms/test_partition.py -k 'not (git or driver_is_killed or rome99)'
 
 test-spans: $(VENV)/installed
 	$(BIN)/pytest -m 'spans and not slow' tests/spans tests/faults tests/runners tests/graphs $(ONLY)

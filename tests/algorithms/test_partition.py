@@ -8,6 +8,8 @@ import pregel_dataflow as pregel
 from pregel_dataflow import algorithms
 from pregel_dataflow.compiler import call
 
+pytestmark = pytest.mark.slow  # compiling the partitioner's programs takes long
+
 
 def road(side):
     draws, grid = random.Random(1), nx.convert_node_labels_to_integers(nx.grid_2d_graph(side, side))
@@ -24,7 +26,7 @@ def assert_good(graph, parts, most_cut=0.1):
     assert found.edges_per_block == pytest.approx([sum(found.edges_per_block) / parts] * parts, rel=0.1)
 
 
-@pytest.mark.parametrize(("side", "parts"), [(32, 8), (100, 8), pytest.param(60, 5, marks=pytest.mark.slow), (9, 1)])
+@pytest.mark.parametrize(("side", "parts"), [(32, 8), (100, 8), (60, 5), (9, 1)])
 def test_a_grid(side, parts):
     assert_good(pregel.Graph.from_networkx(road(side)), parts)
 
@@ -38,7 +40,6 @@ def test_components_and_a_star():
     assert_good(pregel.Graph([(n, 0) for n in range(1, 2000)]), 4, 0.8)
 
 
-@pytest.mark.slow
 def test_a_graph_that_is_too_large_to_gather(monkeypatch):
     monkeypatch.setattr(sys.modules[algorithms.partition.__module__], "MOST_GATHERED", 5000)
     assert_good(pregel.Graph.from_networkx(road(100), partitions=3), 8)
