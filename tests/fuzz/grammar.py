@@ -4,10 +4,12 @@ import functools
 import itertools
 import re
 
+from fuzz import number_templates, text_templates
 from fuzz.templates import HASHABLE, ITEMS, LITERALS, ORDERED, SIMPLEST, STATEMENTS, TEMPLATES
 
 _HOLE = re.compile(r"<(?:(\w+):([^|<>\s]+)\|)?(\??[A-Za-z][\w\[\],?]*)>")
 _VARIABLE = re.compile(r"@(\w):([\w?]+(?:\[[\w,]+\])?)|\$([\w?]+(?:\[[\w,]+\])?)")
+_TEMPLATES = [*TEMPLATES.items(), *number_templates.TEMPLATES.items(), *text_templates.TEMPLATES.items()]
 _RANGES = {"T": ITEMS, "U": ITEMS, "K": HASHABLE, "O": ORDERED}
 _LETTER = re.compile(r"\b[TUKO]\b")
 
@@ -54,7 +56,7 @@ class Writer:
     @classmethod
     def options(cls, kind):
         if kind not in cls._options:
-            found = [(text, _bindings(pattern, kind)) for pattern, text in TEMPLATES.items()]
+            found = [(text, _bindings(pattern, kind)) for pattern, text in _TEMPLATES]
             found += [each for each in found[2:] for _ in range(3)]  # those for any type would crowd out the rest
             cls._options[kind] = [(x, bound) for text, bound in found if bound is not None for x in _split(text)]
         return cls._options[kind]
