@@ -13,7 +13,7 @@ from pregel_dataflow.cli.inputs import GraphInput, input_options
 def check(algorithm: Algorithm, graph_input: GraphInput) -> None:
     """List all that keeps ALGORITHM, which is file.py:Class, from compiling for the graph in EDGES.
 
-    The program is not run. The exit status is 1 if anything is listed.
+    Calls through Python are listed too. The program is not run. The exit status is 1 if a part does not compile.
     """
     from pregel_dataflow.testing import explain
 
@@ -21,5 +21,6 @@ def check(algorithm: Algorithm, graph_input: GraphInput) -> None:
         raise click.UsageError(f"{algorithm.name} is a function; name a subclass of Program, as in file.py:Class")
     with graph_input.graph() as graph:
         diagnostics = explain(algorithm.program(graph), graph)
-    click.echo("\n".join(map(str, diagnostics)) or f"{algorithm.target.__name__} compiles.")
+    for line in (*(diagnostics or [f"{algorithm.target.__name__} compiles."]), *diagnostics.python_calls):
+        click.echo(line)
     raise SystemExit(int(bool(diagnostics)))

@@ -16,11 +16,9 @@ from typing import Any
 
 import numpy as np
 
-from pregel_dataflow.compiler import kernels
+from pregel_dataflow.compiler import compilations, kernels
 from pregel_dataflow.compiler.call import Unit
-from pregel_dataflow.compiler.library.machine import give_up
-from pregel_dataflow.compiler.outside import Read
-from pregel_dataflow.compiler.registry import Plain
+from pregel_dataflow.compiler.reads import Read
 from pregel_dataflow.errors import CompileWarning
 
 _DTYPES = tuple(map(np.dtype, ("float64", "int64", "int32", "uint8")))
@@ -72,52 +70,21 @@ def _run(function: Callable[..., None], given: Sequence[Any]) -> None:
 
 
 def _unit(function: Callable[..., None], known: _Compilations, arguments: Sequence[Any]) -> Unit | None:
-    columns = tuple(_column(x.dtype.name, x.flags.writeable) if isinstance(x, np.ndarray) else None for x in arguments)
-    if columns not in known.units or not all(read.holds_for(None) for read in known.units[columns][1]):
+    arrays = tuple((x.dtype.name, x.flags.writeable) if isinstance(x, np.ndarray) else None for x in arguments)
+    if arrays not in known.units or not all(read.holds_for(None) for read in known.units[arrays][1]):
         if not kernels.can_compile():
             return None
-        compiler = kernels.typed(function, columns)
-        reasons = [*map(str, compiler.diagnostics), *["it reads a global container"] * bool(compiler.setups)]
-        if reasons:
-            warnings.warn(f"{function.__name__} runs interpreted: {reasons[0]}", CompileWarning, stacklevel=4)
-        known.units[columns] = (None, []) if reasons else (compiler.unit(), list(compiler.reads.values()))
-    return known.units[columns][0]
+        known.units[arrays] = compilations.load((function, arrays), None) or _compile(function, arrays)
+    return known.units[arrays][0]
 
 
-class _Checked(Plain):
-    """An array that gives up wherever a `memoryview` raises, and on a negative position."""
+def _compile(function: Callable[..., None], arrays: tuple[Any, ...]) -> tuple[Unit | None, list[Read]]:
+    from pregel_dataflow.compiler.kernel_compiler import typed_with_checks
 
-    _items: Any
-
-    _is_writable, _holds_floats = True, False
-
-    def __len__(self) -> int:
-        return len(self._items)
-
-    def __getitem__(self, at: Any) -> Any:
-        if not isinstance(at, int):
-            give_up()
-        return self._items[at]
-
-    def __setitem__(self, at: Any, number: Any) -> None:
-        if not (self._is_writable and isinstance(at, int)):
-            give_up()
-        if self._holds_floats and isinstance(number, (int, float)):
-            self._items[at] = float(number)
-        elif isinstance(number, int):
-            self._items[at] = int(number)
-            if self._items[at] != number:  # it did not fit
-                give_up()
-        else:
-            give_up()
-
-
-@functools.cache
-def _column(dtype: str, is_writable: bool) -> Callable[[int, int], _Checked]:
-    members = {"_is_writable": is_writable, "_holds_floats": dtype == "float64"}
-    checked, items = type("_Checked", (_Checked,), {**members, "__module__": __name__}), kernels.COLUMNS[dtype]
-
-    def column(address: int, size: int) -> Any:
-        return checked(items(address, size))
-
-    return column
+    compiler = typed_with_checks(function, arrays)
+    if reasons := [*map(str, compiler.diagnostics), *["it reads a global container"] * bool(compiler.setups)]:
+        warnings.warn(f"{function.__name__} runs interpreted: {reasons[0]}", CompileWarning, stacklevel=5)
+        return None, []
+    unit, reads = compiler.unit(), list(compiler.reads.values())
+    compilations.store((function, arrays), None, unit, reads)
+    return unit, reads

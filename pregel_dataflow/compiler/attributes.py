@@ -8,20 +8,21 @@ import functools
 import inspect
 import itertools
 import re
+import sys
 from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from pregel_dataflow.compiler.foreign import HELD, Getter, is_pure
+from pregel_dataflow.compiler import reads
+from pregel_dataflow.compiler.foreign import HELD, is_pure
 from pregel_dataflow.compiler.objects import NUMBERS, Bound, Wide, is_ours
 from pregel_dataflow.compiler.outside import SELF, Outside, is_constant
 from pregel_dataflow.compiler.registry import CLASSES, FIELDS, HOOKS, STAND_INS, Intrinsic, Plain
 from pregel_dataflow.compiler.state import Join, Refusal
 from pregel_dataflow.compiler.types import INT, Instance, Static, Value, Word, has_changeable, static, struct
 from pregel_dataflow.model import code
-
-MISSING: Any = object()
+from pregel_dataflow.model.reach import MISSING
 
 
 class Super(Plain):
@@ -65,7 +66,7 @@ class Attributes(Outside):
             elif code.is_library_class(base):
                 continue
             else:
-                found = self.note((base, name, "raw"), functools.partial(_own, base, name))
+                found = self.note((base, name, "raw"), functools.partial(reads.own_member, base, name))
                 if getattr(found, "__module__", None) == "enum" and callable(found):
                     continue
                 if name in ("_replace", "_asdict", "_make", "__repr__") and hasattr(base, "_fields"):
@@ -166,7 +167,7 @@ class Attributes(Outside):
         ):
             return struct(Bound, [struct(Bound, [static(HOOKS["through_python"]), static(method)]), owner])
         if owner.type.cls is HOOKS["Handle"] and hasattr(HELD[held], name):
-            return self.call(static(HOOKS["through_python"]), [self.interned(Getter(name)), owner])
+            return self.call(static(HOOKS["through_python"]), [static(getattr), owner, self.constant(name)])
         is_slot = isinstance(method, MemberDescriptorType) and not code.is_library_class(held)
         if (hasattr(held, name) and not is_slot) or held is object:
             raise self.unsupported(owner, f"{held.__name__}.{name}")
@@ -183,27 +184,36 @@ class Attributes(Outside):
             found = inspect.getattr_static(self.program, name, MISSING)
             own = name in getattr(self.program, "__dict__", ()) and not hasattr(type(self.program), name)
             if found is MISSING:
-                self.note((SELF, name, "absent"), lambda program: hasattr(program, name))
+                self.note((SELF, name, "absent"), functools.partial(reads.has_field, name))
                 return self._missing(owner, name)
             if isinstance(found, property) and not own:
                 return self._bind(self.member(type(self.program), name), owner, name)
-            return self.from_outside((SELF, f"self.{name}"), lambda program: getattr(program, name), is_field=True)
+            return self.from_outside((SELF, f"self.{name}"), functools.partial(reads.field, name), is_field=True)
         if isinstance(object, type):
             return self._of_class(object, name)
         if is_ours(type(object)) and hasattr(object, name):
             return self.fixed(getattr(object, name))
         if (found := self.member(type(object), name)) is not MISSING and type(object) in CLASSES:
             return self._bind(found, owner, name)
-        if not is_ours(type(object)):
-            self.note((id(object), name, "present"), lambda _: hasattr(object, name))
         return (
             self._of_object(object, name)
-            if hasattr(object, name) and not (isinstance(object, re.Pattern) and callable(getattr(object, name)))
+            if self._has(object, name) and not (isinstance(object, re.Pattern) and callable(getattr(object, name)))
             else self._missing(owner, name)
         )
 
+    def _is_settled(self, owner: Any) -> bool:
+        """Whether the object's attributes need no record of reads, as they are the same in every run."""
+        if not isinstance(owner, ModuleType):
+            return is_ours(owner if isinstance(owner, type) else type(owner))
+        return not self.frame.definition.is_users and _is_of_library(owner)
+
+    def _has(self, owner: Any, name: str) -> Any:
+        if self._is_settled(owner):
+            return hasattr(owner, name)
+        return self.note((id(owner), name, "present"), functools.partial(reads.has_attribute, owner, name))
+
     def _of_class(self, cls: Any, name: str) -> Value:
-        if not self.note((cls, name, "present"), lambda _: hasattr(cls, name)):
+        if not self._has(cls, name):
             return self.throw(AttributeError)  # type: ignore[no-any-return]
         original = getattr(cls, name)
         if callable(original) and original.__hash__ and original in STAND_INS:
@@ -217,10 +227,10 @@ class Attributes(Outside):
         )
 
     def _of_object(self, owner: Any, name: str) -> Value:
-        title = f"{owner.__name__}.{name}" if isinstance(owner, (type, ModuleType)) else name
-        if is_ours(owner if isinstance(owner, type) else type(owner)) and is_constant(getattr(owner, name)):
+        if self._is_settled(owner) and is_constant(getattr(owner, name)):
             return self.fixed(getattr(owner, name))
-        return self.from_outside((id(owner), title), lambda _: getattr(owner, name))
+        title = f"{owner.__name__}.{name}" if isinstance(owner, (type, ModuleType)) else name
+        return self.from_outside((id(owner), title), functools.partial(reads.attribute, owner, name))
 
     def set_attribute(self, owner: Value, name: str, value: Value) -> None:
         self.effects += self.frame.definition.is_users and self.frame.definition.function.__name__ != "__init__"
@@ -262,5 +272,8 @@ def _may_have(cls: Any, name: str) -> bool:
     return hasattr(cls, name) or any(name in function.__code__.co_names for function in functions)
 
 
-def _own(cls: type, name: str, _: Any) -> Any:
-    return vars(cls).get(name, MISSING)
+@functools.lru_cache(256)
+def _is_of_library(module: ModuleType) -> bool:
+    """Whether the module is Python's, NumPy's or the engine's. A notebook has no file either."""
+    file = code.file_of(module)
+    return not code.is_users_file(file) if file else module.__name__ in sys.builtin_module_names

@@ -6,6 +6,7 @@ import ctypes
 import decimal
 import functools
 import threading
+import time
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -16,11 +17,9 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from pregel_dataflow.compiler import frame as f
-from pregel_dataflow.compiler.host import ANY_INT, Caught, Held, Request, word_at
 from pregel_dataflow.compiler.machine_code import load
-from pregel_dataflow.model import exact
 from pregel_dataflow.model.lanes import Lane
-from pregel_dataflow.model.types import INT_MAX, INT_MIN, ValueType, nullable, required
+from pregel_dataflow.model.types import ValueType
 
 Array: TypeAlias = npt.NDArray[Any]
 
@@ -28,7 +27,7 @@ interrupted: ContextVar[threading.Event | None] = ContextVar("interrupted", defa
 """An event that stops the machine code of other threads. The main thread sets it, since only it gets Ctrl-C."""
 
 _MOST_SCRATCH = 1 << 31
-_HASH_BYTES = word_at(ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyHash_GetFuncDef", ctypes.pythonapi))())
+_HASH_BYTES = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_int64))(("PyHash_GetFuncDef", ctypes.pythonapi))()[0]
 
 
 @dataclass(frozen=True)
@@ -37,10 +36,18 @@ class Unit:
     """A `MachineCode`."""
     slots: Mapping[Any, int]
     """The position in the frame of each named input and output."""
-    requests: tuple[Request, ...]
+    objects: tuple[Any, ...]
+    """The functions and constants that the code passes to Python."""
+    remembered: int
+    """How many objects the code remembers, so as not to repeat a call through Python with the same arguments."""
     rounds_apart: bool
     """Whether the code has NumPy float operations, such as sums, whose last digits may differ from NumPy's own."""
-    lines: tuple[str, ...]
+    lines: tuple[tuple[str, int], ...]
+    """The files and lines of the user's that the code names by their positions."""
+
+    @property
+    def addresses(self) -> ctypes.Array[Any]:
+        return (ctypes.c_int64 * len(self.objects))(*map(id, self.objects))
 
 
 @functools.cache
@@ -75,6 +82,8 @@ class Call:
         self.frame[f.DECIMAL_PRECISION] = context.prec * (context.rounding != decimal.ROUND_FLOOR)
         self._sinks: dict[int, int] = {}
         self._kept: dict[Any, Any] = {}
+        self._remembered: list[Any] = [None] * unit.remembered
+        self._copies: dict[Any, Any] = {} if constants is None else constants._copies
         self._free = _c_free()
 
     def __del__(self) -> None:
@@ -131,75 +140,25 @@ class Call:
         return self._enter(load(self.unit.code)[1])
 
     def _enter(self, entry: Callable[[int], int]) -> bool:
-        host = _Host(self.unit.requests)
-        self._words[f.HOST], self._words[f.MAILBOX] = id(host), address(host.mailbox)
-        return bool(entry(address(self.frame)))
-
-
-def _contiguous(thing: Any) -> Any:
-    return np.ascontiguousarray(thing) if isinstance(thing, np.ndarray) else thing
+        _poll()
+        words, objects = self._words, self.unit.addresses
+        lists: tuple[list[Any], ...] = [], []
+        words[f.TEMPORARIES], words[f.HANDLES] = map(id, lists)
+        words[f.OBJECTS], words[f.POLL], words[f.COPIES] = ctypes.addressof(objects), id(_poll), id(self._copies)
+        words[f.REMEMBERED], words[f.OPEN_CALLS], words[f.PACE] = id(self._remembered), 0, 0
+        words[f.POLLED_AT] = words[f.PACE_SINCE] = time.clock_gettime_ns(time.CLOCK_MONOTONIC)
+        words[f.PACE_ROW] = words[f.ROW]
+        try:
+            return bool(entry(address(self.frame)))
+        except Exception:  # a call through Python has raised; the interpreter will meet the same error, and report it
+            return False
 
 
 def _word(thing: Any) -> int:
     return address(thing) if isinstance(thing, np.ndarray) else (int(thing or 0) + 2**63) % 2**64 - 2**63
 
 
-class _Host:
-    """Answers calls from machine code into Python, through a mailbox of three words.
-
-    A call puts there the request's number, its arguments' address and the row. The reply is a status (0 for failure,
-    1 for success, 2 + n for the program's nth handler) and two words of result.
-    """
-
-    def __init__(self, requests: tuple[Request, ...]) -> None:
-        self._requests, self.mailbox = requests, np.zeros(3, np.int64)
-        self._row, self._kept = -1, list[Any]()
-
-    def __call__(self) -> None:
-        number, arguments, row = self.mailbox.tolist()
-        if (event := interrupted.get()) and event.is_set():
-            raise KeyboardInterrupt
-        if row != self._row:
-            self._row, self._kept = row, []
-        try:
-            self.mailbox[:] = (1, 0, 0) if number == f.POLL else (1, *self._answer(self._requests[number], arguments))
-        except Caught as caught:
-            self.mailbox[0] = 2 + caught.args[0]
-        except Exception:  # the interpreter will meet the same error, and report it
-            self.mailbox[0] = 0
-
-    def _answer(self, request: Request, arguments: int) -> tuple[int, int]:
-        kind, result = request.result, request.answer(arguments)
-        if isinstance(required(kind), Held):
-            if not (kind.holds(result) or (result is None and kind != ANY_INT)):
-                raise TypeError
-            if kind == ANY_INT and INT_MIN <= result <= INT_MAX:
-                return result, 0
-            self._kept.append(result)
-            return 0 if result is None else id(result), 1
-        if not (kind.holds(result) or nullable(kind) == kind) or _is_view(result):
-            raise TypeError
-        if kind.python is object:
-            return self._as_column(kind, result)
-        if isinstance(result, (float, np.floating)):
-            return int(np.float64(result).view(np.int64)), 0
-        if isinstance(result, (int, np.integer, np.bool_)):
-            return int(result.view(np.int64) if isinstance(result, np.uint64) else result), 0
-        if isinstance(result, str):
-            self._text = np.frombuffer(result.encode(), np.uint8)
-            return address(self._text), len(self._text)
-        return self._as_column(kind, result)
-
-    def _as_column(self, kind: ValueType, result: Any) -> tuple[int, int]:
-        if not exact.same(kind.check(result), result):
-            raise TypeError
-        lanes = [_contiguous(lane) for lane in kind.to_lanes(kind.to_arrow([result]))]
-        self._kept += [lanes, table := np.array(list(map(_word, lanes)), np.int64)]
-        return address(table), 0
-
-
-def _is_view(result: Any) -> bool:
-    """Whether the result holds a view of an argument. Arguments are copies, so a change through it would be lost."""
-    if isinstance(result, (list, tuple)):
-        return any(map(_is_view, result))
-    return isinstance(result, np.ndarray) and not result.flags.writeable
+def _poll() -> None:
+    """Machine code calls this now and then, which also lets Python run its handlers of signals."""
+    if (event := interrupted.get()) and event.is_set():
+        raise KeyboardInterrupt

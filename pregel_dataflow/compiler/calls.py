@@ -13,8 +13,9 @@ from contextlib import suppress
 from types import FunctionType
 from typing import Any
 
-from pregel_dataflow.compiler import ir
+from pregel_dataflow.compiler import ir, reads
 from pregel_dataflow.compiler.attributes import MISSING, Attributes, is_generated
+from pregel_dataflow.compiler.diagnostics import PythonCall
 from pregel_dataflow.compiler.foreign import is_pure
 from pregel_dataflow.compiler.objects import Bound, Closure, Generator, Wide, closures_in, is_ours
 from pregel_dataflow.compiler.outside import SELF, is_constant
@@ -54,6 +55,7 @@ class Calls(Attributes):
         super().__init__(memory, program)
         self._outlined: dict[Any, tuple[ir.Function, Type]] = {}
         self._definitions: dict[Any, Definition] = {}
+        self.python_calls: set[PythonCall] = set()
 
     def execute(self, statements: Sequence[ast.stmt]) -> None:
         raise NotImplementedError
@@ -127,7 +129,7 @@ class Calls(Attributes):
                     f"Python has kept no source of {function.__name__}, and {error}; define it in a file"
                 ) from None
             if definition.is_users:
-                self.note((function, "code"), lambda _: function.__code__)
+                self.note((function, "code"), functools.partial(reads.attribute, function, "__code__"))
         return self._definitions[function]
 
     def _run_intrinsic(self, target: Intrinsic, arguments: list[Value], keywords: Keywords) -> Value:
@@ -189,17 +191,14 @@ class Calls(Attributes):
             raise Refusal(f"the `**` parameter of {function.__name__} does not compile; name its parameters")
         names, total = list(unit.co_varnames[: unit.co_argcount]), unit.co_argcount + unit.co_kwonlyargcount
 
-        def defaults() -> dict[str, Any]:
-            return dict(zip(names[::-1], (function.__defaults__ or ())[::-1], strict=False)) | (
-                function.__kwdefaults__ or {}
-            )
-
         def default(name: str) -> Value | None:
-            if name not in defaults():
+            if name not in (defaults := reads.defaults_of(function)):
                 return None
-            if type(defaults()[name]).__module__ == "dataclasses" or not is_users_file(unit.co_filename):
-                return self.constant(defaults()[name])
-            return self.from_outside((function, f"the default of {name}"), lambda _: defaults()[name])
+            if type(defaults[name]).__module__ == "dataclasses" or not is_users_file(unit.co_filename):
+                return self.constant(defaults[name])
+            return self.from_outside(
+                (function, f"the default of {name}"), functools.partial(reads.default, function, name)
+            )
 
         rest = unit.co_varnames[total] if unit.co_flags & inspect.CO_VARARGS else None
         return names, list(unit.co_varnames[unit.co_argcount : total]), rest, default
@@ -255,7 +254,9 @@ class Calls(Attributes):
         if repeats > _MOST_REPEATS or len(self.open_frames) > _DEEPEST:
             raise Refusal("recursion does not compile; write a loop over a list of what is left to do")
         self.site = self.site_of(caller.node, definition.node)
-        frame = Frame(definition, self.site, function.frame if is_closure else None, caller, definition.node)
+        frame = Frame(
+            definition, self.site, function.frame if is_closure else None, caller, definition.node, self.forks
+        )
         frame.on_yield, self.frame = on_yield, frame
         self.variables.update({(frame.site, name): value for name, value in bound.items()})
         self.open_frames.append(frame)
@@ -299,11 +300,26 @@ class Calls(Attributes):
         for each in arguments if self.ahead_from is not None else ():
             for part in within(each.type, set()):
                 self.note_read(part.shape.read_ahead if isinstance(part, Instance) else {""}, "")
+        for title, always in function.python_calls.items():
+            self.note_python_call(title, always)
         given = ", ".join(["ptr %frame", *(f"i64 {word}" for each in arguments for word in each.flat())])
         packed = self.emit(f"call {function.returns} @{function.name}({given})")
         ok, *words = (self.emit(f"extractvalue {function.returns} {packed}, {at}") for at in range(kind.width + 1))
         self.fail_if(self.emit(f"icmp eq i64 {ok}, 0"))
         return self.fail() if kind == NEVER else of_words(kind, iter(words))
+
+    def note_python_call(self, title: str, always: bool = True) -> None:
+        """Records a call through Python at the user's line. It is not always made if library code has branched."""
+        for frame in self.frame.chain():
+            if frame.node is _NOWHERE:  # the function is outlined, and each line that calls it records this
+                self.function.python_calls[title] = always
+                return
+            if frame.definition.is_users:
+                self.python_calls.add(
+                    PythonCall(frame.definition.file, getattr(frame.node, "lineno", 0), title, always)
+                )
+                return
+            always &= frame.forks == self.forks
 
     def _construct(self, cls: Any, arguments: list[Value], keywords: Keywords) -> Value:
         if cls in FIELDS:

@@ -1,4 +1,4 @@
-"""Keeps object code on disk for later processes.
+"""The folder in which object code and whole compilations are kept for later processes.
 
 Whoever can write an entry can run code in this process. So a folder or a file that others can write to is not used.
 The cache only saves time, and no problem with it is an error.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import stat
 import uuid
 import zlib
@@ -16,6 +17,10 @@ from functools import partial
 from pathlib import Path
 
 import platformdirs
+
+MOST_BYTES = 1 << 27
+"""Beyond this size, the entries that were used least recently are removed."""
+_OUR_NAMES = re.compile("[0-9a-f]{64}|draft-[0-9a-f]{32}")
 
 
 def read(key: str) -> bytes | None:
@@ -26,18 +31,30 @@ def read(key: str) -> bytes | None:
         open(key, "rb", opener=partial(_open_in, folder)) as file,
     ):
         _require_trusted(file.fileno())
+        with contextlib.suppress(OSError):  # the cache need not be writable
+            os.utime(file.fileno())
         return zlib.decompress(file.read())
     return None
 
 
-def write(key: str, image: bytes) -> None:
+def write(key: str, entry: bytes) -> None:
     with contextlib.suppress(OSError):
         _path().mkdir(parents=True, exist_ok=True, mode=0o700)
         with _opened_folder() as folder:
             draft = f"draft-{uuid.uuid4().hex}"
             with open(draft, "xb", opener=partial(_open_in, folder)) as file:
-                file.write(zlib.compress(image))
+                file.write(zlib.compress(entry, 1))
             os.replace(draft, key, src_dir_fd=folder, dst_dir_fd=folder)
+            _trim(folder)
+
+
+def _trim(folder: int) -> None:
+    with os.scandir(folder) as files:
+        entries = [(file.stat(), file.name) for file in files if _OUR_NAMES.fullmatch(file.name)]
+    size = 0
+    for status, name in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+        if (size := size + status.st_size) > MOST_BYTES:
+            os.unlink(name, dir_fd=folder)
 
 
 def _path() -> Path:

@@ -5,29 +5,28 @@ from __future__ import annotations
 import ast
 import gc
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 from pregel_dataflow.compiler.call import Unit
-from pregel_dataflow.compiler.host import Request
+from pregel_dataflow.compiler.diagnostics import Diagnostic
 from pregel_dataflow.compiler.machine_code import VECTORIZE, load, machine_code
 from pregel_dataflow.compiler.patterns import Patterns
-from pregel_dataflow.compiler.source import Diagnostic, definition_of
+from pregel_dataflow.compiler.source import definition_of
 from pregel_dataflow.compiler.state import Dead, Frame, Memory, Refusal
 from pregel_dataflow.compiler.types import Type, static
 
 _MOST_PASSES = 40
-lock = threading.RLock()
-"""Held for a whole compilation, since compiling changes the interpreter's recursion limit and garbage collector."""
 
 
 class Compiler(Patterns):
     def __init__(self, memory: Memory, program: Any) -> None:
         super().__init__(memory, program)
-        self.requests: list[Request] = []
+        self.objects: list[Any] = []
+        """The objects of Python's that the code refers to."""
+        self.remembered = 0
         self.observed: list[tuple[int, Type]] = []
         """What the program stores in each place of no declared type."""
         self.flags, self.asked = set(memory.flags), set[str]()
@@ -41,8 +40,8 @@ class Compiler(Patterns):
     def unit(self) -> Unit:
         code = machine_code(VECTORIZE * ("vectors" in self.flags) + str(self.module))
         load(code)  # if loading fails this early, the interpreter can still take over
-        lines = tuple(f"{file}, line {line}" for file, line in self.exit_lines)
-        return Unit(code, self.slots, tuple(self.requests), "rounding" in self.flags, lines)
+        lines = tuple(self.lines)
+        return Unit(code, self.slots, tuple(self.objects), self.remembered, "rounding" in self.flags, lines)
 
     def _setup(self) -> Any:
         for key, (_, place) in self.setups.items():

@@ -10,13 +10,15 @@ from contextlib import suppress
 from types import FunctionType
 from typing import Any
 
+from pregel_dataflow.compiler import reads
 from pregel_dataflow.compiler.attributes import Super
 from pregel_dataflow.compiler.calls import Spread, default_name, takes
+from pregel_dataflow.compiler.diagnostics import Diagnostic
 from pregel_dataflow.compiler.foreign import is_pure
 from pregel_dataflow.compiler.objects import Bound, Closure, is_ours
 from pregel_dataflow.compiler.operators import Operators
 from pregel_dataflow.compiler.registry import HOOKS
-from pregel_dataflow.compiler.source import Definition, Diagnostic, Node, assigned_in
+from pregel_dataflow.compiler.source import Definition, Node, assigned_in
 from pregel_dataflow.compiler.state import Dead, Frame, Join, Memory, Refusal, Variable
 from pregel_dataflow.compiler.syntax import (
     OPERATORS,
@@ -111,13 +113,13 @@ class Expressions(Operators):
         function = definition.function
         if not definition.is_users and (known := self._names.get((function, name))):
             return known
-        fetch = functools.partial(_outer, function, name)
+        fetch = functools.partial(reads.outer_variable, function, name)
         if name in function.__code__.co_freevars:
             owner = id(function.__closure__[function.__code__.co_freevars.index(name)])  # type: ignore[index]
         elif name in function.__globals__ or hasattr(builtins, name):
             owner = id(function.__globals__)
         else:
-            self.note((id(function.__globals__), name, "absent"), lambda _: name in function.__globals__)
+            self.note((id(function.__globals__), name, "absent"), functools.partial(reads.has_global, function, name))
             return self.throw(NameError)  # type: ignore[no-any-return]
         if definition.is_users:
             return self.from_outside((owner, name), fetch)
@@ -355,9 +357,3 @@ class Expressions(Operators):
         if not all(keyword.arg for keyword in node.keywords):
             raise Refusal("`**` in a call does not compile; name the arguments")
         return arguments, {str(keyword.arg): self.evaluate(keyword.value) for keyword in node.keywords}
-
-
-def _outer(function: Any, name: str, _: Any) -> Any:
-    if name in (free := function.__code__.co_freevars):
-        return function.__closure__[free.index(name)].cell_contents
-    return function.__globals__[name] if name in function.__globals__ else getattr(builtins, name)

@@ -12,9 +12,9 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from pregel_dataflow.compiler import ir
+from pregel_dataflow.compiler.diagnostics import Diagnostic
 from pregel_dataflow.compiler.frame import CAUSE, STOPPED_AT
 from pregel_dataflow.compiler.registry import HOOKS
-from pregel_dataflow.compiler.source import Diagnostic
 from pregel_dataflow.compiler.state import Dead, Frame, Join, Memory, Refusal, Variable, Variables
 from pregel_dataflow.compiler.types import (
     BOOL,
@@ -55,8 +55,9 @@ class Flow:
         """The variables that the open `for` statements assign. The actual loops are in the generators they inline."""
         self.left_out: set[int] = set()
         self.diagnostics: list[Diagnostic] = []
-        self.exit_lines: dict[tuple[str, int], int] = {}
-        """The user's lines at which the code may give up, each with its number, from 1."""
+        self.lines: dict[tuple[str, int], int] = {}
+        """The user's lines that the code may name, each with its number, from 1."""
+        self.forks = 0
         self._exits: dict[Any, ir.Block] = {}
         self.handlers: list[tuple[Any, Join]] = []
 
@@ -102,13 +103,19 @@ class Flow:
         self.do(f"br i1 {bit}, label %{self._exit(cause).label}, label %{onward.label}{ir.UNLIKELY}")
         self.block = onward
 
+    def users_line(self) -> tuple[str, int] | None:
+        """Returns the file and line of the user's code that is being compiled, or None outside that code."""
+        frame = next((each for each in self.frame.chain() if each.definition.is_users), None)
+        return frame and (frame.definition.file, getattr(frame.node, "lineno", 0))
+
+    def number_of(self, line: tuple[str, int]) -> str:
+        return str(self.lines.setdefault(line, len(self.lines) + 1))
+
     def _exit(self, cause: str | None) -> ir.Block:
         """Returns a block that records the cause and fails. The outermost function records the user's line too."""
         notes = {CAUSE: self.module.text(cause.encode())} if cause else {}
-        frame = next((each for each in self.frame.chain() if each.definition.is_users), None)
-        if frame and not self.function.arguments:
-            line = frame.definition.file, getattr(frame.node, "lineno", 0)
-            notes[STOPPED_AT] = str(self.exit_lines.setdefault(line, len(self.exit_lines) + 1))
+        if not self.function.arguments and (line := self.users_line()):
+            notes[STOPPED_AT] = self.number_of(line)
         if not notes:
             return self.function.failure
         if (key := (self.function, *notes.items())) not in self._exits:
@@ -144,6 +151,7 @@ class Flow:
         if condition.is_known:
             (yes if condition.known else no).arrivals.append((self.block, self.variables, NOTHING))
             return
+        self.forks += 1
         first, second = self.function.new_block(), self.function.new_block()
         self.do(f"br i1 {self.emit(f'icmp ne i64 {condition.word}, 0')}, label %{first.label}, label %{second.label}")
         yes.arrivals.append((first, self.variables, NOTHING))

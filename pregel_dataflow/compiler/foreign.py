@@ -27,10 +27,10 @@ from typing import Any
 import numpy as np
 
 from pregel_dataflow.compiler import host
-from pregel_dataflow.compiler.objects import NUMBERS, Closure, Wide, is_ours
+from pregel_dataflow.compiler.objects import NUMBERS
 from pregel_dataflow.compiler.registry import HOOKS
 from pregel_dataflow.compiler.state import Refusal
-from pregel_dataflow.compiler.types import NEVER, Instance, Static, Struct, Type, Union, Value, Word
+from pregel_dataflow.compiler.types import NEVER, Instance, Static, Struct, Type, Union, Value
 from pregel_dataflow.model import exact
 from pregel_dataflow.model.containers import DictOf, ListOf
 from pregel_dataflow.model.quantities import Timestamp
@@ -53,16 +53,18 @@ HELD = {
         *(difflib.SequenceMatcher(None, "a", "a"), *(make(0) for make in _GENERATORS)),
         *(make(text) for make in (ipaddress.ip_address, ipaddress.ip_network) for text in ("1.1.1.1", "::1")),
         *(fractions.Fraction(1, 2), pathlib.PurePosixPath("a/b.c"), datetime.time(1), 3),
-        *(datetime.date.min.isocalendar(), datetime.date.min.timetuple(), statistics.NormalDist()),
+        *(datetime.date.min.isocalendar(), datetime.date.min.timetuple(), statistics.NormalDist(), re.compile("1")),
     )
 }
 """A sample of each class whose objects stay in Python, for as long as one vertex runs."""
 _VIEWS = {type(getattr({}, name)()): name for name in ("keys", "values", "items")}
 _TIMES = datetime.datetime, datetime.date, datetime.timedelta
 _CLASSES = (
-    *(str, bytes, int, float, *_TIMES, decimal.Decimal, np.ndarray, np.generic, re.Pattern, random.Random.__base__),
+    *(str, bytes, int, float, *_TIMES, decimal.Decimal, np.ndarray, np.generic, random.Random.__base__),
     *HELD,
 )
+CHANGEABLE = tuple(cls for cls in HELD if hasattr(cls, "update") or hasattr(cls, "shuffle") or hasattr(cls, "set_seqs"))
+"""The classes of hashes, random generators and matchers, whose methods change them."""
 _IMPURE = "load", "save", "fromfile", "tofile", "genfromtxt", "set", "now", "today", "utcnow", "dump", "shuffle", "seed"
 
 _OF_MANY_DIGITS = int, uuid.UUID, ipaddress.IPv6Address, fractions.Fraction
@@ -83,43 +85,8 @@ _RESULTS: dict[str, ValueType] = {
 """The result types of the functions and methods of `re`, which a sample call would not reveal."""
 
 
-@dataclass(frozen=True)
-class Getter:
-    """Reads an attribute of an object that stays in Python."""
-
-    name: str
-
-    def __call__(self, owner: Any) -> Any:
-        return getattr(owner, self.name)
-
-
-@dataclass(frozen=True)
-class Spreading:
-    """Calls a function with `*` before its last argument."""
-
-    function: Any
-
-    def __call__(self, *given: Any, **named: Any) -> Any:
-        return self.function(*given[:-1], *given[-1], **named)
-
-
-@dataclass(frozen=True, eq=False)
-class Given:
-    """A callable that returns an immutable field or global, which stays in Python."""
-
-    object: Any
-
-    def __call__(self) -> Any:
-        return self.object
-
-
 def stays_in_python(value: Any) -> bool:
     return type(value) in _IMMUTABLE
-
-
-def shuffled_positions(generator: Any, count: int) -> list[int]:
-    generator.shuffle(order := list(range(count)))
-    return order
 
 
 def _owner(function: Any) -> Any:
@@ -129,48 +96,18 @@ def _owner(function: Any) -> Any:
 
 
 def is_pure(function: Any) -> bool:
-    known = isinstance(function, (np.ufunc, Getter, Given)) or getattr(function, "__module__", None) in _MODULES
-    owner, listed = _owner(function), (*_CLASSES, *_FUNCTIONS, shuffled_positions)
+    known = isinstance(function, np.ufunc) or getattr(function, "__module__", None) in _MODULES
+    owner, listed = _owner(function), (*_CLASSES, *_FUNCTIONS, host.shuffled_positions)
     known = known or any(each is function or each is owner for each in listed)
     name = getattr(function, "__name__", "")
     known = known or (isinstance(owner, np.ufunc) and name != "at")
-    return known and (function is shuffled_positions or name == "dumps" or not name.startswith(_IMPURE))
+    return known and (function is host.shuffled_positions or name == "dumps" or not name.startswith(_IMPURE))
 
 
 def title_of(function: Any) -> str:
-    function = function.function if isinstance(function, Spreading) else function
     module = getattr(function, "__module__", None) or type(getattr(function, "__self__", None)).__module__
     name = getattr(function, "__qualname__", None) or type(function).__name__
     return name if module in ("builtins", "__main__") else f"{module.lstrip('_')}.{name}"
-
-
-def form_of(kind: Type, within: tuple[Any, ...] = ()) -> host.Form:
-    """Returns the form by which Python reads a value of this type from memory."""
-    if isinstance(kind, Word):
-        return host.Number(kind.cls)
-    if isinstance(kind, Static) and not isinstance(kind.object, Closure):
-        return host.Fixed(kind.object)
-    if isinstance(kind, Union):
-        return host.Choice(tuple(form_of(member, within) for member in kind.choices))
-    if isinstance(kind, Struct) and (make := _maker(kind.cls)):
-        return host.Parts(make, tuple((form_of(part, within), part.width) for part in kind.parts))
-    if isinstance(kind, Instance) and kind.shape not in within:
-        fields, inner = kind.shape.fields, (*within, kind.shape)
-        if kind.cls is HOOKS["Slots"]:
-            return host.Items(form_of(item := fields.get("item", NEVER), inner), item.width)
-        if make := getattr(kind.cls, "to_python", None) if is_ours(kind.cls) else host.object_maker(kind.cls):
-            return host.Object(make, {name: (form_of(field, inner), field.width) for name, field in fields.items()})
-    raise Refusal(f"it does not compile for {'a function' if kind.cls is Closure else kind}")
-
-
-def _maker(cls: Any) -> Any:
-    return (
-        host.tuple_maker(cls)
-        if issubclass(cls, tuple)
-        else host.wide
-        if cls is Wide
-        else getattr(cls, "to_python", None)
-    )
 
 
 @dataclass(frozen=True)
@@ -274,9 +211,10 @@ def _sample(function: Any, arguments: Sequence[Value], keywords: dict[str, Value
                 result = function(*map(sampler.of, arguments), **{k: sampler.of(v) for k, v in keywords.items()})
         except Exception:
             continue
-        updates = result is None and getattr(function, "__name__", "") == "update"
-        if updates or (type(result) in HELD and type(result) is not int):
-            return Nullable(host.Held(type(result)))
+        if result is None and getattr(function, "__name__", "") == "update":
+            return exact.NONE
+        if type(result) in HELD and type(result) is not int:
+            return host.Held(type(result))
         if result is not None and (kind := INT if type(result) is int else exact.of_all([result])) != OBJECT:
             return kind
     return None

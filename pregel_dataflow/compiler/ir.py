@@ -33,6 +33,10 @@ class Function:
         self.name, self.attributes = "", attributes
         self.arguments = [f"%a{at}" for at in range(arity)]
         self.results = 0
+        self.python_calls: dict[str, bool] = {}
+        """The functions that its library code calls through Python, and whether it always does."""
+        self.lasting: set[str] = set()
+        """The words that it loads from fields and globals. What such a word points to stays the same for the run."""
         self.blocks: list[Block] = []
         self._names = 0
         self.entry, self.start, self.failure = self.new_block(), self.new_block(), self.new_block()
@@ -87,8 +91,14 @@ class Module:
             %thread = call i64 @PyEval_SaveThread()
             store i64 %thread, ptr %frame
             %result = call {function.returns} @{function.name}(ptr %frame)
-            call void @PyEval_RestoreThread(i64 %thread)
             %ok = extractvalue {function.returns} %result, 0
+            %saved = load i64, ptr %frame
+            %has_lock = icmp eq i64 %saved, 0
+            br i1 %has_lock, label %done, label %lock
+        lock:
+            call void @PyEval_RestoreThread(i64 %saved)
+            br label %done
+        done:
             ret i64 %ok
         }}"""
 

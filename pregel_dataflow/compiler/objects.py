@@ -116,10 +116,15 @@ class Objects(Flow):
     def slot(self, name: Any, words: int = 1) -> int:
         """Returns the position of the frame's words with this name, and reserves them on first use."""
         if name not in self.slots:
-            self.slots[name], self.size = self.size, self.size + words
-            if self.size > WORDS:
-                raise Refusal("the program has too many fields and globals; gather them in a list or a dict")
+            self.slots[name] = self.reserve(words)
         return self.slots[name]
+
+    def reserve(self, words: int) -> int:
+        """Returns the position of some new words in the frame."""
+        self.size += words
+        if self.size > WORDS:
+            raise Refusal("the program has too many fields and globals; gather them in a list or a dict")
+        return self.size - words
 
     def pointer(self, address: str | None, position: Any, unit: str = "i64") -> str:
         """Returns a pointer to a position after `address`, or in the frame if `address` is None."""
@@ -133,6 +138,8 @@ class Objects(Flow):
         first = self.pointer(address, position) if kind.width else ""
         note += ir.IN_FRAME if address is None else ir.ELSEWHERE
         words = [self.emit(f"load i64, ptr {self._next(first, at)}, align 1{note}") for at in range(kind.width)]
+        if address in self.function.lasting:
+            self.function.lasting.update(words)
         return of_words(kind, iter(words))
 
     def store(self, value: Value, address: str | None, position: Any) -> None:

@@ -17,24 +17,7 @@ from pregel_dataflow.model.code import PACKAGE_ROOT, code_objects, is_users_file
 
 Node = ast.FunctionDef | ast.Lambda
 _SCOPES = ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef
-_GENERAL_REMEDY = "do it before the run, or write it with what the page on the compiler lists"
 _PLUMBING = "PUSH_NULL", "PRECALL", "EXTENDED_ARG", "NOP", "RESUME", "NOT_TAKEN"
-
-
-@dataclass(frozen=True, repr=False)
-class Diagnostic:
-    """Why a part of a program runs interpreted."""
-
-    file: str
-    line: int
-    reason: str
-
-    def __str__(self) -> str:
-        remedy = "" if "; " in self.reason else f"; {_GENERAL_REMEDY}"
-        text = linecache.getline(self.file, self.line).strip()
-        return f"{self.file}, line {self.line}: {self.reason}{remedy}" + (f"\n    {text}" if text else "")
-
-    __repr__ = __str__
 
 
 @dataclass(frozen=True, eq=False)

@@ -59,6 +59,8 @@ class Frame:
     """The frame that defined the function, or None if it was defined outside compiled code."""
     caller: Frame | None
     node: ast.AST
+    forks: int = 0
+    """How many branches had been emitted when the call began."""
     returns: Join = field(default_factory=Join)
     loops: list[tuple[Join, Join]] = field(default_factory=list)
     """For each open loop, the targets of `break` and `continue`."""

@@ -52,9 +52,9 @@ def choose_executor(
         raise CompileError(f"{name} cannot compile: {reasons}")
     subject = name if "compute" in built.diagnostics else f"{' and '.join(built.diagnostics)} of {name}"
     diagnostic = f"{subject} runs interpreted: {reasons}" if reasons else None
-    guessed = with_guesses(spec, built.guesses)
+    guessed = with_guesses(spec, built.compiled.guesses)
     # The interpreter is slower on guessed types than on pickled values, so it gets the spec without guesses.
-    if not built.units or ("compute" in built.diagnostics and guessed != spec):
+    if not built.compiled.units or ("compute" in built.diagnostics and guessed != spec):
         return Choice(spec, interpreter, diagnostic)
     native = Native(Interpreter(guessed, seed, budget), built.units_for(spec.program), compile != "auto")
     return Choice(guessed, SpotChecked(native) if spot_check else native, diagnostic)

@@ -74,7 +74,7 @@ class Variable:
             except ValueError:
                 return MISSING
         if self.kind == "declaration":
-            return _declaration(owner)
+            return declaration(owner)
         return vars(owner).get(name, MISSING) if isinstance(owner, type | ModuleType) else getattr(owner, name, MISSING)
 
 
@@ -241,7 +241,7 @@ def _package_of(value: Any) -> str:
     return str(name).partition(".")[0]
 
 
-def _declaration(cls: Any) -> dict[str, Any]:
+def declaration(cls: Any) -> dict[str, Any]:
     """Returns what a class statement declares apart from its methods. Python generates further methods from that."""
     found: dict[str, Any] = {"bases": cls.__bases__, "metaclass": type(cls), "match": vars(cls).get("__match_args__")}
     if issubclass(cls, enum.Enum):

@@ -145,8 +145,7 @@ class _AllTried(Exception):
 
 
 def run_many(batch, draws, tally):
-    from pregel_dataflow.compiler import foreign
-    from pregel_dataflow.compiler.library import sets
+    from pregel_dataflow.compiler import foreign, host
     from pregel_dataflow.kernel.native.executor import GaveUp, Native
     from pregel_dataflow.model.types import OBJECT
 
@@ -192,7 +191,7 @@ def run_many(batch, draws, tally):
     with (
         mock.patch.object(foreign, "is_pure", lambda function: function is report or is_pure(function)),
         mock.patch.object(foreign, "result_of", lambda f, *x: result_of(*((int, [], {}) if f is report else (f, *x)))),
-        mock.patch.object(sets, "ordered_set", lambda cls, items: cls(items)),
+        mock.patch.object(host, "ordered_set", lambda cls, items: cls(items)),
         mock.patch.object(Native, "compute", each_vertex_alone),
         mock.patch.dict(_stand_ins(), {report: _through_python(report)}),
     ):

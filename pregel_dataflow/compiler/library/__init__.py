@@ -1,7 +1,7 @@
 """Python's built-in types and functions, written in the Python that compiles. None of this runs interpreted.
 
 Each operation does what CPython does, or gives up, which leaves the work to the interpreter. A `raise` stands only
-where CPython raises the same class. The methods named `to_python` are the exception: they run in Python.
+where CPython raises the same class.
 """
 
 from pregel_dataflow.compiler.library import (  # noqa: F401 - they register themselves
@@ -18,6 +18,7 @@ from pregel_dataflow.compiler.library import (  # noqa: F401 - they register the
     maths,
     numbers,
     ordering,
+    python_objects,
     ranges,
     records,
     sets,

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from pregel_dataflow.compiler.frame import CHANGES, SHARING
-from pregel_dataflow.compiler.host import Number
 from pregel_dataflow.compiler.library.columns import View
 from pregel_dataflow.compiler.library.machine import (
     cast,
@@ -193,14 +192,6 @@ class Array(Plain):
     shared: int
 
     __hash__ = None  # type: ignore[assignment]
-
-    @staticmethod
-    def to_python(address: int, shape: Any, strides: Any, scalar: Any, shared: int) -> Any:
-        made, cell = np.empty(shape, scalar), Number(scalar)
-        for place in np.ndindex(*shape):
-            made[place] = cell.read(address + sum(map(operator.mul, place, strides)))
-        made.flags.writeable = False  # a change to this copy would be lost
-        return made
 
     def writable(self) -> Any:
         if self.shared != word(SHARING):

@@ -5,14 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from pregel_dataflow.compiler import frame as f
-from pregel_dataflow.compiler import host
 from pregel_dataflow.compiler.library.copies import require_tree
-from pregel_dataflow.compiler.library.iterators import Once, positions
+from pregel_dataflow.compiler.library.iterators import positions
 from pregel_dataflow.compiler.library.machine import (
     c_call,
     copy_bytes,
     give_up,
-    peek,
     peek_input,
     peek_small,
     poke,
@@ -24,14 +22,10 @@ from pregel_dataflow.compiler.library.machine import (
     word,
 )
 from pregel_dataflow.compiler.library.memory import indices, plus, use_huge_pages
-from pregel_dataflow.compiler.library.numbers import NUMBER
-from pregel_dataflow.compiler.library.python_calls import Handle
 from pregel_dataflow.compiler.library.reflection import each, observe
 from pregel_dataflow.compiler.library.sequences import List, Sequence
-from pregel_dataflow.compiler.library.text import Bytes, Opaque, Str, new_text
-from pregel_dataflow.compiler.objects import Generator
-from pregel_dataflow.compiler.registry import Plain, apart, by_type, hook, seldom, stands_for, takes_wide
-from pregel_dataflow.model.types import Nullable
+from pregel_dataflow.compiler.library.text import Bytes, Opaque, Str
+from pregel_dataflow.compiler.registry import Plain, apart, by_type, hook, seldom, stands_for
 
 
 class Source(Plain):
@@ -187,35 +181,3 @@ class View(Sequence, Plain):
 
     __setitem__ = __delitem__ = __iadd__ = __imul__ = _is = _change
     __hash__ = None  # type: ignore[assignment]
-
-
-@hook
-@by_type
-@takes_wide
-def for_python(value: Any) -> Any:
-    """Returns the value in a form that Python can read: a view or a generator becomes a list."""
-    return list(value) if isinstance(value, (View, Generator, Once)) else value  # type: ignore[arg-type]
-
-
-@hook
-def answer_of(kind: Any, lanes: int) -> Any:
-    answer = word(f.MAILBOX) + 8
-    if isinstance(kind, host.Held):
-        return Handle(peek(answer, 0), int) if peek(answer, 1) else peek(answer, 0)
-    if isinstance(kind, Nullable) and isinstance(kind.inner, host.Held):
-        return Handle(peek(answer, 0), kind.inner.python) if peek(answer, 0) else None
-    if issubclass(kind.python, NUMBER):
-        return peek(answer, 0, kind.python)
-    if kind.python is str:
-        made = new_text(peek(answer, 1))
-        copy_bytes(made.address, peek(answer, 0), made.size)
-        return made
-    raise_flag("text")
-    for at in indices(kind.width):
-        set_word(lanes + at, peek(peek(answer, 0), at))
-    return _read_answer(kind, Source(lanes))
-
-
-@seldom
-def _read_answer(kind: Any, source: Any) -> Any:
-    return kind.read(source, 0)

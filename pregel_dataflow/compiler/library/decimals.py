@@ -61,10 +61,6 @@ class Decimal(Plain):
         sign, digits, exponent = value.as_tuple()
         return bool(sign), WideConstant("".join(map(str, digits))), exponent
 
-    @staticmethod
-    def to_python(negative: bool, digits: int, exponent: int) -> Any:
-        return decimal.Decimal(f"{'-' * negative}{digits}E{exponent}")
-
     def _signed(self, exponent: int) -> Any:
         digits = _scaled(self.digits, self.exponent - exponent)
         return 0 - digits if self.negative else digits

@@ -28,10 +28,6 @@ class Deque(Sequence):
         for item in iterable:
             self.append(item)
 
-    @staticmethod
-    def to_python(items: Any, first: int, size: int, mask: int, maxlen: Any, turns: int) -> Any:
-        return collections.deque((items((first + at) & mask) for at in range(size)), maxlen)
-
     def __len__(self) -> int:
         return self.size
 

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from pregel_dataflow.compiler.compiler import Compiler
-from pregel_dataflow.compiler.host import word_at
 from pregel_dataflow.compiler.library.machine import changing, get, give_up, peek, poke, put, slots_at, unchecked
 from pregel_dataflow.compiler.library.memory import allocate, cleared, indices, more_slots, plus, tick
 from pregel_dataflow.compiler.library.ordering import ABSENT, same_item
@@ -51,11 +50,6 @@ class Dict:
     def _start(self) -> None:
         self.key_slots, self.value_slots = slots_at(0), slots_at(0)
         self.hashes = self.table = self.size = self.filled = self.room = 0
-
-    @classmethod
-    def to_python(cls: Any, key_slots: Any, value_slots: Any, hashes: int, filled: int, **others: Any) -> Any:
-        entries = {key_slots(at): value_slots(at) for at in range(filled) if word_at(hashes + 8 * at) != _GONE}
-        return cls.__stands_for__(*(x for name, x in others.items() if name == "default_factory"), entries)
 
     def __len__(self) -> int:
         return self.size
@@ -257,8 +251,6 @@ class _View(Plain):
 
 @stands_for(type({}.values()))
 class Values(_View):
-    to_python = staticmethod(dict.values)
-
     def _at(self, at: int) -> Any:  # type: ignore[override]
         return get(self.owner.value_slots, at)
 
@@ -267,8 +259,6 @@ class Values(_View):
 
 @stands_for(type({}.items()))
 class Items(_View):
-    to_python = staticmethod(dict.items)
-
     def _at(self, at: int) -> Any:  # type: ignore[override]
         return get(self.owner.key_slots, at), get(self.owner.value_slots, at)
 
@@ -282,8 +272,6 @@ class Items(_View):
 @stands_for(type({}.keys()))
 class Keys(_View):
     """A dict's keys. Its set operators take the same steps as CPython's, since those decide the result's order."""
-
-    to_python = staticmethod(dict.keys)
 
     def _at(self, at: int) -> Any:  # type: ignore[override]
         return get(self.owner.key_slots, at)

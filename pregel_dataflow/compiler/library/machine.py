@@ -96,6 +96,12 @@ def unchecked(c: Compiler, instruction: Value, a: Value, b: Value) -> Value:
 
 
 @intrinsic
+def plus(c: Compiler, a: Value, b: Value) -> Value:
+    """Adds without an overflow check, for positions and addresses, which cannot overflow."""
+    return Value(INT, (c.emit(f"add i64 {c.narrowed(a).word}, {c.narrowed(b).word}"),))
+
+
+@intrinsic
 def bits_as(c: Compiler, cls: Value, value: Value) -> Value:
     return Value(Word(cls.known), value.words)
 
@@ -216,6 +222,12 @@ def changing(c: Compiler, owner: Value) -> Value:
 @intrinsic
 def is_shared(c: Compiler, owner: Value) -> Value:
     return c.is_shared(owner)
+
+
+@intrinsic
+def stack_words(c: Compiler, count: Value) -> Value:
+    """Returns the address of some words on the stack."""
+    return Value(INT, (c.on_stack(count.known),))
 
 
 @intrinsic

@@ -1,4 +1,4 @@
-"""Scratch memory, and calls back into Python."""
+"""Scratch memory."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from pregel_dataflow.compiler import frame as f
+from pregel_dataflow.compiler.library.interpreter_lock import tick as tick
 from pregel_dataflow.compiler.library.machine import (
     bits_as,
     c_call,
@@ -14,23 +15,17 @@ from pregel_dataflow.compiler.library.machine import (
     copy_bytes,
     give_up,
     item_size,
-    peek,
     poke,
     set_word,
     slots_at,
     unchecked,
     word,
 )
+from pregel_dataflow.compiler.library.machine import plus as plus
 from pregel_dataflow.compiler.registry import hook, seldom
 
 _HUGE_PAGES = getattr(mmap, "MADV_HUGEPAGE", 0)
 _FIRST_CHUNK = 1 << 16
-_TICKS_BETWEEN_LOOKS = 1 << 16
-
-
-def plus(a: int, b: int) -> Any:
-    """Adds without an overflow check, for positions and addresses, which cannot overflow."""
-    return unchecked("add", a, b)
 
 
 def indices(count: int, at: int = 0) -> Iterator[int]:
@@ -115,37 +110,3 @@ def more_slots(old: Any, kept: int, count: int) -> Any:
 def move_slots(slots: Any, target: int, source: int, count: int) -> None:
     start, size = bits_as(int, slots), item_size(slots)
     copy_bytes(start + target * size, start + source * size, count * size)
-
-
-@seldom
-@hook
-def ask_python(request: int, address: int) -> Any:
-    """Runs a request in Python. Returns 1 with the answer in the mailbox, or 2 + n if handler n catches an error."""
-    mailbox = word(f.MAILBOX)
-    poke(mailbox, 0, request)
-    poke(mailbox, 1, address)
-    poke(mailbox, 2, word(f.ROW))
-    c_call("PyEval_RestoreThread", None, word(f.THREAD))
-    reply = c_call("PyObject_CallNoArgs", int, word(f.HOST))
-    c_call("Py_DecRef", None, reply)
-    c_call("PyEval_SaveThread", int)
-    if not reply or not peek(mailbox, 0):
-        give_up("a call through Python raised, or gave a result of an unexpected type or size")
-    return peek(mailbox, 0)
-
-
-@hook
-def tick(work: int) -> None:
-    """Counts work done, and lets Python handle Ctrl-C about once a second."""
-    set_word(f.TICKS, plus(word(f.TICKS), work))
-    if word(f.TICKS) > _TICKS_BETWEEN_LOOKS:
-        _look_at_clock()
-
-
-@seldom
-def _look_at_clock() -> None:
-    set_word(f.TICKS, 0)
-    now = c_call("time", int, 0)
-    if now != word(f.CLOCK):
-        set_word(f.CLOCK, now)
-        ask_python(f.POLL, 0)

@@ -20,8 +20,6 @@ class Slice(Plain):
     def parts_of(value: slice) -> Any:
         return value.start, value.stop, value.step
 
-    to_python = slice
-
     def within(self, size: int) -> Any:
         """Returns the first position, the step and the count that the slice selects from `size` items."""
         step = 1 if self.step is None else index(self.step)

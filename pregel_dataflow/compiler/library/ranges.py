@@ -23,8 +23,6 @@ class Range(Sequence, Plain):
     def parts_of(value: range) -> Any:
         return value.start, value.stop, value.step
 
-    to_python = range
-
     def __len__(self) -> Any:
         return steps_between(self.start, self.stop, self.step)
 

@@ -186,10 +186,6 @@ class Tuple(Sequence, Plain):
 
     _like, __hash__ = FixedTuple._like, FixedTuple.__hash__
 
-    @staticmethod
-    def to_python(items: Any, size: int) -> Any:
-        return tuple(map(items, range(size)))
-
 
 @hook
 def of_any_length(items: Any) -> Any:
@@ -241,10 +237,6 @@ class List(Sequence):
 
     def __init__(self, capacity: int) -> None:
         self.items, self.size, self.capacity = new_slots(capacity), 0, capacity
-
-    @staticmethod
-    def to_python(items: Any, size: int, capacity: int) -> Any:
-        return list(map(items, range(size)))
 
     def __len__(self) -> int:
         return self.size

@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from pregel_dataflow.compiler.host import word_at
 from pregel_dataflow.compiler.laid import Laid
 from pregel_dataflow.compiler.library.machine import (
     changing,
@@ -28,12 +27,6 @@ _EMPTY, _GONE = 0, -(2**63)
 """The marks of cells without an item. Another cell's mark is its item's hash plus 1."""
 _SMALLEST, _NEIGHBOURS = 8, 9
 _SETS = set, frozenset
-
-
-def ordered_set(cls: Any, items: list[Any]) -> Any:
-    if list(made := cls(items)) != items:
-        raise NotImplementedError("the copy has another order, which Python's function may see")
-    return made
 
 
 def _mark(item: Any) -> Any:
@@ -71,11 +64,6 @@ class _AnySet:
         self.size = self.finger = 0
         self._clear(_SMALLEST)
         self._update(items)
-
-    @classmethod
-    def to_python(cls: Any, items: Any, marks: int, mask: int, **others: Any) -> Any:
-        cells = [items(cell) for cell in range(mask + 1) if word_at(marks + 8 * cell) not in (_EMPTY, _GONE)]
-        return ordered_set(cls.__stands_for__, cells)
 
     def _clear(self, cells: int) -> None:
         self.items, self.marks, self.mask = more_slots(self.items, 0, cells), cleared(8 * cells), cells - 1

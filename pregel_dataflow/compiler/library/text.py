@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Iterator
 from typing import Any
 
@@ -74,10 +73,6 @@ class _Bytes(Plain):
 
 @stands_for(bytes)
 class Bytes(_Bytes):
-    @staticmethod
-    def to_python(address: int, size: int) -> bytes:
-        return ctypes.string_at(address, size) if size else b""
-
     def __len__(self) -> int:
         return self.size
 
@@ -119,10 +114,6 @@ class Opaque(Plain):
 
 @stands_for(str)
 class Str(_Bytes):
-    @staticmethod
-    def to_python(address: int, size: int) -> str:
-        return Bytes.to_python(address, size).decode(errors="surrogatepass")
-
     def _cut(self, low: int, high: int) -> Any:
         return Str(plus(self.address, low), unchecked("sub", high, low))
 

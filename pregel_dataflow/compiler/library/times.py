@@ -46,10 +46,6 @@ class Timedelta(_Counted):
     def parts_of(value: datetime.timedelta) -> Any:
         return (value // _MICROSECOND,)
 
-    @staticmethod
-    def to_python(ticks: int) -> Any:
-        return ticks * _MICROSECOND
-
     @property
     def days(self) -> int:
         return self.ticks // _DAY
@@ -187,8 +183,6 @@ class Date(_OnCalendar):
     def parts_of(value: datetime.date) -> Any:
         return (value.toordinal(),)
 
-    to_python = staticmethod(datetime.date.fromordinal)
-
     def __hash__(self) -> Any:
         return _hash_of_state(self.year >> 8, self.year, self.month, self.day)
 
@@ -219,10 +213,6 @@ class Datetime(_OnCalendar):
     @staticmethod
     def parts_of(value: datetime.datetime) -> Any:
         return (value.replace(tzinfo=None) - datetime.datetime.min) // _MICROSECOND + _DAY, value.tzinfo
-
-    @staticmethod
-    def to_python(ticks: int, tzinfo: Any) -> Any:
-        return (datetime.datetime.min + (ticks - _DAY) * _MICROSECOND).replace(tzinfo=tzinfo)
 
     def toordinal(self) -> int:
         return self.ticks // _DAY

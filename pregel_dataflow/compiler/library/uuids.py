@@ -34,8 +34,6 @@ class Uuid(Plain):
     high: int
     low: int
 
-    to_python = staticmethod(exact.uuid_of)
-
     __eq__, __lt__, __le__, __gt__, __ge__ = map(
         _comparison, [operator.eq, operator.lt, operator.le, operator.gt, operator.ge]
     )

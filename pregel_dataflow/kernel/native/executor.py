@@ -19,6 +19,7 @@ from pregel_dataflow.kernel.executor import Cells, Effects, Notes, Work, in_turn
 from pregel_dataflow.kernel.gas import APPLY, SCATTER
 from pregel_dataflow.kernel.interpreter import Interpreter
 from pregel_dataflow.kernel.native import gather, pulling
+from pregel_dataflow.kernel.native.compiled import Constants
 from pregel_dataflow.kernel.native.signature import identity_of
 from pregel_dataflow.kernel.output_buffer import EDITS, OutputBuffer, Parts, grouped, reducers_of, sizes_of_rows
 from pregel_dataflow.kernel.randomness import stream_key
@@ -31,7 +32,6 @@ from pregel_dataflow.storage.ids import Array, cuts_of, distinct, hashes, is_spa
 from pregel_dataflow.storage.repeated_texts import is_numbered
 
 T = TypeVar("T")
-Constants = list[tuple[ValueType, Any]]
 
 
 class GaveUp(Exception):
@@ -39,7 +39,7 @@ class GaveUp(Exception):
 
     def __init__(self, call: Call, row: int | None = None) -> None:
         self.row, line = row, call.frame[f.STOPPED_AT]
-        where = f" at {call.unit.lines[line - 1]}" if line else ""
+        where = " at {}, line {}".format(*call.unit.lines[line - 1]) if line else ""
         why = f", because {call.cause}" if call.cause else " (the manual lists the causes)"
         super().__init__(f"machine code could not follow Python{where}{why}")
 

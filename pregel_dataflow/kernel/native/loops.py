@@ -6,6 +6,7 @@ from typing import Any
 
 from pregel_dataflow.compiler import frame as f
 from pregel_dataflow.compiler.library.columns import Source, View, read, source_of, write
+from pregel_dataflow.compiler.library.interpreter_lock import TICKS_OF_A_ROW
 from pregel_dataflow.compiler.library.machine import (
     flag,
     give_up,
@@ -219,7 +220,7 @@ def _rows() -> Any:
         if word(f.PENDING) > f.MOST_PENDING or word(f.LOGGED) > word(f.MOST_LOGGED):
             return
         release()
-        tick(1)
+        tick(TICKS_OF_A_ROW)
         yield row
     set_word(f.ROW, word(f.COUNT))
 
