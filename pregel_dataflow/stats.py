@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import linecache
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -42,6 +44,27 @@ class SuperstepStats:
     """The most bytes of messages, requests and emitted rows that one worker had in memory."""
     spilled_bytes: int = 0
     """What all workers wrote to local disk, because it did not fit in `memory`."""
+
+
+@dataclass(frozen=True)
+class LineTime:
+    """The time that all workers together spent on a line of a program, with the built-in functions that it calls."""
+
+    file: str
+    line: int
+    seconds: float
+
+    @property
+    def text(self) -> str:
+        return linecache.getline(self.file, self.line).strip()
+
+
+def profile_of(times: Iterable[LineTime]) -> list[LineTime]:
+    """Returns the total of each line, the slowest first."""
+    totals: dict[tuple[str, int], float] = defaultdict(float)
+    for each in times:
+        totals[each.file, each.line] += each.seconds
+    return sorted((LineTime(*line, seconds) for line, seconds in totals.items()), key=lambda each: -each.seconds)
 
 
 @dataclass
@@ -92,6 +115,8 @@ class RunStats:
     """How many hubs were split, so that their edges lay in the blocks of their targets."""
     gathered_hubs: int = 0
     """How many of the graph's split hubs had their edges gathered in one place, because the program needs that."""
+    profile: list[LineTime] | None = None
+    """With `profile=True`, the lines of the program on which time was spent, the slowest first."""
 
     @property
     def peak_memory(self) -> int:

@@ -19,6 +19,7 @@ def adapt(options: RunOptions) -> RunOptions:
         "leaves memory to Beam; leave out memory": options.memory is not None,
         "always shuffles; leave out exchange='direct'": options.exchange == "direct",
         "always interprets; leave out compile=True": options.compile is True,
+        "has no profiler; leave out profile": options.profile,
         "has no blocks; leave out schedule='async'": options.schedule == "async",
     }
     for reason, applies in refusals.items():

@@ -30,6 +30,7 @@ class RunOptions:
     progress: bool | Progress
     trace: bool | Literal["auto"]
     spot_check: bool
+    profile: bool
     exchange: str
     ports: range | None
     schedule: str

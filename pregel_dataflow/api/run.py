@@ -21,14 +21,13 @@ from pregel_dataflow.driver.execution import Execution
 from pregel_dataflow.errors import CompileError, CompileWarning, ConvergenceWarning, PregelError
 from pregel_dataflow.kernel.choice import Choice, choose_executor
 from pregel_dataflow.kernel.fields import Guard
-from pregel_dataflow.kernel.interpreter import Interpreter
 from pregel_dataflow.kernel.spot_check import Disagreement
 from pregel_dataflow.model.binding import bind
 from pregel_dataflow.model.program import Program
 from pregel_dataflow.model.spec import GraphTypes
 from pregel_dataflow.plan.block_set import Arrangement, BlockSet
 from pregel_dataflow.plan.tables import Run
-from pregel_dataflow.stats import RunStats
+from pregel_dataflow.stats import LineTime, RunStats, profile_of
 from pregel_dataflow.storage.facts import GraphStats, count_hubs, observed_types
 from pregel_dataflow.storage.memory import MemoryPool, default_limit
 from pregel_dataflow.worker import master
@@ -60,6 +59,7 @@ def run(
     exchange: str = "auto",
     ports: range | None = None,
     schedule: str = "sync",
+    profile: bool = False,
 ) -> Result:
     """Run supersteps until all vertices have halted and no message is in transit.
 
@@ -91,6 +91,7 @@ def run(
     ports: those on which direct exchange may listen, as in `range(7100, 7200)`. By default, any free ones.
     schedule: with "async", vertices run at once on what others in their block have just done. That is for a
         `GasProgram`, or a `monotone` one, whose answer does not depend on the order.
+    profile: sample the time that each line of the program takes, for `stats.profile` and the report.
     """
     program_run = ProgramRun(**locals())
     try:
@@ -136,13 +137,17 @@ class ProgramRun:
         if self._options.compile is True:
             raise CompileError(f"{self._name} failed its spot check: {fault}") from None
         warnings.warn(f"{self._name} starts again interpreted: {fault}", CompileWarning, stacklevel=3)
-        self._choice = choose_executor(self._spec, False, self._options.seed, self._options.message_budget)
+        self._choice = self._choose(compile=False)
 
     def _bind(self, types: GraphTypes) -> Choice:
         options, graph = self._options, self._graph
         spec = bind(self._program, types, options.combine_at, graph.directed, options.schedule, options.whole_vertices)
         self._spec = replace(spec, weights_in_doubt=graph._input_columns.weights_in_doubt)
-        return choose_executor(self._spec, options.compile, options.seed, options.message_budget, options.spot_check)
+        return self._choose(options.compile)
+
+    def _choose(self, compile: bool | Literal["auto"]) -> Choice:
+        given = self._options
+        return choose_executor(self._spec, compile, given.seed, given.message_budget, given.spot_check, given.profile)
 
     @property
     def _whole_hubs(self) -> bool:
@@ -174,6 +179,7 @@ class ProgramRun:
             self._memory.discard()
             execution.free(in_use=False)
             raise
+        times = (LineTime(*line, seconds) for line, seconds in state.line_seconds.items())
         stats = RunStats(
             self._name,
             self._place.runner,
@@ -185,6 +191,7 @@ class ProgramRun:
             compile_seconds=running_at - self._started_at - self._load_seconds,
             run_seconds=time.perf_counter() - running_at,
             checkpoint_seconds=checkpoint_seconds,
+            profile=profile_of(times) if self._options.profile else None,
             **execution.statistics(),
         )
         return self._result_of(execution, state, stats)
@@ -223,7 +230,7 @@ class ProgramRun:
             Ran(choice.spec, graph._unowned(), state.edges_changed),
             supersteps=state.superstep,
             converged=bool(state.converged),
-            compiled=not (isinstance(choice.executor, Interpreter) or choice.diagnostic or state.interpreted_because),
+            compiled=choice.is_compiled and not state.interpreted_because,
             aggregated=state.aggregated,
             stats=stats,
         )

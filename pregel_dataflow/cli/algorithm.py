@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from pregel_dataflow.api.rows import Rows
 
 _SHARED_WITH_RUN = ("seed", "max_supersteps")
-_YIELDING = {"--exchange", "--ports", "--timestamp", "--node-label", "--relationship-type", "--sheet"}
+_YIELDING = {"--exchange", "--ports", "--profile", "--timestamp", "--node-label", "--relationship-type", "--sheet"}
 """A program's parameter may take one of these flags, as scripts rely on. Our own option has a second spelling."""
 
 

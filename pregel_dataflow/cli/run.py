@@ -67,6 +67,7 @@ ports_option = click.option(
 @overwrite_option
 @click.option("--top", type=click.IntRange(0), default=10, metavar="N", help="Rows in the summary. Default: 10.")
 @click.option("--trace", is_flag=True, help="Show every vertex after every superstep. For small graphs.")
+@click.option("--profile", "--run-profile", is_flag=True, default=None, help="Show the time by line of the program.")
 @click.option("--progress/--no-progress", default=None, help="Default: only on a terminal.")
 def run(
     algorithm: Algorithm,
@@ -138,5 +139,7 @@ def run(
         if trace:
             click.echo(summary.trace(result.stats) + "\n")
         click.echo(summary.of_run(sources, graph, read_seconds, result, written))
+        if result.stats.profile is not None:
+            click.echo("\n" + summary.slowest_lines(result.stats))
         if top:
             click.echo("\n" + summary.top_rows(result, top))

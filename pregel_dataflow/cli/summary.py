@@ -13,7 +13,7 @@ from pregel_dataflow.api.result import Result
 from pregel_dataflow.io.reading import Reading
 from pregel_dataflow.model.ids import name_of
 from pregel_dataflow.model.types import required
-from pregel_dataflow.report.text import cell, counted, exchange, hubs, idle, printable, size
+from pregel_dataflow.report.text import PROFILE_HEADERS, cell, counted, exchange, hubs, idle, printable, profile, size
 from pregel_dataflow.stats import RunStats
 
 
@@ -119,6 +119,11 @@ def top_rows(result: Result, count: int) -> str:
     rows = [row.values() for row in first.to_pylist()]
     title = f"Highest {printable(view.part_names(by[0])[0])}" if by else "First vertices"
     return f"{title}:\n{grid(rows, first.column_names)}"
+
+
+def slowest_lines(stats: RunStats) -> str:
+    rows = profile(stats)
+    return f"Slowest lines:\n{grid(rows, PROFILE_HEADERS)}" if rows else "The run was too short to profile."
 
 
 def trace(stats: RunStats) -> str:

@@ -17,7 +17,7 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from pregel_dataflow.compiler import frame as f
-from pregel_dataflow.compiler.machine_code import load
+from pregel_dataflow.compiler.machine_code import load, sampler
 from pregel_dataflow.model.lanes import Lane
 from pregel_dataflow.model.types import ValueType
 
@@ -25,6 +25,8 @@ Array: TypeAlias = npt.NDArray[Any]
 
 interrupted: ContextVar[threading.Event | None] = ContextVar("interrupted", default=None)
 """An event that stops the machine code of other threads. The main thread sets it, since only it gets Ctrl-C."""
+line_samples: ContextVar[list[tuple[tuple[str, int], float]]] = ContextVar("line_samples")
+"""In a profiled run, the list to which machine code adds the user's files and lines, each with some seconds."""
 
 _MOST_SCRATCH = 1 << 31
 _HASH_BYTES = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_int64))(("PyHash_GetFuncDef", ctypes.pythonapi))()[0]
@@ -44,6 +46,7 @@ class Unit:
     """Whether the code has NumPy float operations, such as sums, whose last digits may differ from NumPy's own."""
     lines: tuple[tuple[str, int], ...]
     """The files and lines of the user's that the code names by their positions."""
+    is_profiled: bool
 
     @property
     def addresses(self) -> ctypes.Array[Any]:
@@ -137,7 +140,22 @@ class Call:
         return self._enter(load(self.unit.code)[0])
 
     def run(self) -> bool:
-        return self._enter(load(self.unit.code)[1])
+        entry = load(self.unit.code)[1]
+        return self._enter_profiled(entry) if self.unit.is_profiled else self._enter(entry)
+
+    def _enter_profiled(self, entry: Callable[[int], int]) -> bool:
+        """Runs the code beside a thread that samples its line. Python's lock would hold up a sampler in Python."""
+        counts, self._words[f.LINE] = np.zeros(len(self.unit.lines) + 1, np.int64), 0
+        thread = threading.Thread(target=sampler(self.unit.code), args=(address(self.frame), address(counts)))
+        thread.start()
+        started = time.perf_counter()
+        try:
+            return self._enter(entry)
+        finally:
+            seconds, self._words[f.LINE] = time.perf_counter() - started, -1
+            thread.join()
+            shares = (counts[1:] * seconds / max(counts.sum(), 1)).tolist()
+            line_samples.get().extend(pair for pair in zip(self.unit.lines, shares, strict=True) if pair[1])
 
     def _enter(self, entry: Callable[[int], int]) -> bool:
         _poll()

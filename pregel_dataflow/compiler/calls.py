@@ -266,6 +266,8 @@ class Calls(Attributes):
         finally:
             self.frame, self.site = caller, site
             self.open_frames.pop()
+        if definition.is_users:
+            self.show_line()
         if not any(closure.frame for closure in closures_in(result.type)):
             for name in definition.locals:
                 self.variables.pop((frame.site, name), None)

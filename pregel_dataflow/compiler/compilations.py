@@ -32,32 +32,32 @@ def load(roots: tuple[Any, ...], program: Any) -> tuple[Any, list[Read]] | None:
     with contextlib.suppress(Exception):  # a fetch may raise anything, once what it reads has changed
         prints = Fingerprints(program)
         if entry := code_cache.read(_key(prints, roots)):
-            unpickler, reads = _Unpickler(io.BytesIO(entry)), []
-            unpickler.prints = prints
-            for _ in range(unpickler.load()):
-                fetch, has_kind, is_field, expected = unpickler.load()
-                value = fetch(program)
+            (stored_reads, result), reads = pickle.loads(entry), []
+            for stored, has_kind, is_field, expected in stored_reads:
+                value = (fetch := _unpickled(prints, stored))(program)
                 reads.append(Read(fetch, None, exact.of_all([value]), is_field) if has_kind else Read(fetch, value))
                 if _fingerprint(prints, reads[-1]) != expected:
                     return None
-            return unpickler.load(), reads
+            order, result = _unpickled(prints, result)
+            return result, [read for _, read in sorted(zip(order, reads, strict=True))]
     return None
 
 
 def store(roots: tuple[Any, ...], program: Any, result: Any, reads: Sequence[Read]) -> None:
     """Stores a result, unless it or a read refers to something that a later process could not identify."""
     with contextlib.suppress(Exception):  # each class raises its own kind of error when it cannot be pickled
-        prints, entry = Fingerprints(program), io.BytesIO()
-        key, pickler = _key(prints, roots), _Pickler(entry)
-        pickler.prints = prints
-        pickler.dump(len(reads))
-        for read in reads:
-            # A fetch may refer only to objects that are numbered before it runs.
-            pickler.known = len(prints.objects)
-            pickler.dump((read.fetch, read.kind is not None, read.is_field, _fingerprint(prints, read)))
-        pickler.known = len(prints.objects)
-        pickler.dump(result)
-        code_cache.write(key, entry.getvalue())
+        prints = Fingerprints(program)
+        key, stored = _key(prints, roots), dict[int, Any]()
+        # A fetch can refer only to objects that earlier reads have described. So it may have to wait for its turn.
+        while (before := len(stored)) < len(reads):
+            for at, read in enumerate(reads):
+                if at not in stored:
+                    with contextlib.suppress(_NotDescribed):
+                        fetch = _pickled(prints, read.fetch)
+                        stored[at] = fetch, read.kind is not None, read.is_field, _fingerprint(prints, read)
+            if len(stored) == before:
+                return
+        code_cache.write(key, pickle.dumps((list(stored.values()), _pickled(prints, (list(stored), result)))))
 
 
 def _key(prints: Fingerprints, roots: tuple[Any, ...]) -> str:
@@ -70,23 +70,29 @@ def _fingerprint(prints: Fingerprints, read: Read) -> bytes:
     return hashlib.sha256((canonical(read.kind, prints.of) if read.kind else prints.of(value)).encode()).digest()
 
 
-class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
-    """Refers to the objects that were described by their numbers, and to the libraries' code by name."""
-
-    prints: Fingerprints
-    known = 0
-
-    def persistent_id(self, value: Any) -> int | None:
-        if (number := self.prints.numbers.get(id(value), self.known)) < self.known:
-            return number
-        is_imported = isinstance(value, ModuleType) and sys.modules.get(value.__name__) is value
-        if pickling.is_code(value) and not (is_imported or library_name(value)):
-            raise pickle.PicklingError(f"{value} was not described")
-        return None
+class _NotDescribed(Exception):
+    """A value refers to code of the user's that has no fingerprint."""
 
 
-class _Unpickler(pickle.Unpickler):
-    prints: Fingerprints
+def _pickled(prints: Fingerprints, value: Any) -> bytes:
+    """Pickles a value. It refers to the objects that were described by number, and to the libraries' code by name."""
 
-    def persistent_load(self, number: int) -> Any:
-        return self.prints.objects[number]
+    class Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
+        def persistent_id(self, part: Any) -> int | None:
+            if id(part) in prints.numbers:
+                return prints.numbers[id(part)]
+            is_imported = isinstance(part, ModuleType) and sys.modules.get(part.__name__) is part
+            if pickling.is_code(part) and not (is_imported or library_name(part)):
+                raise _NotDescribed(part)
+            return None
+
+    Pickler(stream := io.BytesIO()).dump(value)
+    return stream.getvalue()
+
+
+def _unpickled(prints: Fingerprints, data: bytes) -> Any:
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, number: int) -> Any:
+            return prints.objects[number]
+
+    return Unpickler(io.BytesIO(data)).load()

@@ -35,13 +35,23 @@ class Compiler(Patterns):
         self.frame = Frame(definition_of(kernel), 0, None, None, ast.Pass())
         run, _ = self.outlined("run", "", [], lambda: self.call(static(kernel), [static(plan)]))
         self.module.export("run", run)
+        if "profile" in self.flags:
+            self.module.export_sampler()
         self.module.export("setup", self.outlined("setup", "", [], self._setup)[0])
 
     def unit(self) -> Unit:
         code = machine_code(VECTORIZE * ("vectors" in self.flags) + str(self.module))
         load(code)  # if loading fails this early, the interpreter can still take over
         lines = tuple(self.lines)
-        return Unit(code, self.slots, tuple(self.objects), self.remembered, "rounding" in self.flags, lines)
+        return Unit(
+            code,
+            self.slots,
+            tuple(self.objects),
+            self.remembered,
+            "rounding" in self.flags,
+            lines,
+            "profile" in self.flags,
+        )
 
     def _setup(self) -> Any:
         for key, (_, place) in self.setups.items():
@@ -62,9 +72,9 @@ class SourceLine:
         return Diagnostic(self.file, self.line, f"the compiler failed on this ({error!r:.200}); please report it")
 
 
-def settle(kernel: Any, plan: Any, program: Any, place: SourceLine) -> Compiler:
+def settle(kernel: Any, plan: Any, program: Any, place: SourceLine, profiled: bool = False) -> Compiler:
     """Runs passes until the types are stable, and returns the last. Diagnostics outside user code point at `place`."""
-    memory = Memory()
+    memory = Memory(flags={"profile"} if profiled else set())
     for _ in range(_MOST_PASSES):
         compiler = Compiler(memory, program)
         try:

@@ -54,6 +54,8 @@ class Expressions(Operators):
         method = getattr(self, handler(node.__class__), self._refuse)
         before, frame.node = frame.node, node
         state = frame.definition.is_users and (dict(self.variables), self.site, self.function, self.handlers)
+        if state and isinstance(node, ast.stmt):
+            self.show_line()
         try:
             return method(node, *arguments)
         except Refusal as refusal:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from pregel_dataflow.compiler.frame import LINE
+
 UNLIKELY = ", !prof !0"
 INVARIANT = ", !invariant.load !1"
 IN_FRAME, ELSEWHERE = ", !tbaa !5", ", !tbaa !6"
@@ -100,6 +102,27 @@ class Module:
             br label %done
         done:
             ret i64 %ok
+        }}"""
+
+    def export_sampler(self) -> None:
+        """Defines a function for another thread, which counts how often it finds each LINE until that is negative."""
+        self.declare("usleep", "i32", ["i32"])
+        self._declarations["sample"] = f"""define i64 @sample(ptr %frame, ptr %counts) nounwind {{
+            %cell = getelementptr i64, ptr %frame, i64 {LINE}
+            br label %look
+        look:
+            call i32 @usleep(i32 100)
+            %line = load volatile i64, ptr %cell
+            %ended = icmp slt i64 %line, 0
+            br i1 %ended, label %done, label %count
+        count:
+            %counter = getelementptr i64, ptr %counts, i64 %line
+            %old = load i64, ptr %counter
+            %new = add i64 %old, 1
+            store i64 %new, ptr %counter
+            br label %look
+        done:
+            ret i64 0
         }}"""
 
     def text(self, data: bytes) -> str:

@@ -137,9 +137,6 @@ def _checked_column(dtype: str, is_writable: bool) -> Callable[[int, int], _Chec
     return column
 
 
-replaces(words.times)(lambda a, b: unchecked("mul", a, b))
-replaces(words.plus)(plus)
-replaces(words.shifted)(lambda a, b: unchecked("lshr", a, b))
 replaces(kernels.indices)(indices)
 replaces(kernels.item)(lambda column, at: column.item(at))
 

@@ -109,6 +109,13 @@ def load(code: MachineCode) -> tuple[Entry, Entry]:
         return _loaded[code.key][:2]
 
 
+def sampler(code: MachineCode) -> Callable[[int, int], int]:
+    """Returns the sampler of a profiled unit that is loaded. Calling it releases Python's lock."""
+    signature = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
+    with _lock:
+        return signature(_loaded[code.key][2].get_function_address("sample"))
+
+
 def _compile(ir: str) -> bytes:
     machine, module = _target_machine(), llvm.parse_assembly(ir, _context())
     module.triple, module.data_layout = machine.triple, str(machine.target_data)

@@ -12,7 +12,7 @@ from typing import Any
 
 from pregel_dataflow.compiler import ir
 from pregel_dataflow.compiler.flow import Flow
-from pregel_dataflow.compiler.frame import CHANGES, SHARING, SIZE, WORDS
+from pregel_dataflow.compiler.frame import CHANGES, LINE, SHARING, SIZE, WORDS
 from pregel_dataflow.compiler.registry import HOOKS, Plain
 from pregel_dataflow.compiler.source import Definition
 from pregel_dataflow.compiler.state import Frame, Memory, Refusal
@@ -146,6 +146,12 @@ class Objects(Flow):
         first, note = self.pointer(address, position), ir.IN_FRAME if address is None else ir.ELSEWHERE
         for at, word in enumerate(value.flat()):
             self.do(f"store i64 {word}, ptr {self._next(first, at)}, align 1{note}")
+
+    def show_line(self) -> None:
+        """In a profiled unit, tells the sampler which of the user's lines is running."""
+        if "profile" in self.memory.flags:
+            number = self.number_of(line) if (line := self.users_line()) else 0
+            self.do(f"store volatile i64 {number}, ptr {self.pointer(None, LINE)}")
 
     def _next(self, pointer: str, count: int) -> str:
         return self.emit(f"getelementptr i64, ptr {pointer}, i64 {count}") if count else pointer

@@ -63,6 +63,7 @@ class Outside(Arithmetic):
         super().__init__(memory)
         self.program = program
         self.reads: dict[Any, Read] = {}
+        self._fetches: dict[Any, Fetch] = {}
         self.setups: dict[Any, tuple[str, Value]] = {}
         """For each value that is read at run time, the function that builds it and its position in the frame."""
 
@@ -78,7 +79,10 @@ class Outside(Arithmetic):
         """Returns the value of a global, a field or the like, and records the read. `key` is its owner and name."""
         if key in self.setups:
             return self._shared(key)
-        value = fetch(self.program)
+        # Several functions may read one global. The first is kept, as it was reached without that global.
+        fetch = self._fetches.setdefault(key, fetch)
+        if type(value := fetch(self.program)) is MappingProxyType:
+            fetch, value = _part(dict, fetch), dict(value)
         self.reads[key] = Read(fetch, value)
         if isinstance(value, MethodType):
             self.reads[key] = Read(_part(operator.attrgetter("__func__"), fetch), value.__func__)
@@ -92,8 +96,6 @@ class Outside(Arithmetic):
             return self.fixed(value)
         if stays_in_python(value) and not (is_field and exact.of_leaf(type(value))):
             return self.library("handle_of", static(value))
-        if type(value) is MappingProxyType:
-            return self.from_outside(key, _part(dict, fetch), is_field)
         if type(value) in (list, dict) and is_static(items := items_of(value)) and all(map(is_constant, items)):
             self.reads[key] = Read(_part(items_of, fetch), items)
             return self._built(key, lambda: self.call(static(type(value)), [self.fixed(items)]))

@@ -1,4 +1,4 @@
-"""Operations on ints as 64-bit words. These are the interpreted versions; `kernels.py` has the compiled ones."""
+"""Operations on ints as 64-bit words. These are the interpreted versions; the compiler has its own."""
 
 from __future__ import annotations
 

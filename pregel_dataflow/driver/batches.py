@@ -54,5 +54,6 @@ class BatchResult(NamedTuple):
             )
         at.interpreted_because = fields.pop("interpreted_because") or at.interpreted_because
         at.edges_changed |= fields.pop("edges_changed")
+        at.line_seconds.update(fields.pop("line_seconds"))
         vars(at).update(fields)
         return len(steps), seconds

@@ -13,6 +13,7 @@ from pregel_dataflow.kernel.executor import Executor
 from pregel_dataflow.kernel.interpreter import Interpreter
 from pregel_dataflow.kernel.native.build import build
 from pregel_dataflow.kernel.native.executor import Native
+from pregel_dataflow.kernel.profiling import Profiled
 from pregel_dataflow.kernel.spot_check import SpotChecked
 from pregel_dataflow.model.block_program import BlockProgram
 from pregel_dataflow.model.guesses import with_guesses
@@ -26,17 +27,32 @@ class Choice(NamedTuple):
     diagnostic: str | None = None
     """Which parts of the program run interpreted, and why."""
 
+    @property
+    def is_compiled(self) -> bool:
+        executor = self.executor.executor if isinstance(self.executor, Profiled) else self.executor
+        return not (isinstance(executor, Interpreter) or self.diagnostic)
+
 
 @functools.cache
 def _warn_once(message: str) -> None:
     """Warns once in a process, since the cause lies in the process and one algorithm may run many programs."""
-    warnings.warn(message, CompileWarning, stacklevel=4)
+    warnings.warn(message, CompileWarning, stacklevel=5)
 
 
 def choose_executor(
-    spec: Spec, compile: bool | Literal["auto"], seed: int, budget: int | None = None, spot_check: bool = False
+    spec: Spec,
+    compile: bool | Literal["auto"],
+    seed: int,
+    budget: int | None = None,
+    spot_check: bool = False,
+    profile: bool = False,
 ) -> Choice:
-    interpreter = Interpreter(spec, seed, budget)
+    choice = _choose(Interpreter(spec, seed, budget), compile, spot_check, profile)
+    return choice._replace(executor=Profiled(choice.executor)) if profile else choice
+
+
+def _choose(interpreter: Interpreter, compile: bool | Literal["auto"], spot_check: bool, profile: bool) -> Choice:
+    spec = interpreter.spec
     if compile and (reason := why_unavailable()):
         if compile != "auto":
             raise CompileError(f"{reason}, and compile=True forbids the interpreter")
@@ -46,7 +62,7 @@ def choose_executor(
         return Choice(spec, BlockExecutor(spec.program, interpreter))
     if not compile:
         return Choice(spec, interpreter)
-    built, name = build(spec), type(spec.program).__name__
+    built, name = build(spec, profile), type(spec.program).__name__
     reasons = "\n".join(dict.fromkeys(str(each) for found in built.diagnostics.values() for each in found))
     if reasons and compile != "auto":
         raise CompileError(f"{name} cannot compile: {reasons}")
@@ -56,5 +72,7 @@ def choose_executor(
     # The interpreter is slower on guessed types than on pickled values, so it gets the spec without guesses.
     if not built.compiled.units or ("compute" in built.diagnostics and guessed != spec):
         return Choice(spec, interpreter, diagnostic)
-    native = Native(Interpreter(guessed, seed, budget), built.units_for(spec.program), compile != "auto")
+    native = Native(
+        Interpreter(guessed, interpreter.seed, interpreter.budget), built.units_for(spec.program), compile != "auto"
+    )
     return Choice(guessed, SpotChecked(native) if spot_check else native, diagnostic)

@@ -15,6 +15,7 @@ from pregel_dataflow.errors import PregelError
 from pregel_dataflow.kernel.stage import Stage
 from pregel_dataflow.model.spec import Spec
 from pregel_dataflow.storage.block import Block, Topology
+from pregel_dataflow.storage.ghost_table import gathered
 from pregel_dataflow.storage.ids import Array, concat, offsets_of, ranges
 from pregel_dataflow.storage.memory import UNLIMITED, Spillable
 from pregel_dataflow.storage.repeated_texts import looked_up
@@ -30,6 +31,8 @@ class Notes:
     read_counts: bool = False
     read_edges: bool = False
     interpreted_because: str | None = None
+    line_seconds: dict[tuple[str, int], float] = field(default_factory=dict)
+    """In a profiled run, the time that was spent on each file and line of the user's."""
 
 
 class Charges(NamedTuple):
@@ -60,7 +63,7 @@ class Work:
     block: Block | None = None
     """The loaded block, whose matrix of edges an executor may use. It is set only if `topology` has those edges."""
     is_sample: bool = False
-    """Whether it only repeats some vertices of a compiled run, for the spot check."""
+    """Whether it only repeats some vertices of a compiled run, for the spot check or a race."""
     message_rows: Array | None = None
     """The row in `messages` of each message that was received, so many can share one. None stands for all in turn."""
     post: Callable[[str, pa.StructArray], Posted] | None = None
@@ -105,6 +108,14 @@ class Work:
             messages=self.received(ranges(self.bounds[rows], counts)),
             message_rows=None,
         )
+
+    def sample(self, rows: Array) -> Work:
+        """Returns the work of some rows on a topology of just their edges, so its cost is not that of the block."""
+        part = replace(self.only(rows), is_sample=True, notes=Notes(), post=None, aggregates={}, charges=None)
+        if self.gas_arrays:  # a GasProgram's arrays are indexed by the block's ghosts, so the topology must stay
+            return replace(part, gas_arrays={**self.gas_arrays, "per_ghost": False})
+        topology = gathered(self.topology.ids.take(part.vertices), self.topology)
+        return replace(part, topology=topology, vertices=np.arange(len(rows)), block=None)
 
 
 @dataclass(frozen=True)

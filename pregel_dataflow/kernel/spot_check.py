@@ -17,7 +17,6 @@ from pregel_dataflow.kernel.output_buffer import Parts
 from pregel_dataflow.model import exact
 from pregel_dataflow.model.lanes import Unreadable
 from pregel_dataflow.model.types import INT, ValueType, nullable
-from pregel_dataflow.storage.ghost_table import gathered
 from pregel_dataflow.storage.ids import Array
 
 _SAMPLES = 8
@@ -69,7 +68,7 @@ class SpotChecked:
         """
 
         def difference_in(rows: Array) -> str | None:
-            return self._difference(_alone(work, rows), values.take(rows), None if halted is None else halted[rows])
+            return self._difference(work.sample(rows), values.take(rows), None if halted is None else halted[rows])
 
         rows, superstep = self._sample(work), work.stage.superstep
         if difference := difference_in(rows):
@@ -130,12 +129,3 @@ class SpotChecked:
             )
         for name in dict.fromkeys([*a.aggregates, *b.aggregates]):
             yield f"its part of {name!r}", spec.aggregators[name].kind, a.aggregates.get(name), b.aggregates.get(name)
-
-
-def _alone(work: Work, rows: Array) -> Work:
-    """Returns the work of some rows on a topology of just their edges, so its cost is independent of the block's."""
-    part = dataclasses.replace(work.only(rows), is_sample=True, post=None, aggregates={}, charges=None)
-    if work.gas_arrays:  # a GasProgram's arrays are indexed by the block's ghosts, so the topology must stay
-        return dataclasses.replace(part, gas_arrays={**work.gas_arrays, "per_ghost": False}, notes=Notes())
-    topology = gathered(work.topology.ids.take(part.vertices), work.topology)
-    return dataclasses.replace(part, topology=topology, vertices=np.arange(len(rows)), notes=Notes(), block=None)

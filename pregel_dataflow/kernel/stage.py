@@ -77,5 +77,6 @@ class Report:
     """This and `peak_memory` are those of the whole worker, and only its first block reports them."""
     trace: pa.RecordBatch | None = None
     interpreted_because: str | None = None
+    line_seconds: Mapping[tuple[str, int], float] = field(default_factory=dict)
     error: PregelError | None = None
     """A program's error travels as data, because a task that raised it would only be retried in vain."""

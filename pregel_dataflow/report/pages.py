@@ -26,6 +26,7 @@ _TEMPLATES.filters.update(
     count="{:,}".format,
     counted=text.counted,
     exchange=text.exchange,
+    profile=text.profile,
     idle=text.idle,
     hubs=text.hubs,
     image=figures.data_uri,

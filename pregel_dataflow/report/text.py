@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from pathlib import PurePath
 from typing import Any
 
 from pregel_dataflow.stats import RunStats
 
+PROFILE_HEADERS = "time", "share", "line", "code"
+_PROFILED_LINES = 12
 _CELL_WIDTH = 100
 
 
@@ -47,6 +50,16 @@ def size(amount: float) -> str:
 
 def exchange(stats: RunStats) -> str:
     return f"{stats.exchange}, since {stats.fallback}" if stats.fallback else stats.exchange
+
+
+def profile(stats: RunStats) -> list[tuple[str, str, str, str]]:
+    """Returns a row for each of the slowest lines, with its share of the time in all lines."""
+    lines = stats.profile or []
+    total = sum(line.seconds for line in lines)
+    return [
+        (seconds(x.seconds), f"{x.seconds / total:.0%}", f"{PurePath(x.file).name}:{x.line}", clipped(x.text, 100))
+        for x in lines[:_PROFILED_LINES]
+    ]
 
 
 def idle(stats: RunStats) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import statistics
 import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -45,6 +46,7 @@ class LoopState:
     superstep: int = 0
     history: list[SuperstepStats] = field(default_factory=list)
     interpreted_because: str | None = None
+    line_seconds: Counter[tuple[str, int]] = field(default_factory=Counter)
     edges_changed: bool = False
     """Whether the topology has changed since the last checkpoint. At the end, whether it has in the whole run."""
     converged: bool | None = None
@@ -127,6 +129,7 @@ class Loop:
         stage.require_success(reports)
         for report in reports:
             at.interpreted_because = at.interpreted_because or report.interpreted_because
+            at.line_seconds.update(report.line_seconds)
             at.edges_changed |= report.edges_changed
         self.workers.commit()
         if self.journal is not None:

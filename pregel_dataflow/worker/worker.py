@@ -116,6 +116,7 @@ class Worker:
                 self._new_states[step.index] = step.new_state
                 step.report.read_counts = step.notes.read_counts
                 step.report.interpreted_because = step.notes.interpreted_because
+                step.report.line_seconds = step.notes.line_seconds
                 reports.append(step.report)
         reports[0].peak_memory, reports[0].spilled_bytes = self._context.memory.take_counts()
         return reports

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from pregel_dataflow.compiler import words
 from pregel_dataflow.compiler.compiler import Compiler
 from pregel_dataflow.compiler.ir import ELSEWHERE
 from pregel_dataflow.compiler.objects import FLOATS, Generator
-from pregel_dataflow.compiler.registry import hook, intrinsic, intrinsic_on_unions
+from pregel_dataflow.compiler.registry import hook, intrinsic, intrinsic_on_unions, replaces
 from pregel_dataflow.compiler.state import Refusal
 from pregel_dataflow.compiler.types import INT, NEVER, NOTHING, Instance, Value, Word
 
@@ -36,8 +37,8 @@ def set_word(c: Compiler, position: Value, value: Value) -> Value:
 
 
 @intrinsic
-def slot(c: Compiler, name: Value, words: Value) -> Value:
-    return c.constant(c.slot(name.known, words.known))
+def slot(c: Compiler, name: Value, count: Value) -> Value:
+    return c.constant(c.slot(name.known, count.known))
 
 
 @intrinsic
@@ -234,3 +235,8 @@ def stack_words(c: Compiler, count: Value) -> Value:
 def on_stack(c: Compiler, cls: Value) -> Value:
     """Allocates an instance on the stack, where LLVM can keep it in registers."""
     return c.new_instance(cls.known, on_stack=True)
+
+
+replaces(words.times)(lambda a, b: unchecked("mul", a, b))
+replaces(words.plus)(plus)
+replaces(words.shifted)(lambda a, b: unchecked("lshr", a, b))

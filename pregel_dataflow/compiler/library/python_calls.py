@@ -67,9 +67,8 @@ def through_python(c: Compiler, function: Value, /, *arguments: Value, **keyword
         held = [x.parts[1].known for x in given if _is_handle(x)]
         c.effects += any(cls in _STREAMS for cls in held)
         make = functools.partial(_result, c, target, given, names)
-        if all(_is_handle(x) or _is_told_by_words(c, x) for x in given) and {kind.python, *held}.isdisjoint(
-            foreign.CHANGEABLE
-        ):
+        has_no_state = {kind.python, *held}.isdisjoint(foreign.CHANGEABLE)
+        if has_no_state and all(_is_handle(x) or _is_told_by_words(c, x) for x in given):
             return _remembered(c, kind, struct(tuple, [x for x in given if not x.is_known]), make)
         return c.library("value_of_result", c.interned(kind), make())
 

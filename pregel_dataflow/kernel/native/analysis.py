@@ -25,8 +25,8 @@ from pregel_dataflow.model.types import OBJECT, Nullable, Pickled, ValueType, pa
 _MOST_GUESSES = 12
 
 
-def compile_parts(spec: Spec) -> Build:
-    guesses, parts = analyze(spec)
+def compile_parts(spec: Spec, profiled: bool) -> Build:
+    guesses, parts = analyze(spec, profiled)
     units = {}
     for name, part in parts.items():
         try:
@@ -51,7 +51,7 @@ def _distinct(diagnostics: list[Diagnostic]) -> list[Diagnostic]:
     return sorted(set(diagnostics), key=dataclasses.astuple)
 
 
-def analyze(spec: Spec) -> tuple[dict[int, ValueType], dict[str, Compiler]]:
+def analyze(spec: Spec, profiled: bool = False) -> tuple[dict[int, ValueType], dict[str, Compiler]]:
     """Returns guesses for the undeclared types, and the typed parts.
 
     It repeats until the guesses are wide enough for all that the parts store.
@@ -59,7 +59,7 @@ def analyze(spec: Spec) -> tuple[dict[int, ValueType], dict[str, Compiler]]:
     guesses: dict[int, ValueType] = {}
     with lock, room_to_recurse():
         for _ in range(_MOST_GUESSES):
-            parts, before = _parts(with_guesses(spec, guesses)), dict(guesses)
+            parts, before = _parts(with_guesses(spec, guesses), profiled), dict(guesses)
             # A part may fail to compile only because a guess is too narrow, so unknown types widen guesses last.
             for unknown in (exact.NOTHING, OBJECT):
                 for number, kind in (pair for part in parts.values() for pair in part.observed):
@@ -71,13 +71,16 @@ def analyze(spec: Spec) -> tuple[dict[int, ValueType], dict[str, Compiler]]:
     return before, parts
 
 
-def _parts(spec: Spec) -> dict[str, Compiler]:
+def _parts(spec: Spec, profiled: bool) -> dict[str, Compiler]:
+    def typed(loop: Any, signature: Any, method: Any = None) -> Compiler:
+        return settle(loop, signature, spec.program, _place(method, spec.program), profiled)
+
     program, parts, planned = spec.program, {}, {}
     for title, reducer in reducers_of(spec).items():
         if title is not None or spec.combines_at_sender or spec.combines_at_receiver:
             read_kind = reducer.kind if title is None else spec.aggregators[title].read_kind
             signature = CompiledReducer(title, reducer.kind, reducer.combine, read_kind)
-            parts[signature.name] = part = settle(loops.fold, signature, program, _place(reducer.combine, program))
+            parts[signature.name] = part = typed(loops.fold, signature, reducer.combine)
             planned[title] = dataclasses.replace(signature, compiles=not part.diagnostics)
     combiner = planned.pop(None, None)
     whole = Signature(
@@ -99,13 +102,13 @@ def _parts(spec: Spec) -> dict[str, Compiler]:
         lists_in_place=_can_read_in_place(spec),
     )
     if overrides(program, "initial_value"):
-        parts["initial_value"] = settle(loops.initialize, whole, program, _place(program.initial_value, program))
+        parts["initial_value"] = typed(loops.initialize, whole, program.initial_value)
     if spec.gas or overrides(program, "compute"):
         loop = gas_kernel.compute if spec.gas else loops.compute
-        parts["compute"] = settle(loop, whole, program, _place(None, program))
+        parts["compute"] = typed(loop, whole)
         if parts["compute"].diagnostics and whole.lists_in_place:  # some uses, such as printing, need a real list
             whole = dataclasses.replace(whole, lists_in_place=False)
-            parts["compute"] = settle(loop, whole, program, _place(None, program))
+            parts["compute"] = typed(loop, whole)
     return parts
 
 

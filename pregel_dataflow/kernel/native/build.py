@@ -16,8 +16,8 @@ _MOST_KEPT = 256
 _kept: list[tuple[Any, Build]] = []
 
 
-def build(spec: Spec) -> Build:
-    key, program = _key(spec), spec.program
+def build(spec: Spec, profiled: bool = False) -> Build:
+    key, program = (_key(spec), profiled), spec.program
     with lock:
         for old_key, old in _kept:
             if old_key == key and all(read.holds_for(program) for read in old.reads) and not old.has_twins(program):
@@ -27,7 +27,7 @@ def build(spec: Spec) -> Build:
         if not made or made.has_twins(program):
             from pregel_dataflow.kernel.native.analysis import compile_parts
 
-            made = compile_parts(spec)
+            made = compile_parts(spec, profiled)
             if not made.diagnostics:  # a refusal may have a cause that no read records, such as a missing package
                 compilations.store(roots, program, made.compiled, made.reads)
         _kept[:] = [(key, made), *_kept[:_MOST_KEPT]]

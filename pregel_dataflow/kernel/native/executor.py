@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -20,6 +21,7 @@ from pregel_dataflow.kernel.gas import APPLY, SCATTER
 from pregel_dataflow.kernel.interpreter import Interpreter
 from pregel_dataflow.kernel.native import gather, pulling
 from pregel_dataflow.kernel.native.compiled import Constants
+from pregel_dataflow.kernel.native.race import Race, Slower
 from pregel_dataflow.kernel.native.signature import identity_of
 from pregel_dataflow.kernel.output_buffer import EDITS, OutputBuffer, Parts, grouped, reducers_of, sizes_of_rows
 from pregel_dataflow.kernel.randomness import stream_key
@@ -59,6 +61,7 @@ class Native:
     _built: dict[str, Call] = field(default_factory=dict)
     _pushes: list[bool] = field(default_factory=list)
     """A mutable flag: it is not empty once the program has sent what cannot be pulled."""
+    _race: Race = field(default_factory=Race)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_built": {}}
@@ -86,6 +89,8 @@ class Native:
             return interpret(work)
         try:
             return natively(work)
+        except Slower as slower:
+            reason = str(slower)
         except Unavailable as error:
             reason = f"on a worker, {error}"
         except Unreadable as error:
@@ -198,6 +203,8 @@ class Native:
             raise GaveUp(call) from None
 
     def _run_vertices(self, work: Work) -> Effects:
+        if self._may_race(work):
+            self._race.require_not_lost(work.stage.superstep)
         spec, count, reducers = self.spec, len(work.vertices), reducers_of(self.spec)
         call, outcomes = self._call_for("compute", work, spec.value), np.empty(count, np.uint8)
         call.give({"outcomes": lambda: outcomes})
@@ -257,10 +264,18 @@ class Native:
     def _ran_until_full(self, call: Call, work: Work, output: OutputBuffer) -> bool:
         """Runs vertices until their output is to be taken. Raises if that of one vertex is too large."""
         call.frame[f.LOGGED] = call.frame[f.PENDING] = 0
-        call.frame[f.MOST_LOGGED] = work.output_bytes // 2  # machine code counts a buffer only when it doubles
         # Machine code counts a word for each flag, which the budget does not. So it stops only far beyond that.
         call.frame[f.BUDGET] = min(_SLACK * output.bytes_left, 2**62) if self.interpreter.budget else _MOST_OF_A_VERTEX
-        succeeded = _ran(call, work.notes)
+        while True:
+            call.frame[f.MOST_LOGGED] = work.output_bytes // 2  # machine code counts a buffer only when it doubles
+            call.frame[f.SLOWEST_PACE] = self._race.slowest_pace * self._may_race(work)
+            succeeded = _ran(call, work.notes)
+            done, pace = int(call.frame[f.ROW]), int(call.frame[f.PACE])
+            if not (succeeded and pace and done < len(work.vertices)):
+                break
+            # No output is taken at such a pause, so the clock cannot change the order in which floats are combined.
+            with suppress(GaveUp, Unreadable, PregelError):  # the run will get to that vertex in its turn
+                self._race.run(work, done, pace, self.compute_natively, self.interpreter.compute)
         if call.frame[f.LOGGED] > call.frame[f.BUDGET]:
             vertex = work.vertices[call.frame[f.ROW]]
             if self.interpreter.budget:
@@ -271,6 +286,11 @@ class Native:
                 "Spread it over several supersteps, or allow more with message_budget"
             )
         return succeeded
+
+    def _may_race(self, work: Work) -> bool:
+        """Whether the interpreter may take over for its speed. With NumPy's rounding, the answer would show that."""
+        is_exact = not self.units["compute"][0].rounds_apart
+        return is_exact and not (self.required or work.is_sample or is_async_sweep(self.spec, work))
 
     @property
     def _may_pull(self) -> bool:
