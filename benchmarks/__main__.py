@@ -7,6 +7,7 @@ import tempfile
 import click
 
 from benchmarks import (
+    compiled,
     everyday,
     first_release,
     graphalytics,
@@ -29,7 +30,7 @@ RACES = [
     *(values.deriving, values.pipeline, questions.networkit, questions.rings, questions.daily),
     *(questions.independent, messages.messages, skew.gas, skew.schedules),
     *(peers_on_spark.shapes, peers_on_spark.large, one_process.basics, first_release.tree),
-    *(graphalytics.graphalytics, growth.spilling),
+    *(graphalytics.graphalytics, growth.spilling, compiled.programs, compiled.calls, compiled.start),
 ]
 TABLES = [
     growth.sizes,

@@ -20,7 +20,7 @@ from pregel_dataflow.compiler.objects import NUMBERS, Bound, Wide, is_ours
 from pregel_dataflow.compiler.outside import SELF, Outside, is_constant
 from pregel_dataflow.compiler.registry import CLASSES, FIELDS, HOOKS, STAND_INS, Intrinsic, Plain
 from pregel_dataflow.compiler.state import Join, Refusal
-from pregel_dataflow.compiler.types import INT, Instance, Static, Value, Word, has_changeable, static, struct
+from pregel_dataflow.compiler.types import INT, NEVER, Instance, Static, Value, Word, has_changeable, static, struct
 from pregel_dataflow.model import code
 from pregel_dataflow.model.reach import MISSING
 
@@ -250,7 +250,7 @@ class Attributes(Outside):
             self.throw(dataclasses.FrozenInstanceError)
         elif setter := self.method(owner, "__setattr__"):
             self.call(setter, [self.constant(name), value])
-        elif name in owner.type.shape.fields or _may_have(cls, name):
+        elif _may_have(cls, name) or owner.type.shape.type_of(name) is not NEVER:
             self.set_field(owner, name, value)
         else:
             self.fail("an object gets an attribute that its class never mentions")

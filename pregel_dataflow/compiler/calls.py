@@ -19,7 +19,7 @@ from pregel_dataflow.compiler.diagnostics import PythonCall
 from pregel_dataflow.compiler.foreign import is_pure
 from pregel_dataflow.compiler.objects import Bound, Closure, Generator, Wide, closures_in, is_ours
 from pregel_dataflow.compiler.outside import SELF, is_constant
-from pregel_dataflow.compiler.registry import CLASSES, FIELDS, HOOKS, PURE, STAND_INS, Intrinsic, Plain
+from pregel_dataflow.compiler.registry import ALWAYS_INLINE, CLASSES, FIELDS, HOOKS, PURE, STAND_INS, Intrinsic, Plain
 from pregel_dataflow.compiler.source import Definition, definition_of
 from pregel_dataflow.compiler.state import Body, Dead, Frame, Memory, Refusal
 from pregel_dataflow.compiler.types import (
@@ -75,6 +75,8 @@ class Calls(Attributes):
             method = self.method(callee, "__call__")
             return self.call(method, arguments, keywords) if method else self.throw(TypeError)
         target = callee.known
+        if target is len and len(arguments) == 1 and (size := self._own_length(arguments[0])):
+            return size
         hashable = type(target).__hash__ is not None
         if (
             hashable
@@ -119,6 +121,13 @@ class Calls(Attributes):
                 raise Refusal(f"{function.__name__} caches a result that can be changed; return a tuple or a frozenset")
             return result
         return self._run_intrinsic(HOOKS["through_python"], [callee, *arguments], keywords)
+
+    def _own_length(self, items: Value) -> Value | None:
+        """Returns the length of one of the library's containers, whose `__len__` needs no checks, or else None."""
+        if items.is_tuple and items.type.cls is tuple:
+            return self.constant(len(items.parts))
+        method = is_ours(items.type.cls) and not items.is_known and self.method(items, "__len__")
+        return self.call(method, []) if method else None
 
     def definition(self, function: FunctionType) -> Definition:
         if function not in self._definitions:
@@ -214,7 +223,8 @@ class Calls(Attributes):
             raise Refusal("this call does not compile with these arguments")
         if definition.is_generator:
             return struct(Generator, [function, struct(tuple, [bound[name] for name in sorted(bound)])])
-        if (attributes := getattr(function.known, "__apart__", None)) is None or self.handlers:
+        attributes = getattr(function.known, "__apart__", None)
+        if attributes is None or (self.handlers and attributes != ALWAYS_INLINE):
             return self.inline(function.known, bound)
         key = function.known, *(value.type for value in bound.values())
 

@@ -96,6 +96,11 @@ def settle(kernel: Any, plan: Any, program: Any, place: SourceLine, profiled: bo
     return compiler
 
 
+# CPython maps and unmaps a piece of its stack whenever calls cross the end of the last piece, which inlining does all
+# the time. A frame this large gets a piece with room for all the calls below it, which saves a fifth of the time.
+settle.__code__ = settle.__code__.replace(co_stacksize=1 << 18)
+
+
 @contextmanager
 def room_to_recurse() -> Iterator[None]:
     """Raises the recursion limit and pauses the garbage collector, which would double the time to compile.

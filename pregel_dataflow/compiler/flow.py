@@ -1,7 +1,8 @@
 """Follows control flow: branches, joins and loops, and the types of variables along them.
 
-A pass walks the whole program, inlines every call, and writes IR as it goes. Where it finds that a type which it has
-already relied on must widen, it notes that in `Memory` and carries on. Passes repeat until one notes nothing.
+A pass walks the whole program, inlines its calls, and writes IR as it goes. Sizes and positions within objects are left
+open until the end, so most types may widen without harm. Where a type that the code already relies on must widen, the
+pass notes that in `Memory` and carries on. Passes repeat until one notes nothing.
 """
 
 from __future__ import annotations
@@ -38,11 +39,15 @@ from pregel_dataflow.compiler.types import (
 )
 
 _MOST_TRIES = 12
+_MOST_ATTRIBUTES = 60
+"""An object's first word has a bit for each attribute."""
 
 
 class Flow:
     def __init__(self, memory: Memory) -> None:
         self.memory, self.changed = memory, False
+        for shape in memory.shapes.values():
+            shape.relied_on.clear()
         self.module = ir.Module()
         self.function = ir.Function(0)
         self.block = self.function.start
@@ -294,26 +299,31 @@ class Flow:
             self.memory.shapes[site] = Shape()
         return self.memory.shapes[site]
 
-    def widen(self, shape: Shape, name: str, kind: Type) -> Type:
-        old = shape.fields.get(name, NEVER)
+    def widen(self, shape: Shape, name: str, kind: Type) -> None:
+        old = shape.types.get(name, NEVER)
         if not alike(old, kind):
             site, self.site = self.site, 0
             new = self.joined((shape.age, name), old, kind)
             self.site = site
             if not alike(old, new):
-                self.changed = True
-                current = shape.root.fields.setdefault(name, old)
-                shape.root.fields[name] = new if current is old else self.joined((shape.age, name), current, new)
-        return shape.root.fields.get(name, NEVER)
+                current = shape.root.types.setdefault(name, old)
+                shape.root.types[name] = new if current is old else self.joined((shape.age, name), current, new)
+                self.changed |= shape.root.is_relied_on(name)
+                if len(shape.root.types) > _MOST_ATTRIBUTES:
+                    raise Refusal(f"an object has more than {_MOST_ATTRIBUTES} attributes; gather some in a dict")
 
     def _merge(self, a: Shape, b: Shape) -> None:
         if a is not b:
             older, younger = (a, b) if a.age < b.age else (b, a)
-            younger.merged_into, self.changed = older, True
+            younger.merged_into = older
+            self.changed |= (older.shared, older.read_ahead) != (younger.shared, younger.read_ahead)
             older.shared |= younger.shared
             older.read_ahead |= younger.read_ahead
-            for name, kind in younger.fields.items():
+            older.relied_on |= younger.relied_on
+            for name, kind in younger.types.items():
                 self.widen(older.root, name, kind)
+            for name, kind in older.root.types.items():
+                self.changed |= younger.is_relied_on(name) and not alike(younger.types.get(name, NEVER), kind)
 
     def convert(self, value: Value, kind: Type) -> Value:
         """Returns the value in the layout of `kind`, which must hold the value's type."""

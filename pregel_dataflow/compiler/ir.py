@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from pregel_dataflow.compiler.frame import LINE
@@ -13,6 +14,8 @@ IN_FRAME, ELSEWHERE = ", !tbaa !5", ", !tbaa !6"
 """Alias tags for loads and stores. They let the frame's words stay in registers while a loop stores elsewhere."""
 _LONG = 400
 """A function with more instructions than this is not inlined, since LLVM would take long and gain little."""
+_OPEN = re.compile(r"<(\d+)>|@(f\d+)\(")
+"""A number that was left open, or a call of one of the module's functions."""
 _METADATA = """!0 = !{!"branch_weights", i32 1, i32 2000}
 !1 = !{}
 !2 = !{!"memory"}
@@ -68,14 +71,21 @@ class Function:
 
 class Module:
     def __init__(self) -> None:
-        self.functions: dict[tuple[str, str], Function] = {}
+        self._functions: list[Function] = []
         self._declarations: dict[str, str] = {}
         self._texts: dict[bytes, str] = {}
+        self._numbers: list[Callable[[], int]] = []
 
     def add(self, function: Function) -> Function:
-        """Adds the function and returns it, or returns an earlier one with the same code."""
-        function.name = f"f{len(self.functions)}"
-        return self.functions.setdefault((function.returns, str(function)), function)
+        """Adds a function, after all those that it calls."""
+        function.name = f"f{len(self._functions)}"
+        self._functions.append(function)
+        return function
+
+    def later(self, number: Callable[[], int]) -> str:
+        """Returns a word that stands for a number, which is worked out only once all types are known."""
+        self._numbers.append(number)
+        return f"<{len(self._numbers) - 1}>"
 
     def declare(self, name: str, returns: str, parameters: Sequence[str]) -> None:
         self._declarations[name] = f"declare {returns} @{name}({', '.join(parameters)}) nounwind"
@@ -134,10 +144,17 @@ class Module:
             f'{name} = private constant [{len(data) + 1} x i8] c"{"".join(map(_escaped, data))}\\00"'
             for data, name in self._texts.items()
         ]
-        functions = [
-            f"define internal {returns} @{each.name}{code}" for (returns, code), each in self.functions.items()
-        ]
-        return "\n".join([*texts, *self._declarations.values(), *functions, _METADATA])
+        names: dict[str, str] = {}
+        codes: dict[tuple[str, str], str] = {}
+
+        def filled(found: re.Match[str]) -> str:
+            return str(self._numbers[int(found[1])]()) if found[1] else f"@{names[found[2]]}("
+
+        for each in self._functions:  # functions for different types often have the same code
+            names[each.name] = codes.setdefault((each.returns, _OPEN.sub(filled, str(each))), each.name)
+        functions = [f"define internal {returns} @{name}{code}" for (returns, code), name in codes.items()]
+        declarations = [_OPEN.sub(filled, code) for code in self._declarations.values()]
+        return "\n".join([*texts, *declarations, *functions, _METADATA])
 
 
 def _escaped(byte: int) -> str:

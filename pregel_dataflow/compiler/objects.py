@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import decimal
 import enum
+import functools
 import struct as packing
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from pregel_dataflow.compiler.types import (
     INT,
     NEVER,
     Instance,
+    Shape,
     Static,
     Type,
     Value,
@@ -156,7 +158,7 @@ class Objects(Flow):
     def _next(self, pointer: str, count: int) -> str:
         return self.emit(f"getelementptr i64, ptr {pointer}, i64 {count}") if count else pointer
 
-    def on_stack(self, words: int) -> str:
+    def on_stack(self, words: int | str) -> str:
         pointer, address = self.function.new_name(), self.function.new_name()
         self.function.entry.lines += [
             f"{pointer} = alloca [{words} x i64]",
@@ -168,47 +170,43 @@ class Objects(Flow):
     def new_instance(self, cls: type, on_stack: bool = False) -> Value:
         """Allocates an object. Bit 0 of its first word says whether it is shared, and the rest which fields are set."""
         kind = Instance(cls, self.shape_at((self.frame.node, cls)))
-        words = 1 + sum(field.width for field in kind.shape.fields.values())
-        address = self.on_stack(words) if on_stack else self.library("allocate", self.constant(8 * words)).word
+        words = self.module.later(functools.partial(kind.shape.words_before, None))
+        size = Value(INT, (self.emit(f"shl i64 {words}, 3"),))
+        address = self.on_stack(words) if on_stack else self.library("allocate", size).word
         self.store(self.load(INT, None, SHARING) if kind.shape.shared else self.constant(0), address, 0)
         return Value(kind, (address,))
 
-    def _place(self, owner: Value, name: str) -> tuple[Type, int, int]:
-        """Returns an attribute's type, its position, and its bit in the object's first word."""
-        assert isinstance(owner.type, Instance)
-        fields = owner.type.shape.fields
-        number = list(fields).index(name)
-        if number > 60:
-            raise Refusal(f"{owner.type} has more than 60 attributes; gather some in a dict")
-        return fields[name], 1 + sum(field.width for field in list(fields.values())[:number]), 2 << number
+    def _position(self, owner: Value, name: str) -> str:
+        return self.module.later(functools.partial(_shape(owner).words_before, name))
+
+    def _bit(self, owner: Value, name: str) -> str:
+        """Returns the bit of the object's first word that says whether the attribute is set."""
+        return self.module.later(lambda: 2 << list(_shape(owner).types).index(name))
 
     def has_field(self, owner: Value, name: str) -> Value:
-        if not isinstance(owner.type, Instance) or name not in owner.type.shape.fields:
+        if not isinstance(owner.type, Instance) or owner.type.shape.type_of(name) is NEVER:
             return self.constant(False)
         if is_ours(owner.type.cls):
             return self.constant(True)
-        bit = self.emit(f"and i64 {self.load(INT, owner.word, 0).word}, {self._place(owner, name)[2]}")
+        bit = self.emit(f"and i64 {self.load(INT, owner.word, 0).word}, {self._bit(owner, name)}")
         return self.boolean(self.emit(f"icmp ne i64 {bit}, 0"))
 
     def field(self, owner: Value, name: str) -> Value:
-        kind, position, _ = self._place(owner, name)
-        self.note_read(owner.type.shape.read_ahead, name)  # type: ignore[attr-defined]
-        return self.load(kind, owner.word, position)
+        self.note_read(_shape(owner).read_ahead, name)
+        return self.load(_shape(owner).type_of(name), owner.word, self._position(owner, name))
 
     def set_field(self, owner: Value, name: str, value: Value) -> None:
-        stored = self.fitted(owner, name, value)
-        _, position, bit = self._place(owner, name)
-        self.store(stored, owner.word, position)
-        self.note_change(name == "_value" and name in owner.type.shape.read_ahead)  # type: ignore[attr-defined]
+        self.store(self.fitted(owner, name, value), owner.word, self._position(owner, name))
+        self.note_change(name == "_value" and name in _shape(owner).read_ahead)
         if not is_ours(owner.type.cls):
             self.require_unshared(owner)
-            marks = self.emit(f"or i64 {self.load(INT, owner.word, 0).word}, {bit}")
+            marks = self.emit(f"or i64 {self.load(INT, owner.word, 0).word}, {self._bit(owner, name)}")
             self.store(Value(INT, (marks,)), owner.word, 0)
 
     def fitted(self, owner: Value, name: str, value: Value) -> Value:
-        assert isinstance(owner.type, Instance)
         self.require_lasting(value.type)
-        return self.convert(value, self.widen(owner.type.shape, name, value.type))
+        self.widen(_shape(owner), name, value.type)
+        return self.convert(value, _shape(owner).type_of(name))
 
     def is_shared(self, owner: Value) -> Value:
         if not isinstance(owner.type, Instance) or not owner.type.shape.shared:
@@ -232,7 +230,7 @@ class Objects(Flow):
             self.store(Value(INT, (self.emit(f"add i64 {self.load(INT, None, CHANGES).word}, 1"),)), None, CHANGES)
 
     def slots_of(self, values: Sequence[Value], kind: Any) -> Value:
-        item = kind.shape.fields.get("item", NEVER)
+        item = kind.shape.type_of("item")
         slots = Value(kind, self.library("allocate", self.constant(8 * item.width * len(values))).words)
         for at, value in enumerate(values):
             self.store(self.fitted(slots, "item", value), slots.word, at * item.width)
@@ -250,6 +248,11 @@ class Objects(Flow):
 
     def invariant(self, kind: Type, address: str, position: str) -> Value:
         return self.load(kind, address, position, ir.INVARIANT)
+
+
+def _shape(owner: Value) -> Shape:
+    assert isinstance(owner.type, Instance)
+    return owner.type.shape
 
 
 def closures_in(kind: Type) -> list[Closure]:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from pregel_dataflow.compiler.types import Value
 
 T = TypeVar("T")
+ALWAYS_INLINE = "alwaysinline"
 
 STAND_INS: dict[Any, Any] = {}
 """For each of Python's functions and classes, what is compiled in place of a call to it."""
@@ -94,9 +95,18 @@ def apart(function: T) -> T:
     return function
 
 
+def common(function: T) -> T:
+    """Marks a short function that is called in many places, and raises nothing.
+
+    It is compiled separately to save time, as with `apart`, and LLVM always inlines it.
+    """
+    function.__apart__ = ALWAYS_INLINE  # type: ignore[attr-defined]
+    return function
+
+
 def seldom(function: T) -> T:
-    """Marks a slow path. It is compiled separately, as with `apart`, and LLVM never inlines it."""
-    function.__apart__ = "cold noinline"  # type: ignore[attr-defined]
+    """Marks a slow path. It is compiled separately, as with `apart`, and LLVM neither inlines nor optimizes it."""
+    function.__apart__ = "cold noinline optnone"  # type: ignore[attr-defined]
     return function
 
 

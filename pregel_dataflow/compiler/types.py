@@ -15,6 +15,7 @@ from pregel_dataflow.model.sharing import is_changeable
 
 UNKNOWN: Any = object()
 _ages = itertools.count()
+_ALL = "*"
 
 
 class Type:
@@ -95,9 +96,11 @@ def _outline(part: Type) -> Any:
 
 @dataclass(eq=False)
 class Shape:
-    """The attribute types shared by all objects that may reach the same place. They only widen from pass to pass."""
+    """The attribute types shared by all objects that may reach the same place. They only ever widen."""
 
-    fields: dict[str, Type] = field(default_factory=dict)
+    types: dict[str, Type] = field(default_factory=dict)
+    relied_on: set[str] = field(default_factory=set)
+    """The attributes whose types this pass has built into its code. If one of them widens, another pass is needed."""
     shared: bool = False
     """Whether such an object may be part of a field or a global."""
     read_ahead: set[str] = field(default_factory=set)
@@ -108,6 +111,25 @@ class Shape:
     @property
     def root(self) -> Shape:
         return self.merged_into.root if self.merged_into else self
+
+    @property
+    def fields(self) -> dict[str, Type]:
+        """The types of all attributes. The pass then relies on them, and on there being no others."""
+        self.relied_on.add(_ALL)
+        return self.types
+
+    def type_of(self, name: str) -> Type:
+        """Returns an attribute's type, which the pass then relies on. It is NEVER if there is no such attribute."""
+        self.relied_on.add(name)
+        return self.types.get(name, NEVER)
+
+    def is_relied_on(self, name: str) -> bool:
+        return name in self.relied_on or _ALL in self.relied_on
+
+    def words_before(self, name: str | None) -> int:
+        """Returns the position of an attribute in an object, or with None the object's size. Word 0 has flags."""
+        kinds = itertools.takewhile(lambda pair: pair[0] != name, self.root.types.items())
+        return 1 + sum(kind.width for _, kind in kinds)
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from pregel_dataflow.compiler.library.memory import indices, plus, use_huge_page
 from pregel_dataflow.compiler.library.reflection import each, observe
 from pregel_dataflow.compiler.library.sequences import List, Sequence
 from pregel_dataflow.compiler.library.text import Bytes, Opaque, Str
-from pregel_dataflow.compiler.registry import Plain, apart, by_type, hook, seldom, stands_for
+from pregel_dataflow.compiler.registry import Plain, apart, by_type, common, hook, seldom, stands_for
 
 
 class Source(Plain):
@@ -88,22 +88,26 @@ class Sink(Plain):
     def used(self) -> Any:
         return word(self.at + f.USED)
 
+    @common
     def room(self, size: int) -> Any:
         """Makes room for `size` more bytes, and returns their address. It does not mark them as used."""
         if plus(self.used, size) > word(self.at + f.CAPACITY):
             _grow(self.at, plus(self.used, size))
         return plus(word(self.at + f.ADDRESS), self.used)
 
+    @common
     def reserve(self, size: int) -> Any:
         address = self.room(size)
         set_word(self.at + f.USED, plus(self.used, size))
         return address
 
+    @common
     def put_int(self, value: int) -> None:
         poke(self.reserve(8), 0, value)
 
     put_number = put_int
 
+    @common
     def put_text(self, value: Any) -> None:
         self.put_int(value.size)
         copy_bytes(self.after(1).reserve(value.size), value.address, value.size)

@@ -57,7 +57,7 @@ class Deque(Sequence):
             self._grow()
         self.size, self.turns = self.size + by, self.turns + 1
 
-    @seldom
+    @apart
     def _grow(self) -> None:
         items = more_slots(self.items, 0, 2 * self.size)
         for at in indices(self.size):

@@ -80,7 +80,7 @@ class Dict:
         self.filled = plus(self.filled, 1)
         poke(self.table, cell, self.filled)
 
-    @seldom
+    @apart
     def _rebuild(self) -> None:
         keys, values, hashes, filled = self.key_slots, self.value_slots, self.hashes, self.filled
         room = 8

@@ -20,7 +20,7 @@ from pregel_dataflow.compiler.library.machine import (
     unchecked,
     word,
 )
-from pregel_dataflow.compiler.registry import hook, seldom
+from pregel_dataflow.compiler.registry import common, hook, seldom
 
 TICKS_OF_A_ROW = 8
 _TICKS_BETWEEN_LOOKS = 1 << 10
@@ -32,6 +32,7 @@ _BETWEEN_POLLS = 500_000_000
 
 
 @hook
+@common
 def tick(work: int) -> None:
     """Counts work done, and looks at the clock after enough of it."""
     set_word(f.TICKS, plus(word(f.TICKS), work))

@@ -10,7 +10,7 @@ from pregel_dataflow.compiler.ir import ELSEWHERE
 from pregel_dataflow.compiler.objects import FLOATS, Generator
 from pregel_dataflow.compiler.registry import hook, intrinsic, intrinsic_on_unions, replaces
 from pregel_dataflow.compiler.state import Refusal
-from pregel_dataflow.compiler.types import INT, NEVER, NOTHING, Instance, Value, Word
+from pregel_dataflow.compiler.types import INT, NOTHING, Instance, Value, Word
 
 
 @intrinsic
@@ -194,12 +194,12 @@ def slots_at(c: Compiler, address: Value, like: Value | None = None) -> Value:
 
 
 def _item(slots: Any) -> Any:
-    return slots.type.shape.fields.get("item", NEVER)
+    return slots.type.shape.type_of("item")
 
 
 @intrinsic
 def item_size(c: Compiler, slots: Value) -> Value:
-    return Value(INT, (str(8 * _item(slots).width),))
+    return Value(INT, (c.module.later(lambda: 8 * _item(slots).width),))
 
 
 @intrinsic

@@ -22,7 +22,7 @@ from pregel_dataflow.compiler.library.machine import (
     word,
 )
 from pregel_dataflow.compiler.library.machine import plus as plus
-from pregel_dataflow.compiler.registry import hook, seldom
+from pregel_dataflow.compiler.registry import common, hook, seldom
 
 _HUGE_PAGES = getattr(mmap, "MADV_HUGEPAGE", 0)
 _FIRST_CHUNK = 1 << 16
@@ -67,6 +67,7 @@ def _refill(size: int) -> Any:
 
 
 @hook
+@common
 def allocate(size: int) -> Any:
     """Returns the address of `size` bytes of scratch memory, valid until `release`. `size` is a multiple of 8."""
     top = word(f.TOP)

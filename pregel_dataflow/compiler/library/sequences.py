@@ -254,7 +254,7 @@ class List(Sequence):
         if self.size == self.capacity:
             self._grow()
 
-    @seldom
+    @apart
     def _grow(self) -> None:
         self.capacity = 2 * self.capacity + 8
         self.items = more_slots(self.items, self.size, self.capacity)

@@ -59,12 +59,13 @@ def analyze(spec: Spec, profiled: bool = False) -> tuple[dict[int, ValueType], d
     guesses: dict[int, ValueType] = {}
     with lock, room_to_recurse():
         for _ in range(_MOST_GUESSES):
-            parts, before = _parts(with_guesses(spec, guesses), profiled), dict(guesses)
+            guessed, before = with_guesses(spec, guesses), dict(guesses)
+            parts = _parts(guessed, profiled)
             # A part may fail to compile only because a guess is too narrow, so unknown types widen guesses last.
             for unknown in (exact.NOTHING, OBJECT):
                 for number, kind in (pair for part in parts.values() for pair in part.observed):
                     guesses[number] = exact.merged([guesses.get(number, exact.NONE), Stored(unknown).kind_of(kind)])
-                if guesses != before:
+                if with_guesses(spec, guesses) != guessed:
                     break
             else:
                 break
@@ -80,8 +81,11 @@ def _parts(spec: Spec, profiled: bool) -> dict[str, Compiler]:
         if title is not None or spec.combines_at_sender or spec.combines_at_receiver:
             read_kind = reducer.kind if title is None else spec.aggregators[title].read_kind
             signature = CompiledReducer(title, reducer.kind, reducer.combine, read_kind)
-            parts[signature.name] = part = typed(loops.fold, signature, reducer.combine)
-            planned[title] = dataclasses.replace(signature, compiles=not part.diagnostics)
+            # `compute` folds the numbers of a built-in aggregator itself, and leaves only one from each call.
+            if title is None or signature.identity is None:
+                parts[signature.name] = part = typed(loops.fold, signature, reducer.combine)
+                signature = dataclasses.replace(signature, compiles=not part.diagnostics)
+            planned[title] = signature
     combiner = planned.pop(None, None)
     whole = Signature(
         program=SELF,
