@@ -133,7 +133,7 @@ class Calls(Attributes):
     def _run_intrinsic(self, target: Intrinsic, arguments: list[Value], keywords: Keywords) -> Value:
         def run(*values: Value) -> Value:
             given, named = values[: len(arguments)], dict(zip(keywords, values[len(arguments) :], strict=True))
-            spreads = target in (HOOKS["through_python"], HOOKS["call_method"])
+            spreads = target in (HOOKS["through_python"], HOOKS["call_method"], HOOKS["format_method"])
             if any(value.type.cls is Spread for value in given) and not spreads:
                 raise Refusal("`*` on a sequence of any length does not compile in this call; use a loop")
             if not _fits(target.emit, len(given) + 1, tuple(named)):

@@ -22,6 +22,8 @@ from pregel_dataflow.compiler.library import (  # noqa: F401 - they register the
     records,
     sets,
     text,
+    text_search,
+    time_formats,
     times,
     uuids,
 )

@@ -28,7 +28,7 @@ from pregel_dataflow.compiler.library.numbers import NUMBER
 from pregel_dataflow.compiler.library.python_calls import Handle
 from pregel_dataflow.compiler.library.reflection import each, observe
 from pregel_dataflow.compiler.library.sequences import List, Sequence
-from pregel_dataflow.compiler.library.text import Bytes, Opaque, Str, new_text
+from pregel_dataflow.compiler.library.text import Bytes, Opaque, Str, forget_length, new_text
 from pregel_dataflow.compiler.objects import Generator
 from pregel_dataflow.compiler.registry import Plain, apart, by_type, hook, seldom, stands_for, takes_wide
 from pregel_dataflow.model.types import Nullable
@@ -50,6 +50,7 @@ class Source(Plain):
 
     def text(self, row: int, python: Any) -> Any:
         low, high = self.number(row, int), self.number(plus(row, 1), int)
+        forget_length()
         cls = Str if python is str else Bytes if python is bytes else Opaque
         return cls(plus(word(self.at + 1), low), unchecked("sub", high, low))
 

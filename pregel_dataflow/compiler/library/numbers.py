@@ -341,7 +341,7 @@ def to_int(x: Any = 0, base: Any = None) -> Any:
 def to_float(x: Any = 0.0) -> Any:
     x = underlying(x)
     if isinstance(x, (str, decimal.Decimal)):
-        return through_python(float, x)
+        return x.as_float() if isinstance(x, str) else through_python(float, x)  # type: ignore[attr-defined]
     return cast(x, float) if isinstance(x, NUMBER) else _converted(x, "__float__")
 
 

@@ -1,33 +1,69 @@
-"""Strings, held as UTF-8. Python is called for anything that depends on Unicode's tables or on a format."""
+"""Strings, held as UTF-8, and bytes: how they are stored, compared, indexed and joined.
+
+A new text is followed by a zero byte. Before that zero, a long sum of texts has spare room, which is filled with 0xFF.
+No UTF-8 has that byte, so a text that is followed by it can grow in place.
+"""
 
 from __future__ import annotations
 
 import ctypes
+import inspect
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
-from pregel_dataflow.compiler.frame import HASH_BYTES
+from pregel_dataflow.compiler.frame import BASE, HASH_BYTES, TOP
 from pregel_dataflow.compiler.library.machine import (
     c_call,
     copy_bytes,
     peek_small,
     poke_small,
     raise_flag,
+    set_word,
+    slot,
     unchecked,
     word,
 )
 from pregel_dataflow.compiler.library.memory import allocate, indices, plus, tick
+from pregel_dataflow.compiler.library.numbers import index
 from pregel_dataflow.compiler.library.positions import Slice, position
 from pregel_dataflow.compiler.library.python_calls import through_python
 from pregel_dataflow.compiler.library.reflection import underlying
 from pregel_dataflow.compiler.registry import Plain, apart, by_type, hook, replaces, stands_for
 
-_SPACES = " \t\n\r\x0b\x0c\x1c\x1d\x1e\x1f"
+T = TypeVar("T")
+
+_SHORT = 64
+"""Texts of up to this many bytes get no spare room, and their lengths are not cached."""
+_SPARE = 0xFF
+_HIGH_BITS = int.from_bytes(b"\x80" * 8, signed=True)
+_ADDRESS, _SIZE, _LENGTH, _LETTER, _OFFSET = range(5)
+"""The words that describe the long text that was last measured, and the letter of it that was last looked up.
+
+With them, a loop over `text[i]` takes linear time.
+"""
 
 
+def _cache(field: int) -> Any:
+    return slot("measured text", 5) + field
+
+
+def forget_length() -> None:
+    """Empties the cache. Call it for each text that `new_text` has not made, which may lie where an older one did."""
+    set_word(_cache(_ADDRESS), 0)
+
+
+@apart
 def new_text(size: int) -> Any:
     raise_flag("text")
-    return Str(allocate((size + 7) & ~7), size)
+    address = allocate((size + 8) & ~7)
+    if unchecked("ult", minus(word(_cache(_ADDRESS)), address), size):
+        forget_length()
+    poke_small(address, size, 8, 0)
+    return Str(address, size)
+
+
+def minus(a: int, b: int) -> Any:
+    return unchecked("sub", a, b)
 
 
 def hash_of_bytes(address: int, size: int) -> Any:
@@ -48,6 +84,14 @@ class _Bytes(Plain):
     def _is_at(self, at: int, part: Any) -> Any:
         return c_call("memcmp", "i32", plus(self.address, at), part.address, part.size) == 0
 
+    @apart
+    def _find(self, part: Any, start: int) -> Any:
+        """Returns the offset in bytes of the first `part` from `start` on, or -1."""
+        if not part.size:
+            return start
+        found = c_call("memmem", int, plus(self.address, start), minus(self.size, start), part.address, part.size)
+        return minus(found, self.address) if found else -1
+
     def __eq__(self, other: Any) -> Any:
         if type(other) is not type(self):
             return NotImplemented
@@ -57,7 +101,7 @@ class _Bytes(Plain):
         order = c_call(
             "memcmp", "i32", self.address, other.address, self.size if self.size < other.size else other.size
         )
-        return order or unchecked("sub", self.size, other.size)
+        return order or minus(self.size, other.size)
 
     def __lt__(self, other: Any) -> Any:
         return self._order(other) < 0 if type(other) is type(self) else NotImplemented
@@ -81,27 +125,49 @@ class Bytes(_Bytes):
     def __len__(self) -> int:
         return self.size
 
-    def __getitem__(self, at: Any) -> Any:
-        return (
-            through_python(bytes.__getitem__, self, at)
-            if isinstance(at, Slice)
-            else self._byte(position(at, self.size))
-        )
+    @by_type
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(key, Slice):
+            return self._byte(position(key, self.size))
+        if key.step is not None:
+            return through_python(bytes.__getitem__, self, key)
+        first, _, count = key.within(self.size)
+        return Bytes(plus(self.address, first), count)
 
     def __iter__(self) -> Iterator[int]:
         for at in indices(self.size):
             yield self._byte(at)
 
+    @by_type
     def __contains__(self, part: Any) -> Any:
+        if type(part) is bytes:
+            return self._find(part, 0) >= 0
+        if type(part) is int and 0 <= part < 256:
+            return any(byte == part for byte in self)
         return through_python(bytes.__contains__, self, part)
 
     def __add__(self, other: Any) -> Any:
-        if type(other) is not bytes:
-            return NotImplemented
-        return joined((Str(self.address, self.size), Str(other.address, other.size))).encode()  # type: ignore[attr-defined]
+        return _join("", (self, other)).encode() if type(other) is bytes else NotImplemented
 
     def __hash__(self) -> Any:
         return hash_of_bytes(self.address, self.size)
+
+    @apart
+    def decode(self, encoding: Any = "utf-8", errors: Any = "strict") -> Any:
+        if encoding in ("utf-8", "ascii") and errors in ("strict", "ignore", "replace") and all(x < 128 for x in self):
+            return _join("", (self,))
+        return through_python(bytes.decode, self, encoding, errors)
+
+    @apart
+    def hex(self) -> Any:
+        made = new_text(2 * self.size)
+        for at in indices(made.size):
+            made._set(at, hex_digit(self._byte(at >> 1) >> (0 if at & 1 else 4) & 15))
+        return made
+
+
+def hex_digit(digit: int) -> Any:
+    return plus(digit, 48 if digit < 10 else 87)
 
 
 @replaces(bytes)
@@ -123,15 +189,88 @@ class Str(_Bytes):
     def to_python(address: int, size: int) -> str:
         return Bytes.to_python(address, size).decode(errors="surrogatepass")
 
+    # An offset counts bytes, and a position counts letters. `at`, `low` and `high` are offsets.
+
     def _cut(self, low: int, high: int) -> Any:
-        return Str(plus(self.address, low), unchecked("sub", high, low))
+        return Str(plus(self.address, low), minus(high, low))
+
+    def _set(self, at: int, byte: int) -> None:
+        poke_small(self.address, at, 8, byte)
+
+    def _put(self, at: int, part: Any) -> Any:
+        """Copies `part` into a new text, and returns the offset after it."""
+        copy_bytes(plus(self.address, at), part.address, part.size)
+        return plus(at, part.size)
+
+    def _ended(self, size: int) -> Any:
+        """Returns the start of a new text that has not been filled."""
+        self._set(size, 0)
+        return Str(self.address, size)
+
+    def _after(self, at: int) -> Any:
+        lead = self._byte(at)
+        return plus(at, 1 if lead < 0x80 else 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4)
+
+    def _before(self, at: int) -> Any:
+        at = minus(at, 1)
+        while self._byte(at) & 0xC0 == 0x80:
+            at = minus(at, 1)
+        return at
 
     @apart
-    def __len__(self) -> int:
-        count = 0
-        for at in indices(self.size):
-            count = plus(count, self._byte(at) & 0xC0 != 0x80)
+    def _moved(self, at: int, letters: int) -> Any:
+        for _ in indices(letters):
+            at = self._after(at)
+        for _ in indices(0, letters):
+            at = self._before(at)
+        return at
+
+    def _is_cached(self) -> Any:
+        return (word(_cache(_ADDRESS)) == self.address) & (word(_cache(_SIZE)) == self.size)
+
+    @apart
+    def _count_letters(self) -> Any:
+        """Counts the bytes that do not begin with the bits 10, eight at a time."""
+        count = self.size
+        for at in indices(self.size >> 3):
+            eight = peek_small(self.address, at, 64)
+            count = minus(count, c_call("llvm.ctpop.i64", int, eight & ~unchecked("shl", eight, 1) & _HIGH_BITS))
+        for at in indices(self.size, self.size & ~7):
+            count = minus(count, self._byte(at) & 0xC0 == 0x80)
         return count
+
+    @apart
+    def __len__(self) -> Any:
+        if self.size > _SHORT and self._is_cached():
+            return word(_cache(_LENGTH))
+        length = self._count_letters()
+        if self.size > _SHORT:
+            set_word(_cache(_ADDRESS), self.address)
+            set_word(_cache(_SIZE), self.size)
+            set_word(_cache(_LENGTH), length)
+            self._note_letter(0, 0)
+        return length
+
+    def _note_letter(self, letter: int, offset: int) -> None:
+        set_word(_cache(_LETTER), letter)
+        set_word(_cache(_OFFSET), offset)
+
+    @apart
+    def _offset(self, letter: int, length: int) -> Any:
+        """Returns the offset in bytes of the letter at a position. `length` is the text's."""
+        if length == self.size or letter == length:
+            return plus(letter, minus(self.size, length))
+        if not letter or not self._is_cached():
+            return self._moved(0, letter)
+        offset = self._moved(word(_cache(_OFFSET)), minus(letter, word(_cache(_LETTER))))
+        self._note_letter(letter, offset)
+        return offset
+
+    def _position(self, offset: int) -> Any:
+        """Returns the position of the letter at an offset in bytes."""
+        if self.size > _SHORT and self._is_cached() and (known := word(_cache(_OFFSET))) <= offset:
+            return offset if self.isascii() else word(_cache(_LETTER)) + self._cut(known, offset)._count_letters()
+        return self._cut(0, offset)._count_letters()
 
     def isascii(self) -> bool:
         return len(self) == self.size
@@ -140,8 +279,7 @@ class Str(_Bytes):
         tick(self.size)
         at = 0
         while at < self.size:
-            lead = self._byte(at)
-            end = plus(at, 1 if lead < 0x80 else 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4)
+            end = self._after(at)
             yield self._cut(at, end)
             at = end
 
@@ -161,147 +299,77 @@ class Str(_Bytes):
 
     @by_type
     def __getitem__(self, key: Any) -> Any:
+        length = len(self)
         if not isinstance(key, Slice):
-            return self._cut(at := position(key, self.size), at + 1) if self.isascii() else list(self)[key]
-        if key.step is None and self.isascii():
-            first, _, count = key.within(self.size)
-            return self._cut(first, first + count)
-        return "".join(list(self)[key])  # type: ignore[call-overload]
-
-    def __add__(self, other: Any) -> Any:
-        return joined((self, other)) if type(other) is str else NotImplemented
-
-    def __mul__(self, times: Any) -> Any:
-        return "".join([self] * times) if isinstance(times, int) else NotImplemented  # type: ignore[list-item]
-
-    __rmul__ = __mul__
-
-    def __mod__(self, values: Any) -> Any:
-        return through_python(str.__mod__, self, values)
-
-    def encode(self, encoding: Any = "utf-8") -> Any:
-        return Bytes(self.address, self.size) if encoding == "utf-8" else through_python(str.encode, self, encoding)
+            at = self._offset(position(key, length), length)
+            return self._cut(at, self._after(at))
+        first, step, count = key.within(length)
+        if key.step is None:
+            return self._cut(self._offset(first, length), self._offset(plus(first, count), length))
+        return self._picked(self._offset(first, length), step, count) if count else ""
 
     @apart
-    def _find(self, part: Any, start: int) -> Any:
-        for at in indices(self.size - part.size + 1, start):
-            if self._is_at(at, part):
-                return at
-        return -1
+    def _picked(self, at: int, step: int, count: int) -> Any:
+        made, size = new_text(min(4 * count, self.size)), 0
+        for _ in indices(count):
+            at = self._moved(at, step) if size else at
+            size = made._put(size, self._cut(at, self._after(at)))
+        return made._ended(size)
 
     def __contains__(self, part: Any) -> Any:
         return self._find(as_text(part), 0) >= 0
 
-    def find(self, part: Any, *bounds: Any) -> Any:
-        if bounds:
-            return through_python(str.find, self, part, *bounds)
-        at = self._find(as_text(part), 0)
-        return -1 if at < 0 else len(self._cut(0, at))
-
-    def count(self, part: Any) -> Any:
-        return len(self.split(part)) - 1 if as_text(part) else len(self) + 1
-
-    @by_type
-    def startswith(self, part: Any) -> Any:
-        if isinstance(part, tuple):
-            return any(self.startswith(as_text(each)) for each in part)
-        return as_text(part).size <= self.size and self._is_at(0, as_text(part))
-
-    @by_type
-    def endswith(self, part: Any) -> Any:
-        if isinstance(part, tuple):
-            return any(self.endswith(as_text(each)) for each in part)
-        return as_text(part).size <= self.size and self._is_at(self.size - as_text(part).size, as_text(part))
-
-    def removeprefix(self, part: Any) -> Any:
-        return self._cut(part.size, self.size) if self.startswith(as_text(part)) else self
-
-    def removesuffix(self, part: Any) -> Any:
-        return self._cut(0, self.size - part.size) if self.endswith(as_text(part)) else self
-
-    def partition(self, sep: Any) -> Any:
-        parts = self.split(as_text(sep), 1)
-        return (parts[0], sep, parts[1]) if len(parts) == 2 else (self, "", "")
-
-    def split(self, sep: Any = None, maxsplit: int = -1) -> Any:
-        if sep is None:
-            return self._words() if maxsplit < 0 and self.isascii() else through_python(str.split, self, None, maxsplit)
-        if not as_text(sep):
-            raise ValueError
-        parts: list[Any] = []
-        low = 0
-        while len(parts) != maxsplit and (high := self._find(as_text(sep), low)) >= 0:
-            parts.append(self._cut(low, high))
-            low = high + as_text(sep).size
-        parts.append(self._cut(low, self.size))
-        return parts
-
-    def _words(self) -> Any:
-        words, low = [], 0
-        for at in indices(self.size + 1):
-            if at == self.size or self._cut(at, at + 1) in _SPACES:
-                if at > low:
-                    words.append(self._cut(low, at))
-                low = at + 1
-        return words
-
-    def replace(self, old: Any, new: Any, count: int = -1) -> Any:
-        return (
-            as_text(new).join(self.split(old, count))
-            if as_text(old)
-            else through_python(str.replace, self, old, new, count)
-        )
-
-    def join(self, items: Any) -> Any:
-        parts = [as_text(item) for item in items]
-        return _join(self, parts)
-
-    def _stripped(self, method: Any, letters: Any, left: bool, right: bool) -> Any:
-        if not self.isascii():
-            return through_python(method, self, letters)
-        letters, low, high = _SPACES if letters is None else as_text(letters), 0, self.size
-        while left and low < high and self._cut(low, low + 1) in letters:
-            low += 1
-        while right and low < high and self._cut(high - 1, high) in letters:
-            high -= 1
-        return self._cut(low, high)
-
-    def strip(self, letters: Any = None) -> Any:
-        return self._stripped(str.strip, letters, True, True)
-
-    def lstrip(self, letters: Any = None) -> Any:
-        return self._stripped(str.lstrip, letters, True, False)
-
-    def rstrip(self, letters: Any = None) -> Any:
-        return self._stripped(str.rstrip, letters, False, True)
+    def __add__(self, other: Any) -> Any:
+        return self._extended(other) if type(other) is str else NotImplemented
 
     @apart
-    def _with_case(self, first: int) -> Any:
-        made = new_text(self.size)
-        for at in indices(self.size):
-            byte = self._byte(at)
-            poke_small(made.address, at, 8, byte ^ 32 if first <= byte < first + 26 else byte)
+    def _extended(self, other: Any) -> Any:
+        size, spare = plus(self.size, other.size), 0
+        if self.size > _SHORT and word(BASE) <= self.address < word(TOP):
+            end = self.size
+            while end < size and self._byte(end) == _SPARE:
+                end = plus(end, 1)
+            if end == size:
+                return Str(self.address, self._put(self.size, other))
+            spare = size >> 1
+        made = new_text(plus(size, spare))
+        made._put(made._put(0, self), other)
+        if spare:
+            c_call("memset", int, plus(made.address, size), _SPARE, spare)
+        return Str(made.address, size)
+
+    def __mul__(self, times: Any) -> Any:
+        return ""._padded(self, int(times), 0) if isinstance(times, int) else NotImplemented  # type: ignore[attr-defined]
+
+    __rmul__ = __mul__
+
+    @apart
+    def _padded(self, fill: Any, left: int, right: int) -> Any:
+        """Returns the text between `left` and `right` copies of `fill`. A negative count is like zero."""
+        left, right = left if left > 0 else 0, right if right > 0 else 0
+        if not (left or right) or not fill.size:
+            return self
+        made, at = new_text(self.size + (left + right) * fill.size), 0
+        for _ in indices(left):
+            at = made._put(at, fill)
+        at = made._put(at, self)
+        for _ in indices(right):
+            at = made._put(at, fill)
         return made
 
-    def lower(self) -> Any:
-        return self._with_case(65) if self.isascii() else through_python(str.lower, self)
+    def join(self, items: Any, /) -> Any:
+        return _join(self, [as_text(item) for item in items])
 
-    def upper(self) -> Any:
-        return self._with_case(97) if self.isascii() else through_python(str.upper, self)
+    def encode(self, encoding: Any = "utf-8") -> Any:
+        return Bytes(self.address, self.size) if encoding == "utf-8" else through_python(str.encode, self, encoding)
 
-    def isdigit(self) -> Any:
-        if not self.isascii():
-            return through_python(str.isdigit, self)
-        return self.size > 0 and all(48 <= self._byte(at) <= 57 for at in indices(self.size))
 
-    @apart
-    def as_int(self) -> Any:
-        number = 0
-        if not 0 < self.size < 19 or not self.isascii() or not self.isdigit():
-            return through_python(int, self)
-        for at in indices(self.size):
-            number = 10 * number + self._byte(at) - 48
-        return number
+def extension(cls: T) -> T:
+    """Adds a class's methods to its base class, so that they can be in another file."""
+    for name, member in vars(cls).items():
+        if inspect.isfunction(member):
+            setattr(cls.__base__, name, member)  # type: ignore[attr-defined]
+    return cls
 
 
 @replaces(str.__str__)
@@ -320,10 +388,8 @@ def _join(sep: Any, parts: Any) -> Any:
     made, at, first = new_text(size), 0, True
     for part in parts:
         if not first and sep.size:
-            copy_bytes(made.address + at, sep.address, sep.size)
-            at += sep.size
-        copy_bytes(made.address + at, part.address, part.size)
-        at, first = at + part.size, False
+            at = made._put(at, sep)
+        at, first = made._put(at, part), False
     return made
 
 
@@ -340,3 +406,17 @@ def code_point(letter: Any) -> Any:
     for at in indices(letter.size, 1):
         code = code << 6 | letter._byte(at) & 0x3F
     return code
+
+
+@replaces(chr)
+@apart
+def letter_of(code: Any) -> Any:
+    point = index(code)
+    if not 0 <= point < 0xD800:
+        return through_python(chr, point)
+    made = new_text(1 if point < 0x80 else 2 if point < 0x800 else 3)
+    for at in indices(made.size, 1):
+        made._set(made.size - at, 0x80 | point & 0x3F)
+        point >>= 6
+    made._set(0, point if made.size == 1 else 0xF00 >> made.size | point)
+    return made
