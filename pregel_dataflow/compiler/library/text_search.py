@@ -13,6 +13,8 @@ from pregel_dataflow.compiler.registry import apart, by_type
 
 _WIDE_SPACES = "".join(filter(str.isspace, map(chr, range(0x80, 0x3001))))
 _WIDE_LINE_ENDS = "\x85\u2028\u2029"
+_KEEPS_BY_TRUTH = sys.version_info >= (3, 12)
+"""Whether `splitlines` takes any object as `keepends`, and not only an int."""
 
 
 def _separator(given: Any) -> Any:
@@ -107,7 +109,7 @@ class _Searching(Str):
         return self._cut(0, self.size - as_text(part).size) if self.endswith(as_text(part)) else self
 
     def _around(self, at: int, sep: Any) -> Any:
-        return self._cut(0, at), sep, self._cut(plus(at, sep.size), self.size)
+        return self._cut(0, at), sep, self._cut(plus(at, as_text(sep).size), self.size)
 
     def partition(self, sep: Any, /) -> Any:
         at = self._find(_separator(sep), 0)
@@ -166,7 +168,7 @@ class _Searching(Str):
         return self._cut(at, self.size), self._cut(0, at).rstrip(), False
 
     def splitlines(self, keepends: Any = False) -> Any:
-        keeps, lines, low = index(keepends) != 0, [], 0
+        keeps, lines, low = bool(keepends if _KEEPS_BY_TRUTH else index(keepends)), [], 0
         while low < self.size:
             end, high = self._line_end(low)
             lines.append(self._cut(low, high if keeps else end))
