@@ -24,7 +24,7 @@ from pregel_dataflow.compiler.library.machine import (
 from pregel_dataflow.compiler.library.memory import indices, plus, use_huge_pages
 from pregel_dataflow.compiler.library.reflection import each, observe
 from pregel_dataflow.compiler.library.sequences import List, Sequence
-from pregel_dataflow.compiler.library.text import Bytes, Opaque, Str
+from pregel_dataflow.compiler.library.text import Bytes, Opaque, Str, forget_length
 from pregel_dataflow.compiler.registry import Plain, apart, by_type, common, hook, seldom, stands_for
 
 
@@ -44,6 +44,7 @@ class Source(Plain):
 
     def text(self, row: int, python: Any) -> Any:
         low, high = self.number(row, int), self.number(plus(row, 1), int)
+        forget_length()
         cls = Str if python is str else Bytes if python is bytes else Opaque
         return cls(plus(word(self.at + 1), low), unchecked("sub", high, low))
 

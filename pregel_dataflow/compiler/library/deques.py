@@ -11,7 +11,7 @@ from pregel_dataflow.compiler.library.memory import indices, more_slots, new_slo
 from pregel_dataflow.compiler.library.numbers import index
 from pregel_dataflow.compiler.library.positions import position
 from pregel_dataflow.compiler.library.sequences import Sequence
-from pregel_dataflow.compiler.registry import replaces, seldom, stands_for
+from pregel_dataflow.compiler.registry import apart, replaces, stands_for
 
 
 @stands_for(collections.deque)

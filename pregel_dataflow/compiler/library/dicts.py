@@ -18,7 +18,6 @@ from pregel_dataflow.compiler.registry import (
     by_type,
     intrinsic_on_unions,
     replaces,
-    seldom,
     stands_for,
 )
 from pregel_dataflow.compiler.types import Value, static, struct

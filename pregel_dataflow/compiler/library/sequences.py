@@ -12,7 +12,7 @@ from pregel_dataflow.compiler.library.numbers import index
 from pregel_dataflow.compiler.library.ordering import same_item, sort
 from pregel_dataflow.compiler.library.positions import Slice, clamped, position
 from pregel_dataflow.compiler.library.reflection import as_plain_tuple, count_parts, each, has_method, is_fixed
-from pregel_dataflow.compiler.registry import PURE, Plain, by_type, hook, replaces, seldom, stands_for
+from pregel_dataflow.compiler.registry import PURE, Plain, apart, by_type, hook, replaces, stands_for
 
 PURE.update([range, slice])
 _PRIMES = 11400714785074694791 - 2**64, 14029467366897019727 - 2**64, 2870177450012600261
