@@ -17,53 +17,6 @@ _PYTHON = int, float, bool, Wide
 _BITWISE = "and", "or", "xor"
 _RINGS = "add", "sub", "mul"
 _WIDE = f"i{64 * WIDE_WORDS}"
-_WIDE_PAIR = f"{{{_WIDE}, {_WIDE}}}"
-_DIVIDE = """
-declare WIDE @llvm.abs.WIDE(WIDE, i1)
-declare WIDE @llvm.ctlz.WIDE(WIDE, i1)
-define internal {WIDE, WIDE} @divide(WIDE %a, WIDE %b) nounwind noinline {
-start:
-    %dividend = call WIDE @llvm.abs.WIDE(WIDE %a, i1 0)
-    %divisor = call WIDE @llvm.abs.WIDE(WIDE %b, i1 0)
-    %dividend_zeros = call WIDE @llvm.ctlz.WIDE(WIDE %dividend, i1 0)
-    %divisor_zeros = call WIDE @llvm.ctlz.WIDE(WIDE %divisor, i1 0)
-    %gap = sub WIDE %divisor_zeros, %dividend_zeros
-    %is_shorter = icmp slt WIDE %gap, 0
-    %shift = select i1 %is_shorter, WIDE 0, WIDE %gap
-    %aligned = shl WIDE %divisor, %shift
-    %steps = trunc WIDE %shift to i32
-    br label %digit
-digit:
-    %left = phi i32 [%steps, %start], [%next_left, %digit]
-    %part = phi WIDE [%aligned, %start], [%next_part, %digit]
-    %digits = phi WIDE [0, %start], [%quotient, %digit]
-    %before = phi WIDE [%dividend, %start], [%rest, %digit]
-    %fits = icmp uge WIDE %before, %part
-    %reduced = sub WIDE %before, %part
-    %rest = select i1 %fits, WIDE %reduced, WIDE %before
-    %doubled = shl WIDE %digits, 1
-    %bit = zext i1 %fits to WIDE
-    %quotient = or WIDE %doubled, %bit
-    %next_part = lshr WIDE %part, 1
-    %next_left = sub i32 %left, 1
-    %is_last = icmp eq i32 %left, 0
-    br i1 %is_last, label %signs, label %digit
-signs:
-    %mixed = xor WIDE %a, %b
-    %signs_differ = icmp slt WIDE %mixed, 0
-    %negated_quotient = sub WIDE 0, %quotient
-    %signed_quotient = select i1 %signs_differ, WIDE %negated_quotient, WIDE %quotient
-    %is_negative = icmp slt WIDE %a, 0
-    %negated_rest = sub WIDE 0, %rest
-    %signed_rest = select i1 %is_negative, WIDE %negated_rest, WIDE %rest
-    %half = insertvalue {WIDE, WIDE} undef, WIDE %signed_quotient, 0
-    %both = insertvalue {WIDE, WIDE} %half, WIDE %signed_rest, 1
-    ret {WIDE, WIDE} %both
-}""".replace("WIDE", _WIDE)
-"""Binary long division, with the results of `sdiv` and `srem`.
-
-For such wide ints LLVM may turn those instructions into calls to a C compiler's library, which this process lacks.
-"""
 
 
 def is_number(value: Value) -> bool:
@@ -226,13 +179,7 @@ class Arithmetic(Objects):
         return struct(Wide, [Value(INT, (self.emit(f"trunc {_WIDE} {part} to i64"),)) for part in shifted])
 
     def wide_instruction(self, instruction: str, a: Value, b: Value) -> Value:
-        left, right = self._wide(a), self._wide(b)
-        if instruction not in ("sdiv", "srem"):
-            return self._split(self.emit(f"{instruction} {_WIDE} {left}, {right}"))
-        self.module.define("divide", _DIVIDE)
-        self.fail_if(self.emit(f"icmp eq {_WIDE} {left}, {-(1 << 64 * WIDE_WORDS - 1)}"), "an int passes 192 bits")
-        both = self.emit(f"call {_WIDE_PAIR} @divide({_WIDE} {left}, {_WIDE} {right})")
-        return self._split(self.emit(f"extractvalue {_WIDE_PAIR} {both}, {int(instruction == 'srem')}"))
+        return self._split(self.emit(f"{instruction} {_WIDE} {self._wide(a)}, {self._wide(b)}"))
 
     def _of_wide(self, name: str, a: Value, b: Value) -> Value:
         if name in COMPARISONS:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import decimal
 import functools
 import threading
 from collections.abc import Callable, Mapping
@@ -15,6 +14,7 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+from pregel_dataflow.compiler import decimal_context
 from pregel_dataflow.compiler import frame as f
 from pregel_dataflow.compiler.host import ANY_INT, Caught, Held, Request, word_at
 from pregel_dataflow.compiler.machine_code import load
@@ -71,8 +71,7 @@ class Call:
         self.frame[: f.SIZE] = 0
         self._words = words = self.frame.data  # a memoryview is quicker than NumPy for one word at a time
         words[f.HASH_BYTES], words[f.HASH_OF_NONE], words[f.SCRATCH_LEFT] = _HASH_BYTES, hash(None), _MOST_SCRATCH
-        context = decimal.getcontext()
-        self.frame[f.DECIMAL_PRECISION] = context.prec * (context.rounding != decimal.ROUND_FLOOR)
+        self.frame[f.DECIMAL_CONTEXT] = decimal_context.fingerprint()
         self._sinks: dict[int, int] = {}
         self._kept: dict[Any, Any] = {}
         self._free = _c_free()

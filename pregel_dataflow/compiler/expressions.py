@@ -88,8 +88,6 @@ class Expressions(Operators):
         return self.ahead_from is not None and all(x.site != variable[0] for x in self.open_frames[self.ahead_from :])
 
     def on_Constant(self, node: Any) -> Value:
-        if isinstance(node.value, complex):
-            raise Refusal("complex numbers do not compile; keep the two parts as floats")
         if isinstance(node.value, frozenset):
             return self.from_outside((node.value, "a set"), lambda _, value=node.value: value)  # type: ignore[misc]
         return self.constant(node.value)

@@ -32,7 +32,7 @@
     SHARING,
     HASH_BYTES,
     HASH_OF_NONE,
-    DECIMAL_PRECISION,  # the thread's decimal precision, or 0 under ROUND_FLOOR, where a zero sum is negative
+    DECIMAL_CONTEXT,  # the fingerprint of the thread's decimal context
     CHANGES,  # counts the changes to data that an eagerly run generator has read
     SIZE,
 ) = range(30)

@@ -37,7 +37,7 @@ NUMBERS = frozenset([int, float, bool, *NUMPY_NUMBERS])
 FLOATS = frozenset(cls for cls in NUMBERS if "float" in cls.__name__)
 WIDE_WORDS = 3
 _OURS = tuple(f"pregel_dataflow.{package}" for package in ("kernel", "compiler", "model"))
-_TAKEN_APART = datetime.datetime, datetime.date, datetime.timedelta, decimal.Decimal, range, slice
+_TAKEN_APART = datetime.datetime, datetime.date, datetime.timedelta, decimal.Decimal, complex, range, slice
 
 
 class Wide(Plain):

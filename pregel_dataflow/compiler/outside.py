@@ -32,7 +32,8 @@ from pregel_dataflow.model.types import Pickled, ValueType
 Fetch = Callable[[Any], Any]
 """A function that takes a program, and returns the current value of something that its code reads."""
 
-_CONSTANT = *NUMBERS, str, bytes, datetime.datetime, datetime.date, datetime.timedelta, decimal.Decimal, range, slice
+_TIMES = datetime.datetime, datetime.date, datetime.timedelta
+_CONSTANT = *NUMBERS, complex, str, bytes, *_TIMES, decimal.Decimal, range, slice
 _MOST_INLINED = 16
 
 

@@ -138,6 +138,18 @@ def as_unsigned(word: int) -> np.uint64:
 
 
 @dataclass(frozen=True)
+class ComplexParts(Converted):
+    python = complex
+    form = tuple_of(FLOAT, FLOAT)
+
+    def lower(self, value: Any) -> Any:
+        return value.real, value.imag
+
+    def lift(self, value: Any) -> Any:
+        return complex(*value)
+
+
+@dataclass(frozen=True)
 class Halves(Converted):
     python = uuid.UUID
     form = tuple_of(INT, INT)
@@ -241,6 +253,7 @@ class OneOf(Converted):
 
 NOTHING = OneOf()
 NONE = Nullable(NOTHING)
+_OTHER_LEAVES: dict[type, ValueType] = {type(None): NONE, uuid.UUID: Halves(), complex: ComplexParts()}
 
 
 def merged(kinds: Iterable[ValueType]) -> ValueType:
@@ -282,7 +295,7 @@ def of_leaf(cls: type) -> ValueType | None:
         return NumPyNumber(cls)
     if issubclass(cls, enum.Enum):
         return MemberOf(cls)
-    return NONE if cls is type(None) else Halves() if cls is uuid.UUID else SCALARS.get(cls)
+    return _OTHER_LEAVES.get(cls) or SCALARS.get(cls)
 
 
 def is_plain_class(cls: type) -> bool:
@@ -348,6 +361,8 @@ def same(a: Any, b: Any, tolerance: float = 0.0) -> bool:
     if isinstance(a, (float, np.floating)):
         close = abs(float(a) - float(b)) <= tolerance * max(abs(float(a)), abs(float(b)), 1.0)
         return repr(a) == repr(b) or (bool(tolerance) and close)
+    if isinstance(a, complex):
+        return same((a.real, a.imag), (b.real, b.imag), tolerance)
     if isinstance(a, np.ndarray):
         return a.dtype == b.dtype and a.shape == b.shape and same(a.tolist(), b.tolist(), tolerance)
     if isinstance(a, (set, frozenset)):

@@ -215,10 +215,10 @@ def test_urls_through_spark_connect(connect, tmp_path):
 
 def test_check_lists_what_does_not_compile():
     assert "compiles" in pregel("check mark.py:Mark edges.csv --chosen 7")
-    Path("loud.py").write_text(PROGRAM.replace("return 0.0", "return print(1)").replace("1 / self.top", "1j"))
+    Path("loud.py").write_text(PROGRAM.replace("return 0.0", "return print(1)").replace("1 / self.top", "input()"))
     output = pregel("check loud.py:Mark edges.csv --chosen 7", status=1)
     assert "loud.py, line 13: print" in output
-    assert "loud.py, line 17: complex" in output
+    assert "loud.py, line 17: input" in output
     assert "compiled" in pregel("run mark.py edges.csv --chosen 7 --no-spot-check")
 
 

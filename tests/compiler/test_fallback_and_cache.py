@@ -55,7 +55,7 @@ def cell(statement, **names):
         ("vertex.value = random.randint(1, 1)", 1),
         ("vertex.value = int(np.random.normal(vertex.id, 0))", 1),
         ("vertex.value = factorial(vertex.id + 2)", 6),
-        ("vertex.value = int((vertex.id * 1j).imag)", 1),
+        ("vertex.value = len(bytearray(vertex.id))", 1),
         ("vertex.value = len(lookup(**{'a': vertex.id}))", 1),
     ],
 )
@@ -169,8 +169,8 @@ def test_explain_lists_every_obstacle_with_its_line():
 
 def test_a_column_or_a_field_that_is_never_read_stops_nothing():
     program = cell("vertex.value = sum(edge.value.n for edge in vertex.edges)")
-    program.zone = 1j
-    graph = pregel.Graph([(1, 2, Unread(5, 1j)), (1, 1, Unread(2, [1j]))])
+    program.zone = bytearray(1)
+    graph = pregel.Graph([(1, 2, Unread(5, range(1))), (1, 1, Unread(2, [range(1)]))])
     assert pregel.run(program, graph, compile=True).to_dict() == {1: 7, 2: 0}
 
 

@@ -9,6 +9,7 @@ from pregel_dataflow.compiler.library import (  # noqa: F401 - they register the
     builtins,
     columns,
     combinatorics,
+    complex_numbers,
     counters,
     decimals,
     deques,

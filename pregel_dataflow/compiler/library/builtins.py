@@ -21,7 +21,8 @@ from pregel_dataflow.compiler.registry import PURE, Plain, by_type, replaces
 
 PURE.update([callable, min, max, sum, tuple])
 _COMPENSATES = sys.version_info >= (3, 12)
-_COMPENSATES_INTS = sys.version_info >= (3, 14)
+_COMPENSATES_ALL = sys.version_info >= (3, 14)
+"""Whether `sum` also compensates when it adds ints to a float, and anything to a complex number."""
 
 
 @replaces(len)
@@ -74,23 +75,37 @@ def total_of(iterable: Any, start: Any = 0) -> Any:
     """Implements `sum`. From 3.12 on, Python uses compensated summation for a run of floats, and so does this."""
     if isinstance(start, (str, bytes)):
         raise TypeError
-    total, lost, tracking = start, 0.0, _COMPENSATES
+    total, lost, tracking = start, (0.0, 0.0), _COMPENSATES
     for item in iterable:
         if _COMPENSATES and tracking:
-            if type(total) is float and (type(item) is float or (_COMPENSATES_INTS and isinstance(item, int))):
-                new = total + float(item)
-                lost += (total - new) + float(item) if abs(total) >= abs(item) else (float(item) - new) + total
-                total = new
+            if type(total) is float and (type(item) is float or (_COMPENSATES_ALL and isinstance(item, int))):
+                total, lost = total + float(item), (lost[0] + _lost(total, float(item)), 0.0)
+                continue
+            if _COMPENSATES_ALL and type(total) is complex and isinstance(item, (int, float, complex)):
+                imag = lost[1] + _lost(total.imag, item.imag) if type(item) is complex else lost[1]
+                total, lost = total + item, (lost[0] + _lost(total.real, float(item.real)), imag)
                 continue
             if not (isinstance(item, int) or type(item) is float) or not (type(total) is int or type(total) is float):
-                total, tracking = _corrected(total, lost), False
+                tracking = _COMPENSATES_ALL and type(item) is complex and type(total) in (int, float)
+                total, lost = _corrected(total, lost), (0.0, 0.0)
         total = total + item
     return _corrected(total, lost) if _COMPENSATES and tracking else total
 
 
+def _lost(a: float, b: float) -> float:
+    return (a - (a + b)) + b if abs(a) >= abs(b) else (b - (a + b)) + a
+
+
 @by_type
-def _corrected(total: Any, lost: float) -> Any:
-    return total + lost if type(total) is float and lost and is_finite(lost) else total
+def _corrected(total: Any, lost: tuple[float, float]) -> Any:
+    """Adds what rounding has lost of the real part and of the imaginary part."""
+    if type(total) is complex:
+        return complex(_restored(total.real, lost[0]), _restored(total.imag, lost[1]))
+    return _restored(total, lost[0]) if type(total) is float else total
+
+
+def _restored(total: float, lost: float) -> float:
+    return total + lost if lost and is_finite(lost) else total
 
 
 class _Getter(Plain):

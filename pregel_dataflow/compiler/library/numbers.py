@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from pregel_dataflow.compiler.library.long_ints import divided, modular_power
 from pregel_dataflow.compiler.library.machine import (
     bits_as,
     c_call,
@@ -22,7 +23,7 @@ from pregel_dataflow.compiler.library.machine import (
     unchecked,
     widened,
 )
-from pregel_dataflow.compiler.library.python_calls import through_python
+from pregel_dataflow.compiler.library.python_calls import Handle, through_python
 from pregel_dataflow.compiler.library.reflection import has_method, underlying
 from pregel_dataflow.compiler.registry import (
     PURE,
@@ -32,7 +33,6 @@ from pregel_dataflow.compiler.registry import (
     folded,
     hook,
     replaces,
-    seldom,
     takes_wide,
 )
 from pregel_dataflow.model.exact import NUMPY_NUMBERS
@@ -163,13 +163,12 @@ def wide_rshift(a: Any, b: Any) -> Any:
     return unchecked("ashr", widened(a), cast(b, int) if b < 191 else 191)
 
 
-@seldom
+@apart
 def _long_division(a: Any, b: Any) -> Any:
-    if b == -1:
-        return 0 - a, widened(0)
-    quotient = unchecked("sdiv", a, b)
-    rest = a - quotient * b
-    return (quotient - 1, rest + b) if rest and (rest < 0) != (b < 0) else (quotient, rest)
+    quotient, rest = divided(abs(a), abs(b))
+    if (a < 0) != (b < 0):
+        quotient, rest = (-quotient - 1, abs(b) - rest) if rest else (-quotient, rest)
+    return quotient, -rest if b < 0 else rest
 
 
 def _wide_divmod(a: Any, b: Any) -> Any:
@@ -256,6 +255,35 @@ def _hash_of_float(x: float) -> Any:
     return hash_of_int(-rotated if x < 0.0 else rotated)
 
 
+def product_error(a: float, b: float) -> Any:
+    """Returns what the float `a * b` lacks of the exact product."""
+    return c_call("llvm.fma.f64", float, a, b, -(a * b))
+
+
+@apart
+def _rounded_float(x: float, digits: int) -> Any:
+    if 0 <= digits <= 18:
+        scale = float(whole_pow(10, digits))
+        scaled = x * scale
+        if abs(scaled) < 2.0**52:
+            whole = nearest(scaled)
+            if abs(scaled - whole) == 0.5 and (error := product_error(x, scale)):  # it only looks like a tie
+                whole = scaled + sign_of(0.5, error)
+            return sign_of(whole / scale, x)
+        if not abs(scaled) < 2.0**54:
+            return x
+    return through_python(round, x, digits)
+
+
+@apart
+def _rounded_int(n: int, digits: int) -> Any:
+    if not -18 <= digits < 0:
+        return n if digits >= 0 else through_python(round, n, digits)
+    unit = whole_pow(10, -digits)
+    count, rest = n // unit, n % unit
+    return (count + (2 * rest + (count & 1) > unit)) * unit
+
+
 @hook
 class Number:
     """The methods of all kinds of numbers."""
@@ -294,12 +322,20 @@ class Number:
             give_up()
         if digits is None:
             return int(nearest(float(self))) if isinstance(self, REAL) else int(self)
-        if type(self) is float and 0 <= digits <= 15:
-            scale = float(whole_pow(10, digits))
-            scaled = self * scale
-            if abs(scaled) < 1e12 and abs(abs(scaled - nearest(scaled)) - 0.5) > 1e-3:
-                return nearest(scaled) / scale
+        if type(digits) is int and type(self) in (int, float):
+            return _rounded_int(self, digits) if type(self) is int else _rounded_float(self, digits)
         return through_python(round, self, digits)
+
+    @property
+    def real(self: Any) -> Any:
+        return int(self) if isinstance(self, bool) else self
+
+    @property
+    def imag(self: Any) -> Any:
+        return type(self.real)(0)
+
+    def conjugate(self: Any) -> Any:
+        return np.int8(self) if isinstance(self, np.bool_) else self.real
 
     def item(self: Any) -> Any:
         if not isinstance(self, np.generic):
@@ -331,8 +367,8 @@ def to_int(x: Any = 0, base: Any = None) -> Any:
     x = underlying(x)
     if base is None and isinstance(x, str):
         return x.as_int()  # type: ignore[attr-defined]
-    if base is not None or isinstance(x, decimal.Decimal):
-        return through_python(int, x) if base is None else through_python(int, x, base)
+    if base is not None:
+        return through_python(int, x, base)
     return cast(x, int) if isinstance(x, NUMBER) else _converted(x, "__int__")
 
 
@@ -340,7 +376,7 @@ def to_int(x: Any = 0, base: Any = None) -> Any:
 @by_type
 def to_float(x: Any = 0.0) -> Any:
     x = underlying(x)
-    if isinstance(x, (str, decimal.Decimal)):
+    if isinstance(x, str):
         return through_python(float, x)
     return cast(x, float) if isinstance(x, NUMBER) else _converted(x, "__float__")
 
@@ -354,7 +390,7 @@ def real(x: Any) -> Any:
 
 
 def _converted(x: Any, name: str) -> Any:
-    if x is None or isinstance(x, (tuple, list, dict, set, enum.Enum)):
+    if x is None or isinstance(x, (tuple, list, dict, set, complex, enum.Enum)):
         raise TypeError
     if not has_method(x, name):
         refuse("turning {} into a number does not compile", x)
@@ -370,6 +406,8 @@ def to_bool(x: Any = False) -> bool:
 @by_type
 def index(x: Any) -> Any:
     x = underlying(x)
+    if isinstance(x, Handle):
+        give_up("an int passes 64 bits")
     if not isinstance(x, (int, np.integer)):
         raise TypeError
     return cast(x, int)
@@ -378,8 +416,6 @@ def index(x: Any) -> Any:
 @replaces(round)
 @by_type
 def rounded(number: Any, ndigits: Any = None) -> Any:
-    if isinstance(number, decimal.Decimal):
-        return through_python(round, number, ndigits)
     return number.__round__() if ndigits is None else number.__round__(ndigits)
 
 
@@ -394,12 +430,21 @@ def _has_own_division(cls: Any) -> bool:
 def quotient_and_rest(a: Any, b: Any) -> Any:
     if _has_own_division(type(a)) or _has_own_division(type(b)):
         refuse("divmod of {} and {} does not compile; use // and %", a, b)
+    if isinstance(a, (int, decimal.Decimal)) and isinstance(b, decimal.Decimal):
+        return b.__rdivmod__(a)
+    if isinstance(a, decimal.Decimal) and isinstance(b, int):
+        return a.__divmod__(b)
     return a // b, a % b
 
 
 @replaces(pow)
+@by_type
 def power(base: Any, exp: Any, mod: Any = None) -> Any:
-    return base**exp if mod is None else through_python(pow, base, exp, mod)
+    if mod is None:
+        return base**exp
+    if type(base) is type(exp) is type(mod) is int and exp >= 0 and mod > 0:
+        return modular_power(base % mod, exp, mod)
+    return through_python(pow, base, exp, mod)
 
 
 def _scalar_maker(scalar: type) -> Any:

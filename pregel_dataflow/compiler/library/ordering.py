@@ -16,6 +16,7 @@ from pregel_dataflow.compiler.library.reflection import fields_of, has_method, i
 from pregel_dataflow.compiler.registry import Plain, apart, by_type, folded, replaces
 
 _SHORT_RUN = 12
+_WITH_NANS = *REAL, complex
 ABSENT: Any = NotImplemented
 """The default for an omitted argument, where None is a valid argument."""
 
@@ -23,7 +24,7 @@ ABSENT: Any = NotImplemented
 @by_type
 def same_item(a: Any, b: Any) -> bool:
     """Compares as containers do, by identity or equality. It gives up on two NaNs, whose identity it cannot know."""
-    if isinstance(a, REAL) and isinstance(b, REAL) and a != a and b != b:
+    if isinstance(a, _WITH_NANS) and isinstance(b, _WITH_NANS) and a != a and b != b:
         give_up("a container compares two NaNs, which Python tells apart by identity")
     if has_method(a, "reshape") and has_method(b, "reshape"):
         give_up("a container compares two arrays")

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-import decimal
 from dataclasses import dataclass
 from typing import Any
 
-from pregel_dataflow.compiler import library  # noqa: F401 - it registers itself
+from pregel_dataflow.compiler import (
+    decimal_context,
+    library,  # noqa: F401 - it registers itself
+)
 from pregel_dataflow.compiler.call import Unit
 from pregel_dataflow.compiler.compiler import Compiler, SourceLine, lock, room_to_recurse, settle
 from pregel_dataflow.compiler.outside import SELF, Read
@@ -84,7 +86,7 @@ def _key(spec: Spec) -> Any:
     ]
     kinds = spec.graph, spec.value, spec.message, spec.edge, spec.row, bool(spec.weights_in_doubt)
     gas = spec.gas and (spec.gas, spec.identity is None)
-    decimals = decimal.getcontext().prec, decimal.getcontext().rounding
+    decimals = decimal_context.settings()
     return type(spec.program), kinds, aggregators, function(spec.combiner), spec.combine_at, decimals, gas
 
 
