@@ -10,6 +10,7 @@ from contextlib import suppress
 from types import FunctionType
 from typing import Any
 
+from pregel_dataflow.compiler.arithmetic import python_operator
 from pregel_dataflow.compiler.attributes import Super
 from pregel_dataflow.compiler.calls import Spread, default_name, takes
 from pregel_dataflow.compiler.foreign import is_pure
@@ -26,6 +27,7 @@ from pregel_dataflow.compiler.syntax import (
     is_action,
     is_literal,
     is_test,
+    set_operation_in,
     subject,
     truth_of,
 )
@@ -333,6 +335,9 @@ class Expressions(Operators):
                 frame.site, (frame.definition.node.args.posonlyargs + frame.definition.node.args.args)[0].arg
             ]
             return struct(Super, [self.on_Name(ast.Name("__class__")), first])
+        if callee.known is len and (inner := set_operation_in(node)):
+            operation = static(python_operator(OPERATORS[type(inner.op)]))
+            return self.library("length_of_result", operation, self.evaluate(inner.left), self.evaluate(inner.right))
         return self.call(callee, *self._arguments(node))
 
     def _call_on(self, owner: Value, name: str, callee: Value, given: list[Value], named: dict[str, Value]) -> Value:

@@ -101,3 +101,11 @@ def as_function(node: Any) -> Any:
     parameters = ast.arguments([], [ast.arg(".0")], None, [], [], None, [])
     function = ast.FunctionDef("<comprehension>", parameters, [outer, body], [])
     return ast.fix_missing_locations(ast.copy_location(function, node))
+
+
+def set_operation_in(call: ast.Call) -> ast.BinOp | None:
+    """Returns a call's only argument, if it is an operation that sets have."""
+    match call.args, call.keywords:
+        case [ast.BinOp(op=ast.BitAnd() | ast.BitOr() | ast.BitXor() | ast.Sub()) as operation], []:
+            return operation
+    return None

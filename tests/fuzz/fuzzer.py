@@ -48,13 +48,13 @@ class Case:
 
 
 @st.composite
-def batches(draw):
+def batches(draw, theme=None):
     """The cases of one program. They keep to a few types, since each type's own code must be compiled too.
 
     With a draw for each choice, Hypothesis would give runs of nearly equal cases, which each cost a compilation.
     """
     draws, batch = draw(st.randoms(use_true_random=True)), []
-    theme = draws.sample(templates.TYPES, draws.choice([0, 2, 4]))
+    theme = theme or draws.sample(templates.TYPES, draws.choice([0, 2, 4]))
     while sum(case.expressions for case in batch) < (
         EXPRESSIONS_IN_A_PROGRAM // 4 if theme else EXPRESSIONS_IN_A_PROGRAM
     ):
@@ -106,7 +106,7 @@ def picture(value, blurred):
         return type(value), sorted(repr(picture(item, blurred)) for item in value)
     if isinstance(value, (list, tuple, collections.deque, dict)):
         return type(value), [picture(item, blurred) for item in (value.items() if isinstance(value, dict) else value)]
-    if isinstance(value, (world.Box, world.Tally, world.Version)):
+    if isinstance(value, (world.Box, world.Tally, world.Version, world.Money, world.Meter)):
         return type(value), picture(sorted(vars(value).items()), blurred)
     return type(value), repr(value)
 
@@ -234,7 +234,7 @@ def _through_python(function):
 
 
 _ANNOTATIONS = {"pair": "tuple[int, str]", "vector": "np.ndarray", "ivector": "np.typing.NDArray[np.int64]"}
-_UNDECLARED = {"num", "octets", "matrix", "npfloat", "npint", "npbool"}
+_UNDECLARED = {"num", "octets", "matrix", "npfloat", "npint", "npbool", "Money", "Span", "Meter"}
 _CARRIERS = "value", "message", "edge", "aggregate", "field"
 
 
@@ -322,10 +322,10 @@ class Fuzzed(pregel.Program[{declared["value"]}, {declared["message"]}]):
     tally.update(cases=len(texts), expressions=expressions)
 
 
-def fuzz(seed, programs, journey_count, tally, only=None):
+def fuzz(seed, programs, journey_count, tally, only=None, theme=None):
     draws = random.Random(seed)
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-        for number, batch in enumerate(examples(batches(), seed, programs + 1)[1:]):
+        for number, batch in enumerate(examples(batches(theme), seed, programs + 1)[1:]):
             # LLVM's optimizer would take half of the time, so it gets every fifth program, and the journeys.
             with mock.patch("pregel_dataflow.compiler.machine_code._EFFORT", 0 if number % 5 else 2):
                 run_many(batch, draws, tally)
@@ -338,15 +338,16 @@ def fuzz(seed, programs, journey_count, tally, only=None):
 @click.option("--seed", default=0, show_default=True)
 @click.option("--verbose", is_flag=True, help="Also show what was refused, or left to the interpreter.")
 @click.option("--only", metavar="TYPE", help="Send just this type on journeys, which any release can run.")
+@click.option("--theme", metavar="TYPE", multiple=True, help="Keep each program to these types, numbers and bools.")
 @click.option("--without-source", is_flag=True, help="Have the compiler read bytecode, as for `python -c`.")
-def main(expressions, seed, verbose, only, without_source):
+def main(expressions, seed, verbose, only, theme, without_source):
     global keeps_source
     keeps_source = not without_source
     faulthandler.enable()
     tally, cache = Tally(), tempfile.TemporaryDirectory()
     os.environ["PREGEL_CACHE_DIR"] = cache.name
     while tally["expressions"] < expressions:
-        fuzz(seed := seed + 1, *((0, 10) if only else (10, 1)), tally, only)
+        fuzz(seed := seed + 1, *((0, 10) if only else (10, 1)), tally, only, theme)
         for note in {note[:2]: note for note in tally.notes if verbose}.values():
             click.echo("\n".join(map(str, ("----", *note))))
         for difference in tally.differences:

@@ -10,6 +10,7 @@ from fuzz.templates import HASHABLE, ITEMS, LITERALS, ORDERED, SIMPLEST, STATEME
 _HOLE = re.compile(r"<(?:(\w+):([^|<>\s]+)\|)?(\??[A-Za-z][\w\[\],?]*)>")
 _VARIABLE = re.compile(r"@(\w):([\w?]+(?:\[[\w,]+\])?)|\$([\w?]+(?:\[[\w,]+\])?)")
 _TEMPLATES = [*TEMPLATES.items(), *number_templates.TEMPLATES.items(), *text_templates.TEMPLATES.items()]
+_STATEMENTS = STATEMENTS + number_templates.STATEMENTS
 _RANGES = {"T": ITEMS, "U": ITEMS, "K": HASHABLE, "O": ORDERED}
 _LETTER = re.compile(r"\b[TUKO]\b")
 
@@ -48,7 +49,11 @@ class Writer:
     def __init__(self, choose, inputs, theme):
         """The types of the `theme` occur beside numbers and bools."""
         self.types = [*theme, *theme, "int", "float", "bool", "num", *["str"] * bool(theme)]
-        self.words = {word for kind in self.types for word in re.findall(r"\w+", kind)} | {"small", *_RANGES}
+        self.words = {word for kind in self.types for word in re.findall(r"\w+", kind)} | {
+            "small",
+            "rounding",
+            *_RANGES,
+        }
         self.words |= {"items", "list", "tuple"} if theme else set()
         self.choose, self.inputs, self.scope = choose, inputs, []
         self.expressions, self._names = 0, itertools.count()
@@ -113,7 +118,7 @@ class Writer:
         return name
 
     def statement(self, depth, in_loop):
-        template, bound, before, used, declared = self.within_theme(_split(STATEMENTS), str), {}, [], {}, []
+        template, bound, before, used, declared = self.within_theme(_split(_STATEMENTS), str), {}, [], {}, []
         patterns = [found[2] for found in _VARIABLE.findall(template) if found[2]]
         fitting = [(name, _bindings(patterns[0], kind)) for name, kind in self.scope] if patterns else []
         if (fitting := [each for each in fitting if each[1] is not None]) and self.choose(range(4)):

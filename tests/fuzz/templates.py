@@ -6,7 +6,7 @@ and `O` for an ordered one. `<x:int|bool>` is a bool in which the variable x is 
 
 SCALARS = ["int", "float", "bool", "str"]
 ORDERED = [*SCALARS, "int", "num", "pair", "Point", "Version", "datetime", "date", "timedelta", "Decimal", "Level"]
-HASHABLE = [*ORDERED, "Color", "int", "str"]
+HASHABLE = [*ORDERED, "Color", "complex", "int", "str"]
 ITEMS = [*HASHABLE, "Box", "Tally", "Access", "?int", "?str", "?float", "list[int]", "vector"]
 CONTAINERS = [
     *(f"list[{item}]" for item in ("int", "float", "str", "pair", "?str", "Box", "list[int]", "num", "Version")),
@@ -16,6 +16,7 @@ CONTAINERS = [
     *(f"dict[{key},{item}]" for key, item in (("int", "float"), ("str", "int"), ("pair", "str"), ("str", "list[int]"))),
 ]
 OTHERS = ["ivector", "octets", "matrix", "npfloat", "npint", "npbool", "?pair", "?Box", "?Color", "?datetime"]
+OTHERS += ["Money", "Span", "Meter"]
 TYPES = list(dict.fromkeys([*ITEMS, *CONTAINERS, *OTHERS]))
 
 LITERALS = {
@@ -41,6 +42,11 @@ LITERALS = {
     "Level": ["Level.LOW", "Level.HIGH"],
     "Access": ["Access.READ", "Access.WRITE"],
     "Decimal": ['Decimal("0.1")', 'Decimal("-12.50")', "Decimal(0)"],
+    "rounding": ["decimal.ROUND_DOWN", "decimal.ROUND_HALF_UP", "decimal.ROUND_CEILING", "None"],
+    "complex": ["1j", "(2 - 0.5j)", "0j", "-0j"],
+    "Money": ["Money(3)", "Debt(2)", "Fee(1)"],
+    "Span": ["Span(1, 2)", "Shifted(0, 5)"],
+    "Meter": ["Meter(1)", "Gauge(2)", "Dial(3)"],
     "date": ["date(2024, 2, 29)"],
     "datetime": ["datetime(1999, 12, 31, 23, 59, 59)"],
     "timedelta": ["timedelta(hours=1)", "timedelta(0)"],

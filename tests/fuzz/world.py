@@ -2,8 +2,10 @@
 # ruff: noqa: F401
 
 import bisect
+import cmath
 import contextlib
 import copy
+import decimal
 import enum
 import functools
 import hashlib
@@ -26,6 +28,7 @@ from typing import NamedTuple
 import numpy as np
 
 import pregel_dataflow as pregel
+from fuzz.subclasses import Debt, Dial, Fee, Gauge, Meter, Money, Shifted, Span
 
 TABLE = (3, 1, 2)
 WORDS = {"wire", "a", "é"}
@@ -140,6 +143,8 @@ def describe(thing):
 INTS = [0, 1, 2, 3, -1, -3, 5, 8, 16, 40, 97, -100, 2**31, 2**53 - 1, 2**53 + 1, 2**61 - 1, 2**63 - 1, -(2**63)]
 FLOATS = [0.0, -0.0, 1.0, 0.1, -1.5, 2.5, 3.0, 1e-9, 123.456, 1e16, 2.0**53, -(2.0**63), 1e308, math.inf, math.nan]
 TEXTS = ["", "a", "b", "wire", "a,b,,c", " x y ", "é", "Ab", "12", "-3", "日本", "😀a", "ß"]
+DECIMALS = ["0", "-0.00", "1.10", "-2.5", "1E+3", "0.005", "3", "-19.995", "7.000", "1E-9", "123456789012345678.9"]
+DECIMALS += ["0." + "9" * 28, "-0." + "3" * 28, "1" * 40, "5E-60", "0E+30"]
 MOMENTS = [datetime(1970, 1, 1), datetime(2024, 2, 29, 12, 30, 1, 5), datetime(1969, 12, 31, 23, 59), datetime.max]
 
 
@@ -175,9 +180,11 @@ def hard_value(kind, draws):
         "timedelta": lambda: timedelta(
             draws.choice([0, 1, -1, 400]), draws.choice([0, 1, 86399]), draws.choice([0, 7])
         ),
-        "Decimal": lambda: Decimal(
-            draws.choice(["0", "-0.00", "1.10", "-2.5", "1E+3", "1E-9", "123456789012345678.9"])
-        ),
+        "Decimal": lambda: Decimal(tame(DECIMALS, 9)),
+        "complex": lambda: complex(hard_value("float", draws), hard_value("float", draws)),
+        "Money": lambda: draws.choice([Money, Debt, Fee])(draws.randrange(-3, 9)),
+        "Span": lambda: draws.choice([Span, Shifted])(draws.randrange(3), draws.randrange(5)),
+        "Meter": lambda: draws.choice([Meter, Gauge, Dial])(draws.randrange(-3, 9)),
         "vector": lambda: np.array([hard_value("float", draws) for _ in range(size)], float),
         "ivector": lambda: np.array([hard_value("int", draws) for _ in range(size)], int),
         "octets": lambda: np.array([draws.choice([0, 1, 200, 255]) for _ in range(size)], np.uint8),

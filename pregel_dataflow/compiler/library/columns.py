@@ -30,7 +30,8 @@ from pregel_dataflow.compiler.library.reflection import each, observe
 from pregel_dataflow.compiler.library.sequences import List, Sequence
 from pregel_dataflow.compiler.library.text import Bytes, Opaque, Str, new_text
 from pregel_dataflow.compiler.objects import Generator
-from pregel_dataflow.compiler.registry import Plain, apart, by_type, hook, seldom, stands_for, takes_wide
+from pregel_dataflow.compiler.registry import Plain, apart, by_type, hook, replaces, seldom, stands_for, takes_wide
+from pregel_dataflow.model.containers import DictOf, ListOf
 from pregel_dataflow.model.types import Nullable
 
 
@@ -61,6 +62,26 @@ def _read_all(kind: Any, source: Any, low: int, high: int) -> Any:
     made = List(high - low)
     for row in indices(high, low):
         made.push(kind.read(source, row))
+    return made
+
+
+@replaces(ListOf.read)
+def _read_collection(kind: Any, source: Any, row: int) -> Any:
+    items = kind.read_items(source, row)
+    if not kind.is_set or not isinstance(items, List):
+        return items if kind.container is list else kind.container(items)
+    (made := kind.container(())).take_over(items)
+    return made
+
+
+@replaces(DictOf.read)
+def _read_dict(kind: Any, source: Any, row: int) -> Any:
+    made, low, high = kind._of(()), source.number(row, int), source.number(plus(row, 1), int)
+    if high > low:
+        made.rebuild(high - low)
+    for at in indices(high, low):
+        key, value = kind._item.read(source.after(1), at)
+        made[key] = value
     return made
 
 

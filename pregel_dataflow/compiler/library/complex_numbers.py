@@ -32,11 +32,9 @@ def _operator(of_both: Any, with_real: Any, of_real: Any) -> tuple[Any, Any]:
     def forward(self: Any, other: Any) -> Any:
         if not isinstance(other, (int, float, complex)):
             return NotImplemented
-        return (
-            with_real(self, float(other))
-            if _AS_IN_C99 and not isinstance(other, complex)
-            else of_both(self, complex(other))
-        )
+        if _AS_IN_C99 and not isinstance(other, complex):
+            return with_real(self, float(other))
+        return of_both(self, complex(other))
 
     def reflected(self: Any, other: Any) -> Any:
         if not isinstance(other, (int, float)) or isinstance(other, np.generic):

@@ -168,7 +168,7 @@ def remainder(a: Any, b: Any) -> Any:
 
 @apart
 def power(a: Any, b: Any) -> Any:
-    """Raises to a whole power by squaring. Python's last digit depends on how each step rounds, so these do the same."""
+    """Raises to a whole power by squaring. Each step rounds as Python's does, since that decides the last digit."""
     if b.exponent or not 0 < b.digits < 10**6 or not a.digits or not order(a.copy_abs(), _made(False, widened(1), 0)):
         return None
     count, precision = b.digits.low, context.settings().precision + digit_count(b.digits) + 2 + b.negative
@@ -184,7 +184,7 @@ def power(a: Any, b: Any) -> Any:
 
 @apart
 def _step(a: Any, b: Any, precision: int) -> Any:
-    """Multiplies and rounds. Of a product that is too long it keeps 55 digits, and a last one for whether more follow."""
+    """Multiplies and rounds. A product that is too long is cut, and a last digit records whether that was exact."""
     places = max(digit_count(a.digits) + digit_count(b.digits) + 1 - MOST_DIGITS, 0)
     if digit_count(a.digits) + places > MOST_DIGITS or precision > MOST_DIGITS - 3:
         return None

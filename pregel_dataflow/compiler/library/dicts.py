@@ -19,7 +19,6 @@ from pregel_dataflow.compiler.registry import (
     by_type,
     intrinsic_on_unions,
     replaces,
-    seldom,
     stands_for,
 )
 from pregel_dataflow.compiler.types import Value, static, struct
@@ -86,12 +85,13 @@ class Dict:
         self.filled = plus(self.filled, 1)
         poke(self.table, cell, self.filled)
 
-    @seldom
-    def _rebuild(self) -> None:
+    @apart
+    def rebuild(self, least: int) -> None:
+        """Makes room for at least this many entries, and drops those that were removed."""
         keys, values, hashes, filled = self.key_slots, self.value_slots, self.hashes, self.filled
         room = 8
-        while room < 2 * self.size:
-            room *= 4 if room < 4096 else 2
+        while room < least:
+            room *= 2
         self.key_slots, self.value_slots = more_slots(keys, 0, room), more_slots(values, 0, room)
         self.hashes, self.table, self.room, self.filled = allocate(8 * room), cleared(16 * room), room, 0
         for at in indices(filled):
@@ -106,7 +106,7 @@ class Dict:
         at, code = self._find(key)
         if at < 0:
             if self.filled == self.room:
-                self._rebuild()
+                self.rebuild(self.size * (4 if self.size < 4096 else 2))
             at, self.size = self.filled, plus(self.size, 1)
             put(self.key_slots, at, key)
             self._enter(code)

@@ -34,7 +34,7 @@ def _binary_exponent(x: float) -> Any:
 
 @apart
 def divided(a: Any, b: Any) -> Any:
-    """Returns the quotient and the rest. Each step subtracts a float estimate that is slightly low, and gains 47 bits."""
+    """Returns the quotient and the rest. Each step finds 47 bits, from a float estimate that is slightly low."""
     if is_short(a) & is_short(b):
         return widened(unchecked("udiv", a.low, b.low)), widened(unchecked("urem", a.low, b.low))
     quotient, inverse = widened(0), (1 - 2.0**-48) / _estimate(b)

@@ -106,9 +106,14 @@ def _merge_sort(items: Any, count: int) -> None:
         run *= 2
 
 
+@by_type
+def _items_to_sort(items: Any) -> Any:
+    return items.as_list() if isinstance(items, (set, frozenset)) else list(items)  # type: ignore[union-attr]
+
+
 @replaces(sorted)
 def sorted_list(iterable: Any, *, key: Any = None, reverse: Any = False) -> Any:
-    made = list(iterable)
+    made = _items_to_sort(iterable) if key is None else list(iterable)
     sort(made, key, reverse)
     return made
 

@@ -101,6 +101,7 @@ def _swap_scratch() -> None:
         set_word(own, other)
 
     each(swap, (0, 1, 2), (f.TOP, f.END, f.BASE))
+    set_word(slot("storing", 1), word(slot("storing", 1)) ^ 1)
 
 
 class CompiledGasBackend(CompiledBackend):
