@@ -1,17 +1,24 @@
-"""Decimals, complex numbers and `math` give CPython's results in machine code. Each program gets many hard inputs."""
+"""Decimals, complex numbers, `math` and sets give CPython's results in machine code, each on many hard inputs."""
 
 import cmath
 import decimal
 import math
-import os
 import random
 import statistics
 from decimal import Decimal
 
+import pytest
+
 import pregel_dataflow as pregel
 
-ROWS = int(os.environ.get("PREGEL_TEST_ROWS", "300"))
+ROWS = 500
 ROUNDINGS = [getattr(decimal, name) for name in dir(decimal) if name.startswith("ROUND_")]
+
+
+@pytest.fixture(autouse=True)
+def unoptimized(monkeypatch):
+    """LLVM's optimizer would take half of the time."""
+    monkeypatch.setattr("pregel_dataflow.compiler.machine_code._EFFORT", 0)
 
 
 class Table(pregel.Program[object, int]):
@@ -132,3 +139,61 @@ def test_complex_numbers():
         return draws.randrange(5), a, b, finite(draws)
 
     assert_as_python(of_complex_numbers, row)
+
+
+def of_sets(first, second, steps):
+    a, b, seen = set(first), set(second), []
+    for step, n in steps:
+        if step == 0:
+            a.add(n)
+        elif step == 1:
+            a.discard(n)
+        elif step == 2:
+            a, b = b, a | b
+        elif step == 3:
+            a &= b
+        elif step == 4:
+            a, b = b - a, a
+        elif step == 5:
+            seen += [n in a, len(a & b), len(b | a), len(a - b), len(a ^ b), a <= b]
+        else:
+            seen += sorted(a)
+    return [*seen, *a, *b]
+
+
+def test_a_set_has_the_same_order_whenever_its_table_is_built():
+    def row(draws):
+        limit = draws.choice([10, 100, 10**6])
+        first, second = ([draws.randrange(-3, limit) for _ in range(draws.choice([0, 3, 20, 90]))] for _ in range(2))
+        steps = [(draws.randrange(7), draws.randrange(2 * limit)) for _ in range(draws.randrange(5))]
+        return sorted(set(first)), sorted(set(second)) + second[: draws.randrange(2)], steps
+
+    assert_as_python(of_sets, row)
+
+
+class Spread(pregel.GasProgram[tuple[frozenset[int], complex], tuple[int, complex]]):
+    """The stored sets outlive the vertices that read them."""
+
+    combiner = pregel.Sum
+    aggregators = {"total": pregel.Aggregator(pregel.Sum, complex, sticky=True)}
+
+    def initial_value(self, vertex):
+        return frozenset(range(0, 9 * vertex.id, 8)), 1j * vertex.id
+
+    def gather(self, edge):
+        seen, phasor = edge.neighbor.value
+        return sum(seen) % 29, phasor / 2
+
+    def apply(self, vertex, total):
+        vertex.value = frozenset(range(0, 9 * total[0], 8)), total[1]
+        vertex.aggregate("total", total[1])
+
+    def scatter(self, edge):
+        return edge.vertex.superstep < 6
+
+
+def test_sets_and_complex_numbers_are_stored_and_summed():
+    graph = pregel.Graph([(n, (n + step) % 20) for n in range(20) for step in (1, 2, 7)])
+    ours, python = (pregel.run(Spread(), graph, compile=compile) for compile in (True, False))
+    assert ours.to_dict() == python.to_dict()
+    assert ours.aggregated["total"] == python.aggregated["total"] != 0

@@ -9,8 +9,8 @@ TEMPLATES = {
         <Decimal> % <int> ; <int> % <Decimal> ; divmod(<Decimal>, <int>)[1] ; divmod(<int>, <Decimal>)[0] ; +<Decimal>
         <Decimal> ** <small> ; <Decimal> ** (<int> % 400) ; <small> ** <Decimal> ; abs(<Decimal>) ; <int> - <Decimal>
         <Decimal>.quantize(<Decimal>) ; <Decimal>.quantize(Decimal("0.01"), <rounding>) ; round(<Decimal>, <small>)
-        <Decimal>.quantize(<Decimal>, rounding=<rounding>) ; <Decimal>.to_integral_value(<rounding>) ; <bool> * <Decimal>
-        <Decimal>.normalize() ; <Decimal>.min(<Decimal>) ; <Decimal>.max(<int>) ; <Decimal>.copy_abs()
+        <Decimal>.quantize(<Decimal>, rounding=<rounding>) ; <Decimal>.to_integral_value(<rounding>)
+        <Decimal>.normalize() ; <Decimal>.min(<Decimal>) ; <Decimal>.max(<int>) ; <Decimal>.copy_abs() ; <bool> * <Decimal>
         <Decimal>.copy_sign(<Decimal>) ; <Decimal>.scaleb(<small>) ; Decimal(str(<Decimal>)) ; <Decimal>.sqrt()""",
     "complex": """
         complex(<num>, <num>) ; complex(<num>) ; complex(imag=<float>) ; <complex> + <complex> ; <num> + <complex>
@@ -46,7 +46,8 @@ TEMPLATES = {
         sum([<Money>, <Money>]) ; Debt(<small>) ; Fee(<small>, <bool>) ; max(<Money>, <Money>)""",
     "Span": """
         <Span> + <Span> ; <Span> + (<small>, 1) ; <Span> | <Span> ; <Span> * <small> ; Shifted(<small>, <small>)
-        <small> * Shifted(1, <small>) ; (1, <small>) + Shifted(1, 2) ; <Span>._replace(low=<small>) ; min(<Span>, <Span>)""",
+        <small> * Shifted(1, <small>) ; (1, <small>) + Shifted(1, 2) ; <Span>._replace(low=<small>)
+        min(<Span>, <Span>)""",
     "Meter": "<Meter> + <Meter> ; <Meter> + <small> ; <small> + Dial(<small>) ; Gauge(<small>) ; min(<Meter>, <Meter>)",
 }
 

@@ -164,7 +164,7 @@ def same(x: Any) -> Any:
 
 
 def _takes(other: Any) -> bool:
-    return isinstance(other, (*NUMBER, Array, list, tuple, range))
+    return isinstance(other, (*NUMBER, complex, Array, list, tuple, range))
 
 
 def _power(a: Any, b: Any) -> Any:

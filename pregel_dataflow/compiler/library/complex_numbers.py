@@ -122,7 +122,7 @@ class Complex(Plain):
         return _real_power(self, float(other)) if isinstance(other, (int, float)) else NotImplemented
 
     def __rpow__(self, other: Any) -> Any:
-        return complex(other) ** self if type(other) in (int, float, bool) else NotImplemented  # type: ignore[operator]
+        return complex(other) ** self if type(other) in (int, float, bool) else NotImplemented
 
     def __neg__(self) -> Any:
         return Complex(-self.real, -self.imag)

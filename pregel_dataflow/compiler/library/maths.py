@@ -6,6 +6,7 @@ import decimal
 import math
 import statistics
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from pregel_dataflow.compiler.library.machine import c_call, cast, give_up
@@ -13,7 +14,7 @@ from pregel_dataflow.compiler.library.numbers import floor, index, is_finite, pr
 from pregel_dataflow.compiler.library.ordering import ABSENT
 from pregel_dataflow.compiler.library.python_calls import through_python
 from pregel_dataflow.compiler.library.reflection import each, is_fixed
-from pregel_dataflow.compiler.registry import PURE, STAND_INS, apart, by_type, replaces, takes_wide
+from pregel_dataflow.compiler.registry import PURE, STAND_INS, T, apart, by_type, replaces, takes_wide
 from pregel_dataflow.model.types import INT_MAX
 
 PURE.update(function for function in vars(math).values() if callable(function))
@@ -197,7 +198,7 @@ def _lcm_of_two(a: int, b: int) -> Any:
     return a and a // gcd(a, b) * b
 
 
-def _of_counts(function: Any) -> Any:
+def _of_counts(function: Any) -> Callable[[T], T]:
     """Registers a function of ints from 0 to INT_MAX. It returns -1 if its result is too large, and Python is asked."""
 
     def register(native: Any) -> Any:
