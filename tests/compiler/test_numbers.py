@@ -192,6 +192,7 @@ class Spread(pregel.GasProgram[tuple[frozenset[int], complex], tuple[int, comple
         return edge.vertex.superstep < 6
 
 
+@pytest.mark.slow
 def test_sets_and_complex_numbers_are_stored_and_summed():
     graph = pregel.Graph([(n, (n + step) % 20) for n in range(20) for step in (1, 2, 7)])
     ours, python = (pregel.run(Spread(), graph, compile=compile) for compile in (True, False))

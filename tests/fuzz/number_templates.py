@@ -10,8 +10,9 @@ TEMPLATES = {
         <Decimal> ** <small> ; <Decimal> ** (<int> % 400) ; <small> ** <Decimal> ; abs(<Decimal>) ; <int> - <Decimal>
         <Decimal>.quantize(<Decimal>) ; <Decimal>.quantize(Decimal("0.01"), <rounding>) ; round(<Decimal>, <small>)
         <Decimal>.quantize(<Decimal>, rounding=<rounding>) ; <Decimal>.to_integral_value(<rounding>)
-        <Decimal>.normalize() ; <Decimal>.min(<Decimal>) ; <Decimal>.max(<int>) ; <Decimal>.copy_abs() ; <bool> * <Decimal>
-        <Decimal>.copy_sign(<Decimal>) ; <Decimal>.scaleb(<small>) ; Decimal(str(<Decimal>)) ; <Decimal>.sqrt()""",
+        <Decimal>.normalize() ; <Decimal>.min(<Decimal>) ; <Decimal>.max(<int>) ; <Decimal>.copy_abs()
+        <Decimal>.copy_sign(<Decimal>) ; <Decimal>.scaleb(<small>) ; Decimal(str(<Decimal>)) ; <Decimal>.sqrt()
+        <bool> * <Decimal>""",
     "complex": """
         complex(<num>, <num>) ; complex(<num>) ; complex(imag=<float>) ; <complex> + <complex> ; <num> + <complex>
         <complex> - <num> ; <num> - <complex> ; <complex> * <complex> ; <num> * <complex> ; <complex> * <bool>
