@@ -1,4 +1,4 @@
-"""What the compiler gains on programs as users write them, what a call through Python costs, and how soon a run starts."""
+"""What the compiler gains on everyday programs, what calls through Python cost, and how soon runs start."""
 
 import functools
 import importlib

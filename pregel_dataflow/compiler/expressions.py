@@ -11,6 +11,7 @@ from types import FunctionType
 from typing import Any
 
 from pregel_dataflow.compiler import reads
+from pregel_dataflow.compiler.arithmetic import python_operator
 from pregel_dataflow.compiler.attributes import Super
 from pregel_dataflow.compiler.calls import Spread, default_name, takes
 from pregel_dataflow.compiler.diagnostics import Diagnostic
@@ -28,6 +29,7 @@ from pregel_dataflow.compiler.syntax import (
     is_action,
     is_literal,
     is_test,
+    set_operation_in,
     subject,
     truth_of,
 )
@@ -92,8 +94,6 @@ class Expressions(Operators):
         return self.ahead_from is not None and all(x.site != variable[0] for x in self.open_frames[self.ahead_from :])
 
     def on_Constant(self, node: Any) -> Value:
-        if isinstance(node.value, complex):
-            raise Refusal("complex numbers do not compile; keep the two parts as floats")
         if isinstance(node.value, frozenset):
             return self.from_outside((node.value, "a set"), lambda _, value=node.value: value)  # type: ignore[misc]
         return self.constant(node.value)
@@ -339,6 +339,9 @@ class Expressions(Operators):
                 frame.site, (frame.definition.node.args.posonlyargs + frame.definition.node.args.args)[0].arg
             ]
             return struct(Super, [self.on_Name(ast.Name("__class__")), first])
+        if callee.known is len and (inner := set_operation_in(node)):
+            operation = static(python_operator(OPERATORS[type(inner.op)]))
+            return self.library("length_of_result", operation, self.evaluate(inner.left), self.evaluate(inner.right))
         return self.call(callee, *self._arguments(node))
 
     def _call_on(self, owner: Value, name: str, callee: Value, given: list[Value], named: dict[str, Value]) -> Value:

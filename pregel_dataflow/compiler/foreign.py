@@ -39,7 +39,7 @@ from pregel_dataflow.model.types import FLOAT, INT, OBJECT, STR, Nullable, Value
 _MODULES = (
     *("math", "statistics", "numpy", "numpy.linalg", "scipy.special", "zlib", "binascii", "base64", "_struct"),
     *("unicodedata", "re", "_hashlib", "string", "textwrap", "fnmatch", "difflib", "calendar", "urllib.parse"),
-    *("ipaddress", "html", "shlex", "colorsys"),
+    *("ipaddress", "html", "shlex", "colorsys", "cmath"),
 )
 _FUNCTIONS = (
     *(ascii, bin, chr, format, hex, oct, pow, repr, round, json.dumps, hashlib.new, np.random.default_rng),
@@ -60,7 +60,7 @@ HELD = {
 _VIEWS = {type(getattr({}, name)()): name for name in ("keys", "values", "items")}
 _TIMES = datetime.datetime, datetime.date, datetime.timedelta
 _CLASSES = (
-    *(str, bytes, int, float, *_TIMES, decimal.Decimal, np.ndarray, np.generic, random.Random.__base__),
+    *(str, bytes, int, float, complex, *_TIMES, decimal.Decimal, np.ndarray, np.generic, random.Random.__base__),
     *HELD,
 )
 CHANGEABLE = tuple(cls for cls in HELD if hasattr(cls, "update") or hasattr(cls, "shuffle") or hasattr(cls, "set_seqs"))
@@ -135,7 +135,7 @@ class Sampler:
             return HELD[kind.parts[1].object]  # type: ignore[attr-defined]
         if python is uuid.UUID:
             return HELD[python]
-        if python in NUMBERS or python is decimal.Decimal:
+        if python in NUMBERS or python in (complex, decimal.Decimal):
             return python(self.number)
         if issubclass(python, enum.Enum):
             return next(iter(python))

@@ -29,7 +29,8 @@ from pregel_dataflow.compiler.types import Instance, Value, static, struct, with
 from pregel_dataflow.model import exact
 from pregel_dataflow.model.types import Pickled, ValueType
 
-_CONSTANT = *NUMBERS, str, bytes, datetime.datetime, datetime.date, datetime.timedelta, decimal.Decimal, range, slice
+_TIMES = datetime.datetime, datetime.date, datetime.timedelta
+_CONSTANT = *NUMBERS, complex, str, bytes, *_TIMES, decimal.Decimal, range, slice
 _MOST_INLINED = 16
 
 

@@ -80,11 +80,12 @@ class Dict:
         poke(self.table, cell, self.filled)
 
     @apart
-    def _rebuild(self) -> None:
+    def rebuild(self, least: int) -> None:
+        """Makes room for at least this many entries, and drops those that were removed."""
         keys, values, hashes, filled = self.key_slots, self.value_slots, self.hashes, self.filled
         room = 8
-        while room < 2 * self.size:
-            room *= 4 if room < 4096 else 2
+        while room < least:
+            room *= 2
         self.key_slots, self.value_slots = more_slots(keys, 0, room), more_slots(values, 0, room)
         self.hashes, self.table, self.room, self.filled = allocate(8 * room), cleared(16 * room), room, 0
         for at in indices(filled):
@@ -99,7 +100,7 @@ class Dict:
         at, code = self._find(key)
         if at < 0:
             if self.filled == self.room:
-                self._rebuild()
+                self.rebuild(self.size * (4 if self.size < 4096 else 2))
             at, self.size = self.filled, plus(self.size, 1)
             put(self.key_slots, at, key)
             self._enter(code)

@@ -16,6 +16,7 @@ from pregel_dataflow.compiler.library.reflection import fields_of, has_method, i
 from pregel_dataflow.compiler.registry import Plain, apart, by_type, folded, replaces
 
 _SHORT_RUN = 12
+_WITH_NANS = *REAL, complex
 ABSENT: Any = NotImplemented
 """The default for an omitted argument, where None is a valid argument."""
 
@@ -23,7 +24,7 @@ ABSENT: Any = NotImplemented
 @by_type
 def same_item(a: Any, b: Any) -> bool:
     """Compares as containers do, by identity or equality. It gives up on two NaNs, whose identity it cannot know."""
-    if isinstance(a, REAL) and isinstance(b, REAL) and a != a and b != b:
+    if isinstance(a, _WITH_NANS) and isinstance(b, _WITH_NANS) and a != a and b != b:
         give_up("a container compares two NaNs, which Python tells apart by identity")
     if has_method(a, "reshape") and has_method(b, "reshape"):
         give_up("a container compares two arrays")
@@ -105,9 +106,14 @@ def _merge_sort(items: Any, count: int) -> None:
         run *= 2
 
 
+@by_type
+def _items_to_sort(items: Any) -> Any:
+    return items.as_list() if isinstance(items, (set, frozenset)) else list(items)  # type: ignore[union-attr]
+
+
 @replaces(sorted)
 def sorted_list(iterable: Any, *, key: Any = None, reverse: Any = False) -> Any:
-    made = list(iterable)
+    made = _items_to_sort(iterable) if key is None else list(iterable)
     sort(made, key, reverse)
     return made
 

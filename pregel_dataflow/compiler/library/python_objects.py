@@ -177,6 +177,8 @@ def _converted(value: Any) -> Any:
         return c_call("PyTuple_GetItem", int, address_of(_members(type(value))), exact.position_of(value))
     if isinstance(value, (int, float, np.generic)):
         return _of_number(value)
+    if isinstance(value, complex):
+        return _new("PyComplex_FromDoubles", value.real, value.imag)
     if isinstance(value, str):
         return _new("PyUnicode_DecodeUTF8", value.address, value.size, b"surrogatepass".address)
     if isinstance(value, bytes):
@@ -267,11 +269,11 @@ def _of_array(value: Any) -> Any:
 
 
 def _of_container(value: Any) -> Any:
-    items = _new("PyList_New", 0)
-    for item in value.items() if isinstance(value, dict) else value:
+    items, is_set = _new("PyList_New", 0), isinstance(value, (set, frozenset))
+    for item in value._in_any_order() if is_set else value.items() if isinstance(value, dict) else value:
         if c_call("PyList_Append", "i32", items, _object(item)):
             give_up(_FAILED)
-    if isinstance(value, (set, frozenset)):
+    if is_set and value.marks:  # a set without a table has the order of one that is built from its items
         return _made(host.ordered_set, type(value), _at(items))
     if isinstance(value, collections.deque):
         return _made(collections.deque, _at(items), value.maxlen)
@@ -347,6 +349,8 @@ def _read(kind: Any, address: int) -> Any:
         return bits_as(cls, c_call("PyFloat_AsDouble", float, address))
     if issubclass(cls, (int, np.integer)):
         return bits_as(cls, _int(_made(exact.as_signed, _at(address)) if cls is np.uint64 else address))
+    if cls is complex:
+        return complex(*each(lambda part: c_call(f"PyComplex_{part}AsDouble", float, address), ("Real", "Imag")))
     if cls is str:
         return _text(address)
     if cls is bytes:

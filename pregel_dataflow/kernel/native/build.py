@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import decimal
 from typing import Any
 
-from pregel_dataflow.compiler import compilations
+from pregel_dataflow.compiler import compilations, decimal_context
 from pregel_dataflow.compiler.kernels import lock
 from pregel_dataflow.kernel.native.compiled import Build
 from pregel_dataflow.model.reductions import Reduction
@@ -45,7 +44,7 @@ def _key(spec: Spec) -> Any:
     )
     kinds = spec.graph, spec.value, spec.message, spec.edge, spec.row, bool(spec.weights_in_doubt)
     gas = spec.gas and (spec.gas, spec.identity is None)
-    decimals = decimal.getcontext().prec, decimal.getcontext().rounding
+    decimals = decimal_context.settings()
     return type(spec.program), kinds, aggregators, function(spec.combiner), spec.combine_at, decimals, gas
 
 
