@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,9 @@ from pregel_dataflow.kernel.executor import Work
 from pregel_dataflow.kernel.output_buffer import OutputBuffer, reducers_of
 from pregel_dataflow.kernel.randomness import stream_key
 from pregel_dataflow.kernel.vertex import InitialEdge, checked
+from pregel_dataflow.model.exact import order_sets
 from pregel_dataflow.model.spec import Spec
-from pregel_dataflow.model.types import INT
+from pregel_dataflow.model.types import INT, ValueType, parts_within
 from pregel_dataflow.storage.ids import Array, hashes, offsets_of, ranges
 
 PIECE = 1 << 16
@@ -269,7 +270,10 @@ class InterpretedGasBackend(InterpretedBackend):
         return None if column is None else self.spec.message.to_python(column)[0]
 
     def unshared(self, kind: Any, value: Any) -> Any:
-        return kind.check(value) if kind.mutable else value
+        """Returns a copy whose sets have the order in which they were read, as those of machine code do."""
+        if not kind.mutable:
+            return value
+        return order_sets(kind.check(value), depth=1) if _has_sets(kind) else kind.check(value)
 
     def tidied(self, total: Any) -> Any:
         return total
@@ -277,6 +281,11 @@ class InterpretedGasBackend(InterpretedBackend):
     def tidy(self) -> None: ...
     def note_edge_is_read(self, method: str) -> None: ...
     def expect(self, row: int) -> None: ...
+
+
+@lru_cache(64)
+def _has_sets(kind: ValueType) -> bool:
+    return any(part.python in (set, frozenset, object) for part in parts_within(kind))
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """Where machine code is most easily not Python. The expected values are CPython's."""
 
+import copy
 import decimal
 import hashlib
 import math
@@ -232,3 +233,37 @@ def test_decimals_follow_the_context():
     assert pregel.run(Thirds(), LONE, compile=True).to_dict()[3] == decimal.Decimal("3.7035")
     with decimal.localcontext(prec=3):
         assert pregel.run(Thirds(), LONE, compile=True).to_dict()[3] == decimal.Decimal("3.70")
+
+
+class Spread(pregel.GasProgram[frozenset[int], int]):
+    combiner = pregel.Sum
+
+    def initial_value(self, vertex):
+        return frozenset(range(0, 9 * vertex.id, 8))
+
+    def gather(self, edge):
+        return sum(at * number for at, number in enumerate(edge.neighbor.value))
+
+    def apply(self, vertex, total):
+        vertex.value = frozenset([total])
+
+    def scatter(self, edge):
+        return False
+
+
+@both_ways
+def test_a_neighbours_set_has_the_order_of_one_built_from_its_sorted_items(compile):
+    result = pregel.run(Spread(), pregel.Graph([(n, (n + 1) % 30) for n in range(30)]), compile=compile)
+    totals = [sum(at * number for at, number in enumerate(frozenset(range(0, 9 * n, 8)))) for n in range(30)]
+    assert result.to_dict() == {(n + 1) % 30: {total} for n, total in enumerate(totals)}
+
+
+class CopiesAGenerator(pregel.Program[int, int]):
+    def compute(self, vertex, messages):
+        vertex.value = sum(copy.deepcopy(number for number in range(3)))
+        vertex.vote_to_halt()
+
+
+def test_a_generator_cannot_be_copied():
+    with pytest.warns(pregel.CompileWarning, match="copying"), pytest.raises(pregel.ProgramError, match="generator"):
+        pregel.run(CopiesAGenerator(), LONE)

@@ -6,6 +6,7 @@ import collections
 import copy
 from typing import Any
 
+from pregel_dataflow.compiler.library.iterators import Cursor, Once
 from pregel_dataflow.compiler.library.machine import bits_as, give_up, is_shared, refuse
 from pregel_dataflow.compiler.library.reflection import (
     can_share,
@@ -15,6 +16,7 @@ from pregel_dataflow.compiler.library.reflection import (
     is_fixed,
     is_object,
 )
+from pregel_dataflow.compiler.objects import Generator
 from pregel_dataflow.compiler.registry import PURE, by_type, hook, replaces
 from pregel_dataflow.model.sharing import is_changeable
 from pregel_dataflow.model.types import Pickled
@@ -36,9 +38,15 @@ def _copied(value: Any, of_part: Any) -> Any:
     return made
 
 
+def _require_no_iterator(value: Any) -> None:
+    if isinstance(value, (Cursor, Generator, Once)):
+        refuse("copying an iterator or a generator does not compile; make a list of it")
+
+
 @replaces(copy.copy)
 @by_type
 def shallow_copy(value: Any) -> Any:
+    _require_no_iterator(value)
     if isinstance(value, set):
         return set(list(value))  # noqa: C414 - Python copies through a list too, which decides the order
     if isinstance(value, (*_CONTAINERS, dict)) or has_method(value, "reshape"):
@@ -53,6 +61,7 @@ def deep_copy(value: Any) -> Any:
 
 @by_type
 def _deep_copy(value: Any, seen: Any) -> Any:
+    _require_no_iterator(value)
     if is_object(value) and seen is not None:
         if bits_as(int, value) in seen:
             give_up("a value holds one changeable object in two places")

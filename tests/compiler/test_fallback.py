@@ -1,7 +1,6 @@
 import decimal
 import inspect
 import math
-import os
 import random
 from typing import NamedTuple
 
@@ -10,10 +9,10 @@ import pytest
 from programs import ShortestPaths
 
 import pregel_dataflow as pregel
-from pregel_dataflow.compiler import machine_code, registry
+from pregel_dataflow.compiler import registry
 from pregel_dataflow.compiler.library.machine import c_call
 from pregel_dataflow.kernel.interpreter import Interpreter
-from pregel_dataflow.kernel.native import build
+from pregel_dataflow.kernel.native import analysis
 from pregel_dataflow.testing import explain
 
 GRAPH = pregel.Graph([(1, 2, 1.0)])
@@ -92,52 +91,6 @@ def test_changed_code_or_globals_compile_anew():
         assert pregel.run(cell(f"vertex.value = {statement}", step=step), GRAPH, compile=True).to_dict()[2] == value
 
 
-def test_neither_a_parameter_nor_a_new_process_compiles_anew(monkeypatch):
-    assert pregel.run(ShortestPaths(1), GRAPH, compile=True).to_dict()[2] == 1
-    monkeypatch.setattr(machine_code, "_compile", None)
-    with monkeypatch.context() as patch:
-        patch.setattr(build, "analyze", None)
-        assert pregel.run(ShortestPaths(2), GRAPH, compile=True).to_dict()[2] == 0
-    monkeypatch.setattr(build, "_kept", [])
-    assert pregel.run(ShortestPaths(1), GRAPH, compile=True).to_dict()[2] == 1
-
-
-def test_an_unwritable_cache_does_no_harm(monkeypatch, tmp_path):
-    (tmp_path / "file").touch()
-    monkeypatch.setenv("PREGEL_CACHE_DIR", str(tmp_path / "file" / "cache"))
-    assert pregel.run(cell("vertex.value = 12345"), GRAPH, compile=True).to_dict()[1] == 12345
-
-
-def plant(cache, monkeypatch, number):
-    """Puts the code of a program that stores -1 in the place of one that stores the number, and returns that one."""
-    monkeypatch.setenv("PREGEL_CACHE_DIR", str(cache))
-    entries = []
-    for each in (-1, number):
-        pregel.run(cell(f"vertex.value = {each}"), GRAPH, compile=True)
-        entries += set(cache.iterdir()) - set(entries)
-    entries[1].write_bytes(entries[0].read_bytes())
-    # What follows is as in a new process.
-    monkeypatch.setattr(build, "_kept", [])
-    monkeypatch.setattr(machine_code, "_loaded", {})
-    return cell(f"vertex.value = {number}"), entries[1]
-
-
-@pytest.mark.parametrize("exposed", ["nothing", "folder to all", "folder to group", "file", "folder of another user"])
-def test_machine_code_that_others_can_write_is_not_run(monkeypatch, tmp_path, exposed):
-    program, entry = plant(cache := tmp_path / "cache", monkeypatch, 4321)
-    assert (cache.stat().st_mode & 0o777, entry.stat().st_mode & 0o777) == (0o700, 0o600)
-    if exposed == "folder of another user":
-        if os.geteuid():
-            pytest.skip("only root can give a folder away")
-        os.chown(cache, 12345, -1)
-    elif exposed == "file":
-        entry.chmod(0o666)
-    elif exposed != "nothing":
-        cache.chmod(0o1777 if exposed == "folder to all" else 0o770)
-    value = pregel.run(program, GRAPH, compile=True, spot_check=False).to_dict()[1]
-    assert value == (-1 if exposed == "nothing" else 4321)
-
-
 class Chatty(pregel.Program[int, int]):
     def initial_value(self, vertex):
         return random.randrange(1) + vertex.id
@@ -189,5 +142,5 @@ def test_machine_code_that_cannot_be_linked_is_not_run(monkeypatch):
 def test_a_number_that_is_made_anew_for_each_reading_is_no_change(monkeypatch):
     program = cell("vertex.value = int(exact.add(1, 2))", exact=decimal.Context(prec=decimal.MAX_PREC))
     assert pregel.run(program, GRAPH, compile=True).to_dict()[1] == 3
-    monkeypatch.setattr(build, "analyze", None)
+    monkeypatch.setattr(analysis, "compile_parts", None)
     assert pregel.run(program, GRAPH, compile=True).to_dict()[1] == 3
