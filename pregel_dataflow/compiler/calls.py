@@ -14,7 +14,7 @@ from types import FunctionType
 from typing import Any
 
 from pregel_dataflow.compiler import ir, reads
-from pregel_dataflow.compiler.attributes import MISSING, Attributes, is_generated
+from pregel_dataflow.compiler.attributes import Attributes, is_generated
 from pregel_dataflow.compiler.diagnostics import PythonCall
 from pregel_dataflow.compiler.foreign import is_pure
 from pregel_dataflow.compiler.objects import Bound, Closure, Generator, Wide, closures_in, is_ours
@@ -39,6 +39,7 @@ from pregel_dataflow.compiler.types import (
 from pregel_dataflow.model import code
 from pregel_dataflow.model.code import is_users_file
 from pregel_dataflow.model.exact import is_plain_class
+from pregel_dataflow.model.reach import MISSING
 
 Keywords = dict[str, Value]
 _DEEPEST, _MOST_REPEATS = 400, 3

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import importlib
 import io
 import pickle
 import sys
@@ -78,11 +79,12 @@ def _pickled(prints: Fingerprints, value: Any) -> bytes:
     """Pickles a value. It refers to the objects that were described by number, and to the libraries' code by name."""
 
     class Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
-        def persistent_id(self, part: Any) -> int | None:
+        def persistent_id(self, part: Any) -> int | str | None:
             if id(part) in prints.numbers:
                 return prints.numbers[id(part)]
-            is_imported = isinstance(part, ModuleType) and sys.modules.get(part.__name__) is part
-            if pickling.is_code(part) and not (is_imported or library_name(part)):
+            if isinstance(part, ModuleType) and sys.modules.get(part.__name__) is part:
+                return part.__name__
+            if pickling.is_code(part) and not library_name(part):
                 raise _NotDescribed(part)
             return None
 
@@ -92,7 +94,7 @@ def _pickled(prints: Fingerprints, value: Any) -> bytes:
 
 def _unpickled(prints: Fingerprints, data: bytes) -> Any:
     class Unpickler(pickle.Unpickler):
-        def persistent_load(self, number: int) -> Any:
-            return prints.objects[number]
+        def persistent_load(self, name: int | str) -> Any:
+            return prints.objects[name] if isinstance(name, int) else importlib.import_module(name)
 
     return Unpickler(io.BytesIO(data)).load()

@@ -111,7 +111,7 @@ class Flow:
     def users_line(self) -> tuple[str, int] | None:
         """Returns the file and line of the user's code that is being compiled, or None outside that code."""
         frame = next((each for each in self.frame.chain() if each.definition.is_users), None)
-        return frame and (frame.definition.file, getattr(frame.node, "lineno", 0))
+        return (frame.definition.file, getattr(frame.node, "lineno", 0)) if frame else None
 
     def number_of(self, line: tuple[str, int]) -> str:
         return str(self.lines.setdefault(line, len(self.lines) + 1))

@@ -48,7 +48,7 @@ def choose_executor(
     profile: bool = False,
 ) -> Choice:
     choice = _choose(Interpreter(spec, seed, budget), compile, spot_check, profile)
-    return choice._replace(executor=Profiled(choice.executor)) if profile else choice
+    return choice._replace(executor=Profiled(choice.executor, type(spec.program).__module__)) if profile else choice
 
 
 def _choose(interpreter: Interpreter, compile: bool | Literal["auto"], spot_check: bool, profile: bool) -> Choice:

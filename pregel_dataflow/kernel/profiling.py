@@ -25,22 +25,24 @@ class Profiled:
     """An executor that adds to `Notes.line_seconds` what another one spends on each line."""
 
     executor: Executor
+    module: str
+    """The module of the program's class. Lines of other installed packages count for the line that calls them."""
 
     def initialize(self, work: Work) -> pa.Array:
-        with _sampled(work.notes):
+        with _sampled(work.notes, self.module):
             return self.executor.initialize(work)
 
     def fold(self, parts: Parts, size: int, notes: Notes) -> Cells:
-        with _sampled(notes):
+        with _sampled(notes, self.module):
             return self.executor.fold(parts, size, notes)
 
     def compute(self, work: Work) -> Effects:
-        with _sampled(work.notes):
+        with _sampled(work.notes, self.module):
             return self.executor.compute(work)
 
 
 @contextmanager
-def _sampled(notes: Notes) -> Iterator[None]:
+def _sampled(notes: Notes, module: str) -> Iterator[None]:
     """Samples this thread's Python frames from another thread. Machine code has a sampler of its own."""
     thread, caller, done = threading.get_ident(), sys._getframe(2), threading.Event()
     samples: list[tuple[tuple[str, int], float]] = []
@@ -48,7 +50,7 @@ def _sampled(notes: Notes) -> Iterator[None]:
     def sample() -> None:
         last = time.perf_counter()
         while not done.wait(_INTERVAL):
-            line, now = _users_line(sys._current_frames()[thread], caller), time.perf_counter()
+            line, now = _users_line(sys._current_frames()[thread], caller, module), time.perf_counter()
             if line:
                 samples.append((line, now - last))
             last = now
@@ -65,12 +67,19 @@ def _sampled(notes: Notes) -> Iterator[None]:
             notes.line_seconds[line] = notes.line_seconds.get(line, 0.0) + seconds
 
 
-def _users_line(frame: FrameType | None, caller: FrameType) -> tuple[str, int] | None:
+def _users_line(frame: FrameType | None, caller: FrameType, module: str) -> tuple[str, int] | None:
     """Returns the innermost line of the user's code among the frames that `caller` has called, if there is one."""
     line = None
     while frame and frame is not caller:
-        file = frame.f_code.co_filename
-        if not line and file != "<string>" and is_users_file(file):  # `dataclass` writes its methods in a string
-            line = file, frame.f_lineno or frame.f_code.co_firstlineno
+        if not line and _is_users(frame, module):
+            line = frame.f_code.co_filename, frame.f_lineno or frame.f_code.co_firstlineno
         frame = frame.f_back
     return line if frame else None
+
+
+def _is_users(frame: FrameType, module: str) -> bool:
+    code, package = frame.f_code, str(frame.f_globals.get("__name__")).partition(".")[0]
+    if code.co_qualname.startswith("__create_fn__") or package.startswith("namedtuple_"):  # Python wrote it
+        return False
+    is_installed = "-packages" in code.co_filename
+    return is_users_file(code.co_filename) and (not is_installed or package == module.partition(".")[0])

@@ -222,6 +222,13 @@ def test_check_lists_what_does_not_compile():
     assert "compiled" in pregel("run mark.py edges.csv --chosen 7 --no-spot-check")
 
 
+def test_check_lists_calls_through_python_and_a_profile_lists_lines():
+    busy = "sum(zlib.crc32(bytes(turn)) for turn in range(20_000))"
+    Path("busy.py").write_text("import zlib" + PROGRAM.replace("1 / self.top", busy))
+    assert "busy.py, line 17: zlib.crc32 is called through Python" in pregel("check busy.py edges.csv --chosen 7")
+    assert "busy.py:17 vertex.value = sum(zlib" in pregel("run busy.py edges.csv --chosen 7 --profile")
+
+
 @pytest.mark.parametrize("options", ["-o day.csv", "--sizes -o day.csv", "--sizes -o day.parquet"])
 def test_components_go_on_from_an_earlier_output(options):
     Path("new.csv").write_text("src,dst\n0,7\n")

@@ -1,7 +1,9 @@
 """A later process uses stored machine code only if nothing that went into it has changed."""
 
+import builtins
 import contextlib
 import decimal
+import linecache
 import os
 import subprocess
 import sys
@@ -113,6 +115,13 @@ EDITS = [
     ("Scaler(1)\n\n", "Scaler(1)\nBase.inherited = lambda self: 0\n"),
     ("Scaler(1)\n\n", "Scaler(1)\nwith_default.__defaults__ = (0,)\n"),
 ]
+SHORT_SCRIPT = """
+import pregel_dataflow as pregel
+class Own(pregel.Program[int, int]):
+    def compute(self, vertex, messages):
+        {}
+        vertex.vote_to_halt()
+"""
 
 
 class Compiling(Exception):
@@ -130,7 +139,9 @@ def refuse_to_compile(*_):
 
 
 def run(text=SCRIPT, compile=True):
-    exec(text, scope := {"__name__": "script"})
+    file = "<cell of the cache's tests>"
+    linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file  # as a notebook keeps its cells
+    exec(builtins.compile(text, file, "exec"), scope := {"__name__": "script"})
     return pregel.run(scope["Own"](), GRAPH, compile=compile, spot_check=False).to_dict()
 
 
@@ -169,12 +180,7 @@ def test_no_kind_of_edit_finds_a_stale_entry(monkeypatch):
 
 
 def test_a_change_in_a_module_that_is_imported_within_a_function_is_seen(monkeypatch):
-    text = """import pregel_dataflow as pregel
-class Own(pregel.Program[int, int]):
-    def compute(self, vertex, messages):
-        from settings import STEP
-        vertex.value = STEP
-        vertex.vote_to_halt()"""
+    text = SHORT_SCRIPT.format("from settings import STEP; vertex.value = STEP")
     for step in (1, 2):
         monkeypatch.setitem(sys.modules, "settings", settings := ModuleType("settings"))
         vars(settings).update(__file__="settings.py", STEP=step)
@@ -197,7 +203,8 @@ class Own(pregel.Program[str, int]):
         vertex.value = textwrap.shorten(f"{decimal.Decimal(vertex.id).sqrt():.3f} and so on", 11)
         vertex.vote_to_halt()
 graph = pregel.Graph([(id, id + 1) for id in range(2, 120_000)])
-print(pregel.run(Own(), graph.subgraph([2]), compile=True).to_dict(), pregel.algorithms.leiden(pregel.Graph([(1, 2)])).compiled)
+leiden = pregel.algorithms.leiden(pregel.Graph([(1, 2)]))
+print(pregel.run(Own(), graph.subgraph([2]), compile=True).to_dict(), leiden.compiled)
 print("pregel_dataflow.compiler.compiler" in sys.modules)
 """
 
@@ -212,8 +219,7 @@ def test_a_later_process_does_not_import_the_compiler(tmp_path):
 
 
 def storing(number):
-    text = "import pregel_dataflow as p\nclass Own(p.Program[int, int]):\n def compute(self, v, m):\n  v.value = {}; v.vote_to_halt()"
-    return run(text.format(number))[1]
+    return run(SHORT_SCRIPT.format(f"vertex.value = {number}"))[1]
 
 
 def test_an_unwritable_cache_does_no_harm(monkeypatch, tmp_path):

@@ -98,7 +98,7 @@ class Repeating(pregel.Program[float, int]):
         counted(f"{vertex.id:04}")  # each of these lies at the same address
         digest = hashlib.md5(self.name.encode())
         digest.update(b"x")
-        vertex.value = statistics.NormalDist(vertex.id % 2).inv_cdf(self.level) + digest.digest()[0]
+        vertex.value = statistics.NormalDist(vertex.id % 2).cdf(self.level) + digest.digest()[0]
         vertex.value += len(json.dumps([vertex.id, self.vocabulary])) + bool(
             re.compile(self.name).search(str(vertex.id))
         )
@@ -131,7 +131,7 @@ class Failing(pregel.Program[int, int]):
                 vertex.value += len(re.match(r"\d*[05]$", str(turn))[0]) + int(str(turn % 9), 5)
             except (TypeError, ValueError):
                 vertex.value += 1
-        vertex.value += len(zlib.decompress(bytes([vertex.id]))) if vertex.superstep else 0
+        vertex.value += zlib.crc32(bytes([vertex.id + 250])) if vertex.superstep else 0
         if not self.fails:
             vertex.vote_to_halt()
 
@@ -143,7 +143,7 @@ def test_calls_leak_no_objects_whether_they_succeed_or_raise():
         program.fails = False
         assert pregel.run(program, GRAPH, compile=True).to_dict() == pregel.run(program, GRAPH, compile=False).to_dict()
         program.fails = True
-        with pytest.raises(pregel.ProgramError, match="decompressing"):
+        with pytest.raises(pregel.ProgramError, match="bytes must be in range"):
             pregel.run(program, GRAPH, compile=True)
         gc.collect()
         return sys.getallocatedblocks()

@@ -151,6 +151,7 @@ def _is_told_by_words(c: Compiler, value: Value) -> bool:
 @intrinsic
 def address_of(c: Compiler, constant: Value) -> Value:
     """Returns the address of a constant as an object of Python's."""
+    assert constant.is_known
     return _address(c, constant.known)
 
 

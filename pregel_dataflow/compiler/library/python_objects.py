@@ -45,7 +45,7 @@ from pregel_dataflow.compiler.library.reflection import (
     is_fixed,
     is_object,
 )
-from pregel_dataflow.compiler.library.sequences import List
+from pregel_dataflow.compiler.library.sequences import List, Tuple
 from pregel_dataflow.compiler.library.shapes import dense
 from pregel_dataflow.compiler.library.text import new_text
 from pregel_dataflow.compiler.objects import Generator, Wide
@@ -57,7 +57,7 @@ from pregel_dataflow.model.types import Nullable
 
 PURE.add(host.cell_of)
 _FAILED = "a call through Python raised, or gave a result of an unexpected type or size"
-_VIEWS = type({}.keys()), type({}.values()), type({}.items())
+_VIEWS: Any = type({}.keys()), type({}.values()), type({}.items())
 _LEAST_COPIED_ONCE = 64
 """A container in a field or a global is converted only once if it has this many items."""
 _MOST_COPIES = 64
@@ -179,31 +179,34 @@ def _converted(value: Any) -> Any:
         return _of_number(value)
     if isinstance(value, complex):
         return _new("PyComplex_FromDoubles", value.real, value.imag)
-    if isinstance(value, str):
-        return _new("PyUnicode_DecodeUTF8", value.address, value.size, b"surrogatepass".address)
-    if isinstance(value, bytes):
-        return _new("PyBytes_FromStringAndSize", value.address, value.size)
+    if isinstance(value, (str, bytes)):
+        return _of_text(value)
     if isinstance(value, (datetime.date, datetime.timedelta)):
         return _of_time(value)
     if isinstance(value, decimal.Decimal):
-        return _made(decimal.Decimal, f"{'-' if value.negative else ''}{value.digits}E{value.exponent}")
+        return _of_decimal(value)
     if isinstance(value, uuid.UUID):
         return _made(exact.uuid_of, *exact.halves_of(value))
     if isinstance(value, (range, slice)):
         return _made(type(value), value.start, value.stop, value.step)
     if isinstance(value, _VIEWS):
-        return _new("PyObject_CallNoArgs", _attribute(_object(value.owner), type(value).__name__.removeprefix("dict_")))
+        return _new("PyObject_CallNoArgs", _attribute(_object(value.owner), _method_for(type(value))))
     if is_fixed(value):
         return _of_parts(value)
     if isinstance(value, Array):
         return _copied_once(value, (value.address, value.shape, value.strides), value.shared, value.size)
     if isinstance(value, (list, tuple, set, frozenset, dict, collections.deque)):
-        owner = value.items if isinstance(value, tuple) else value
+        owner = value.items if isinstance(value, Tuple) else value
         return _copied_once(value, (bits_as(int, owner), len(value)), is_shared(owner), len(value))
     if not is_object(value) or not _is_plain(type(value)):
         refuse("a call through Python does not compile for {}", value)
     names = fields_of(value, None)
     return _made(host.plain_object, type(value), names, each(lambda name: getattr(value, name), names))
+
+
+@folded
+def _method_for(view: type) -> str:
+    return view.__name__.removeprefix("dict_")
 
 
 @folded
@@ -226,6 +229,17 @@ def _of_number(value: Any) -> Any:
     if isinstance(value, bool):
         return address_of(True) if value else address_of(False)
     return _new("PyFloat_FromDouble" if isinstance(value, float) else "PyLong_FromLongLong", value)
+
+
+def _of_text(value: Any) -> Any:
+    errors: Any = b"surrogatepass"
+    if type(value) is bytes:
+        return _new("PyBytes_FromStringAndSize", value.address, value.size)  # type: ignore[attr-defined]
+    return _new("PyUnicode_DecodeUTF8", value.address, value.size, errors.address)
+
+
+def _of_decimal(value: Any) -> Any:
+    return _made(decimal.Decimal, f"{'-' if value.negative else ''}{value.digits}E{value.exponent}")
 
 
 def _of_time(value: Any) -> Any:
@@ -363,7 +377,7 @@ def _read(kind: Any, address: int) -> Any:
         return datetime.date(*_ints(address, "year", "month", "day"))
     if cls is datetime.datetime:
         parts = _ints(address, "year", "month", "day", "hour", "minute", "second", "microsecond")
-        return datetime.datetime(*parts, datetime.UTC if kind.aware else None)
+        return datetime.datetime(*parts, datetime.UTC if kind.aware else None)  # type: ignore[arg-type, call-arg]
     return _read_new(kind, address)
 
 
@@ -382,7 +396,7 @@ def _read_new(kind: Any, address: int) -> Any:
     made = List(c_call("PySequence_Size", int, address))
     for item in _items(address):
         made.push(_value(kind.item, item))
-    return made if kind.python is list else tuple(made)  # type: ignore[arg-type]
+    return made if kind.python is list else tuple(made)
 
 
 def _item(parts: int, at: int) -> Any:

@@ -10,7 +10,6 @@ import typing
 from typing import Any
 
 from pregel_dataflow.compiler.arithmetic import python_operator
-from pregel_dataflow.compiler.attributes import MISSING
 from pregel_dataflow.compiler.compiler import Compiler
 from pregel_dataflow.compiler.library.machine import give_up
 from pregel_dataflow.compiler.objects import is_ours
@@ -42,6 +41,7 @@ from pregel_dataflow.compiler.types import (
     within,
 )
 from pregel_dataflow.model import composites, exact
+from pregel_dataflow.model.reach import MISSING
 
 PURE.update([composites.same_names, issubclass])
 

@@ -6,6 +6,7 @@ import dataclasses
 from typing import Any
 
 from pregel_dataflow.compiler import library  # noqa: F401 - it registers itself
+from pregel_dataflow.compiler.call import Unit
 from pregel_dataflow.compiler.compiler import Compiler, SourceLine, room_to_recurse, settle
 from pregel_dataflow.compiler.diagnostics import Diagnostic, PythonCall
 from pregel_dataflow.compiler.kernels import lock
@@ -27,7 +28,7 @@ _MOST_GUESSES = 12
 
 def compile_parts(spec: Spec, profiled: bool) -> Build:
     guesses, parts = analyze(spec, profiled)
-    units = {}
+    units: dict[str, Unit] = {}
     for name, part in parts.items():
         try:
             units |= {} if part.diagnostics else {name: part.unit()}
