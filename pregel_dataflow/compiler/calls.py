@@ -42,6 +42,7 @@ from pregel_dataflow.model.exact import is_plain_class
 from pregel_dataflow.model.reach import MISSING
 
 Keywords = dict[str, Value]
+_TAKE_SPREADS = "through_python", "call_method", "format_method"
 _DEEPEST, _MOST_REPEATS = 400, 3
 
 
@@ -91,7 +92,7 @@ class Calls(Attributes):
         target = STAND_INS.get(target, target) if hashable else target
         if isinstance(target, Intrinsic):
             return self._run_intrinsic(target, arguments, keywords)
-        if arguments and any(getattr(target, "__objclass__", None) is cls for cls in (*CLASSES, int, float)):
+        if arguments and ((owner := getattr(target, "__objclass__", None)) in CLASSES or owner in (int, float)):
             # This is a built-in class's unbound method, as in `map(str.lower, words)`.
             if arguments[0].type.cls is Spread:
                 first, rest = self.library("first_and_rest", arguments[0].parts[0]).parts
@@ -145,8 +146,7 @@ class Calls(Attributes):
     def _run_intrinsic(self, target: Intrinsic, arguments: list[Value], keywords: Keywords) -> Value:
         def run(*values: Value) -> Value:
             given, named = values[: len(arguments)], dict(zip(keywords, values[len(arguments) :], strict=True))
-            spreads = target in (HOOKS["through_python"], HOOKS["call_method"], HOOKS["format_method"])
-            if any(value.type.cls is Spread for value in given) and not spreads:
+            if given and given[-1].type.cls is Spread and target.emit.__name__ not in _TAKE_SPREADS:
                 raise Refusal("`*` on a sequence of any length does not compile in this call; use a loop")
             if not _fits(target.emit, len(given) + 1, tuple(named)):
                 raise Refusal("this call does not compile with these arguments")
@@ -409,6 +409,7 @@ def default_name(node: Any, parameter: str) -> str:
     return f"{parameter} at {node.lineno}:{node.col_offset}"
 
 
+@functools.lru_cache(4096)
 def by_type(function: FunctionType) -> bool:
     """Whether the function is compiled once for each member of a union argument, as the value types' methods are."""
     of_model = function.__module__.startswith("pregel_dataflow.model.") and "." in function.__qualname__

@@ -24,6 +24,7 @@ from pregel_dataflow.compiler.state import Dead, Frame, Join, Memory, Refusal, V
 from pregel_dataflow.compiler.syntax import (
     OPERATORS,
     as_function,
+    first_starred,
     free_names,
     handler,
     is_action,
@@ -46,6 +47,7 @@ class Expressions(Operators):
     def __init__(self, memory: Memory, program: Any) -> None:
         super().__init__(memory, program)
         self._names: dict[Any, Value] = {}
+        self._constants: dict[ast.expr, Value] = {}
 
     def assign(self, target: ast.expr, value: Value) -> None:
         raise NotImplementedError
@@ -55,14 +57,17 @@ class Expressions(Operators):
         frame = self.frame
         method = getattr(self, handler(node.__class__), self._refuse)
         before, frame.node = frame.node, node
-        state = frame.definition.is_users and (dict(self.variables), self.site, self.function, self.handlers)
-        if state and isinstance(node, ast.stmt):
+        if not frame.definition.is_users:
+            try:
+                return method(node, *arguments) if arguments else method(node)
+            finally:
+                frame.node = before
+        state = dict(self.variables), self.site, self.function, self.handlers
+        if isinstance(node, ast.stmt):
             self.show_line()
         try:
             return method(node, *arguments)
         except Refusal as refusal:
-            if not state:
-                raise
             if refusal.args:
                 self.diagnostics.append(Diagnostic(frame.definition.file, node.lineno, str(refusal)))
             self.variables, self.site, self.function, self.handlers = state
@@ -78,10 +83,17 @@ class Expressions(Operators):
 
     def evaluate(self, node: ast.expr) -> Value:
         """Compiles an expression whose value the program may keep, so a generator is wrapped to run only once."""
-        value: Value = (
-            self.on_Name(node) if type(node) is ast.Name and not self.frame.definition.is_users else self.visit(node)
-        )
-        return self.once(value) if self.frame.definition.is_users else value
+        if self.frame.definition.is_users:
+            return self.once(self.visit(node))
+        return self._library_value(node)
+
+    def _library_value(self, node: ast.expr) -> Value:
+        """Compiles an expression of the library's. Most are names and constants, which need no `visit`."""
+        if type(node) is ast.Name:
+            return self.on_Name(node)
+        if type(node) is ast.Constant:
+            return self._constants.get(node) or self._constants.setdefault(node, self.on_Constant(node))
+        return self.visit(node)  # type: ignore[no-any-return]
 
     def variable(self, name: str) -> Variable | None:
         frame: Frame | None = self.frame
@@ -106,7 +118,7 @@ class Expressions(Operators):
                 self.memory.maybe_unset.add(variable)
                 self.fail()
             value = self.variables[variable]
-            if self.is_outside_generator(variable):
+            if self.ahead_from is not None and self.is_outside_generator(variable):
                 self.note_read(self.memory.read_ahead, variable)
             if type(value.type) in (Union, Static) and UNSET in value.type.members:
                 value = self.dispatch(value, lambda each: self.fail() if each.type == UNSET else each)
@@ -328,7 +340,7 @@ class Expressions(Operators):
         if isinstance(node.func, ast.Attribute):
             owner, name = self.evaluate(node.func.value), self.frame.definition.mangled(node.func.attr)
             self.effects += self.frame.definition.is_users and is_action(name)
-            if isinstance(owner.type, Union) or owner.type == POISON:
+            if isinstance(owner.type, Union) or owner.is_poison:
                 given = self._arguments(node)
                 return self.dispatch(owner, lambda each: self._call_on(each, name, self.attribute(each, name), *given))
             return self._call_on(owner, name, self.attribute(owner, name), *self._arguments(node))
@@ -354,11 +366,14 @@ class Expressions(Operators):
         return self.call(callee, given, named)
 
     def _arguments(self, node: ast.Call) -> tuple[list[Value], dict[str, Value]]:
-        starred = next((at for at, each in enumerate(node.args) if isinstance(each, ast.Starred)), len(node.args))
-        arguments = [self.visit(each) for each in node.args[:starred]]
+        starred = first_starred(node)
+        visit = self.visit if self.frame.definition.is_users else self._library_value
+        arguments = list(map(visit, node.args[:starred]))
         if starred < len(node.args):
             rest = self.sequence(node.args[starred:])
             arguments += rest.parts if rest.is_tuple else [struct(Spread, [rest])]
+        if not node.keywords:
+            return arguments, {}
         if not all(keyword.arg for keyword in node.keywords):
             raise Refusal("`**` in a call does not compile; name the arguments")
         return arguments, {str(keyword.arg): self.evaluate(keyword.value) for keyword in node.keywords}

@@ -151,7 +151,7 @@ class Flow:
 
     def fork(self, condition: Value, yes: Join, no: Join) -> None:
         """Branches to `yes` or `no` on a condition, which must be a bool."""
-        if condition.type == POISON:
+        if condition.is_poison:
             condition = Value(BOOL, ("undef",))
         if condition.is_known:
             (yes if condition.known else no).arrivals.append((self.block, self.variables, NOTHING))
@@ -366,7 +366,7 @@ class Flow:
         It is enough that it compiles for one, as with `x + 1` where x may be None. For the others the code gives up.
         """
         if not isinstance(value.type, Union):
-            if value.type == POISON:
+            if value.is_poison:
                 raise Refusal if self.diagnostics else self.fail()
             return action(value) or NOTHING
         end, refusals, frame, served = Join(), list[Refusal](), self.frame, False
@@ -375,7 +375,7 @@ class Flow:
             counts, arrived = member.type not in (NONE, UNSET, POISON), len(end.arrivals)
             with self.at(frame.node, action.__code__, member.type.family):
                 try:
-                    skipped = self.site in self.memory.left_out or member.type == POISON
+                    skipped = self.site in self.memory.left_out or member.is_poison
                     self.arm(end, leave_out if skipped else functools.partial(action, member))
                     served |= counts and len(end.arrivals) > arrived
                 except Refusal as refusal:
@@ -387,7 +387,7 @@ class Flow:
 
     def dispatch_all(self, values: Sequence[Value], action: Callable[..., Value | None]) -> Value:
         for at, value in enumerate(values):
-            if isinstance(value.type, Union) or value.type == POISON:
+            if isinstance(value.type, Union) or value.is_poison:
                 return self.dispatch(value, lambda x: self.dispatch_all([*values[:at], x, *values[at + 1 :]], action))  # noqa: B023
         return action(*values) or NOTHING
 

@@ -12,7 +12,7 @@ UNLIKELY = ", !prof !0"
 INVARIANT = ", !invariant.load !1"
 IN_FRAME, ELSEWHERE = ", !tbaa !5", ", !tbaa !6"
 """Alias tags for loads and stores. They let the frame's words stay in registers while a loop stores elsewhere."""
-_LONG = 400
+_LONG = 120
 """A function with more instructions than this is not inlined, since LLVM would take long and gain little."""
 _OPEN = re.compile(r"<(\d+)>|@(f\d+)\(")
 """A number that was left open, or a call of one of the module's functions."""

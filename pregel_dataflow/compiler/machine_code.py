@@ -23,6 +23,8 @@ Entry = Callable[[int], int]
 VECTORIZE = "; vectorize\n"
 """A prefix for IR that turns on LLVM's loop vectorizer. Only programs with loops over vectors repay its time."""
 _EFFORT = 2
+_LONG = 3000
+"""IR of more lines is optimized less. Its time goes into containers and texts, where the last level gains nothing."""
 _OLDEST_LLVM = 15
 """The LLVM version of llvmlite 0.44."""
 _lock = threading.RLock()
@@ -120,9 +122,10 @@ def _compile(ir: str) -> bytes:
     machine, module = _target_machine(), llvm.parse_assembly(ir, _context())
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
-    options = llvm.create_pipeline_tuning_options(speed_level=_EFFORT)
+    vectorizes = ir.startswith(VECTORIZE)
+    options = llvm.create_pipeline_tuning_options(speed_level=_EFFORT if ir.count("\n") < _LONG or vectorizes else 1)
     options.loop_unrolling = options.slp_vectorization = False  # these passes only add compile time here
-    options.loop_vectorization = ir.startswith(VECTORIZE)
+    options.loop_vectorization = vectorizes
     builder = llvm.create_pass_builder(machine, options)
     builder.getModulePassManager().run(module, builder)
     image: bytes = machine.emit_object(module)

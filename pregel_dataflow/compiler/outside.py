@@ -24,6 +24,7 @@ from pregel_dataflow.compiler.arithmetic import Arithmetic
 from pregel_dataflow.compiler.foreign import stays_in_python
 from pregel_dataflow.compiler.objects import NUMBERS, Bound, is_ours
 from pregel_dataflow.compiler.reads import Fetch, Read, items_of, part_of, twin_in
+from pregel_dataflow.compiler.registry import UNOPTIMIZED
 from pregel_dataflow.compiler.state import Memory, Refusal
 from pregel_dataflow.compiler.types import Instance, Value, static, struct, within
 from pregel_dataflow.model import exact
@@ -118,7 +119,7 @@ class Outside(Arithmetic):
         return self._built(key, build)
 
     def _built(self, key: Any, build: Callable[[], Value]) -> Value:
-        function, result = self.outlined(("constant", key), "", [], build)
+        function, result = self.outlined(("constant", key), UNOPTIMIZED, [], build)
         for kind in within(result, set()):
             if isinstance(kind, Instance) and not kind.shape.shared:
                 kind.shape.shared = self.changed = True

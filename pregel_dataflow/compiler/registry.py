@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from pregel_dataflow.compiler.types import Value
 
 T = TypeVar("T")
-ALWAYS_INLINE = "alwaysinline"
+ALWAYS_INLINE, UNOPTIMIZED = "alwaysinline", "cold noinline optnone"
 
 STAND_INS: dict[Any, Any] = {}
 """For each of Python's functions and classes, what is compiled in place of a call to it."""
@@ -106,7 +106,7 @@ def common(function: T) -> T:
 
 def seldom(function: T) -> T:
     """Marks a slow path. It is compiled separately, as with `apart`, and LLVM neither inlines nor optimizes it."""
-    function.__apart__ = "cold noinline optnone"  # type: ignore[attr-defined]
+    function.__apart__ = UNOPTIMIZED  # type: ignore[attr-defined]
     return function
 
 

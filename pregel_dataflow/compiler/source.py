@@ -102,13 +102,13 @@ def definition_of(function: FunctionType) -> Definition:
 def _syntax(code: CodeType, file: str) -> Node:
     """Returns the code's syntax tree. It is decompiled if the source is missing, or was edited and does not match."""
     ours = file.startswith(str(PACKAGE_ROOT))
-    nodes, codes = _parsed("".join(linecache.getlines(file)), ours)
-    rivals = nodes.get((code.co_name, code.co_firstlineno), [])
+    text = _text(file) if ours else "".join(linecache.getlines(file))
+    rivals = _definitions(text, code.co_name == "<lambda>").get((code.co_name, code.co_firstlineno), [])
     if code.co_name == "<lambda>" and len(rivals) > 1:
         places = [(line, column) for line, _, column, end in code.co_positions() if end]
         rivals = [node for node in rivals if places and all(_holds(node, place) for place in places)][-1:]
     rewritten = any(name.startswith("@py") for name in code.co_varnames)  # pytest's asserts
-    if len(rivals) == 1 and (ours or rewritten or _gist(code) in map(_gist, codes.get(code.co_firstlineno, []))):
+    if len(rivals) == 1 and (ours or rewritten or _is_compiled_from(code, text)):
         return rivals[0]
     return decompile(code)
 
@@ -118,25 +118,49 @@ def _holds(node: Any, place: Any) -> bool:
     return bool((body.lineno, body.col_offset) <= place <= (body.end_lineno, body.end_col_offset))
 
 
-@functools.lru_cache(64)
-def _parsed(text: str, trusted: bool) -> tuple[dict[tuple[str, int], list[Node]], dict[int, list[CodeType]]]:
-    nodes: dict[tuple[str, int], list[Node]] = {}
-    codes: dict[int, list[CodeType]] = {}
+@functools.lru_cache(256)
+def _text(file: str) -> str:
+    return "".join(linecache.getlines(file))
+
+
+@functools.lru_cache(128)
+def _tree(text: str) -> ast.Module:
     try:
-        tree = ast.parse(text)
-        flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-        for code in () if trusted else code_objects(compile(tree, "", "exec", flags, dont_inherit=True)):
-            codes.setdefault(code.co_firstlineno, []).append(code)
+        return ast.parse(text)
     except (SyntaxError, ValueError):
-        return nodes, codes
-    for node in ast.walk(tree):
+        return ast.Module([], [])
+
+
+@functools.lru_cache(128)
+def _definitions(text: str, of_lambdas: bool) -> dict[tuple[str, int], list[Node]]:
+    """Returns the lambdas or the other functions in a file, by their names and first lines."""
+    found: dict[tuple[str, int], list[Node]] = {}
+    for node in ast.walk(_tree(text)) if of_lambdas else _statements(_tree(text)):
         if isinstance(node, ast.Lambda):
-            nodes.setdefault(("<lambda>", node.lineno), []).append(node)
+            found.setdefault(("<lambda>", node.lineno), []).append(node)
         elif isinstance(node, ast.FunctionDef):
-            nodes.setdefault(
-                (node.name, node.decorator_list[0].lineno if node.decorator_list else node.lineno), []
-            ).append(node)
-    return nodes, codes
+            found.setdefault((node.name, (node.decorator_list or [node])[0].lineno), []).append(node)
+    return found
+
+
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """Yields the statements within a node. That is many times quicker than a walk through all expressions."""
+    for name in ("body", "orelse", "finalbody", "handlers", "cases"):
+        for child in getattr(node, name, ()):
+            yield child
+            yield from _statements(child)
+
+
+@functools.lru_cache(64)
+def _code_objects(text: str) -> list[CodeType]:
+    try:
+        return list(code_objects(compile(_tree(text), "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)))
+    except (SyntaxError, ValueError):
+        return []
+
+
+def _is_compiled_from(code: CodeType, text: str) -> bool:
+    return any(x.co_firstlineno == code.co_firstlineno and _gist(x) == _gist(code) for x in _code_objects(text))
 
 
 def _gist(code: CodeType) -> Any:

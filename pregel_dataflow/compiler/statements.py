@@ -18,7 +18,7 @@ from pregel_dataflow.compiler.registry import HOOKS
 from pregel_dataflow.compiler.source import assigned_in
 from pregel_dataflow.compiler.state import Dead, Join, Refusal
 from pregel_dataflow.compiler.syntax import OPERATORS
-from pregel_dataflow.compiler.types import NOTHING, POISON, UNKNOWN, UNSET, Value, has_changeable, static, struct
+from pregel_dataflow.compiler.types import NOTHING, UNKNOWN, UNSET, Value, has_changeable, static, struct
 
 
 class Statements(Expressions):
@@ -237,7 +237,7 @@ class Statements(Expressions):
             self._turn(node.body, end)
 
         def whole() -> None:
-            if iterable.type == POISON:
+            if iterable.is_poison:
                 for name in assigned_in([node.target]):
                     self.assign(ast.Name(name), iterable)
                 self.choose(iterable, lambda: self._turn(node.body, end), lambda: None)

@@ -58,6 +58,12 @@ def handler(cls: type) -> str:
     return f"on_{cls.__name__}"
 
 
+@functools.lru_cache(8192)
+def first_starred(call: ast.Call) -> int:
+    """Returns the position of the first starred argument, or the number of arguments if there is none."""
+    return next((at for at, each in enumerate(call.args) if isinstance(each, ast.Starred)), len(call.args))
+
+
 def is_test(node: ast.expr) -> bool:
     """Whether the expression always gives a bool."""
     if isinstance(node, ast.Compare):

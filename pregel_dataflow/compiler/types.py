@@ -52,7 +52,7 @@ class Word(Type):
     width = 1
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)  # a frozen dataclass takes twice as long to make
 class Static(Type):
     """An object that is known when compiling, such as None, a class or a function."""
 
@@ -70,7 +70,7 @@ class Static(Type):
         return id(self.object)
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Struct(Type):
     """A tuple, or another value that never changes and has no identity."""
 
@@ -78,7 +78,7 @@ class Struct(Type):
     parts: tuple[Type, ...]
 
     def __post_init__(self) -> None:
-        vars(self).update(width=sum(part.width for part in self.parts))
+        self.width = sum([part.width for part in self.parts])
 
     @property
     def family(self) -> Any:
@@ -230,6 +230,10 @@ class Value:
         return self.known is not UNKNOWN
 
     @property
+    def is_poison(self) -> bool:
+        return self.known is POISON.object
+
+    @property
     def is_tuple(self) -> bool:
         """Whether the value is a tuple whose length is known when compiling."""
         return isinstance(self.type, Struct) and issubclass(self.type.cls, tuple)
@@ -245,13 +249,13 @@ class Value:
 
 
 def static(object: Any) -> Value:
-    return Value(Static(object), known=object)
+    return Value(Static(object), (), (), object)
 
 
 def struct(cls: Any, parts: Sequence[Value]) -> Value:
     constant = cls is tuple and all(part.known is not UNKNOWN for part in parts)
-    known = tuple(part.known for part in parts) if constant else UNKNOWN
-    return Value(Struct(cls, tuple(part.type for part in parts)), (), tuple(parts), known)
+    known = tuple([part.known for part in parts]) if constant else UNKNOWN
+    return Value(Struct(cls, tuple([part.type for part in parts])), (), tuple(parts), known)
 
 
 def of_words(kind: Type, words: Iterator[str]) -> Value:

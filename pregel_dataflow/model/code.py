@@ -51,6 +51,7 @@ def may_assign(function: FunctionType, attribute: str) -> bool:
     return "setattr" in names_in(function) or any(x.opname == "STORE_ATTR" and x.argval == attribute for x in steps)
 
 
+@functools.lru_cache(maxsize=4096)
 def is_library(module_name: str | None, file: str | None) -> bool:
     """Whether code belongs to Python, NumPy or Numba, which the compiler knows without reading it."""
     if (module_name or "").partition(".")[0] in ("numpy", "numba") or file is None:

@@ -72,12 +72,15 @@ PARTIAL, CLOSURE, NESTED = functools.partial(scaled, 120), enclosing(121), {"dee
 ARRAY, PATTERN, METHOD, RATE = numpy.array([123]), re.compile("x{124}"), Scaler(125).scale, decimal.Decimal("1.26")
 STEP, STEPS, ZERO, SHARED = 127, (1, 128), 0.0, Scaler(1)
 
+NUMBER = 132
+PAIR = [Scaler(1), Scaler(1)]
+
 class Own(pregel.Program[float, int]):
     step = 129
     aggregators = {"total": pregel.Aggregator(pregel.Reduction(lambda a, b: max(a, b, 130), 0), int)}
 
     def __init__(self):
-        self.call, self.number, self.pair = lambda: 131, 132, [Scaler(1), Scaler(1)]
+        self.call, self.number, self.pair = lambda: 131, NUMBER, PAIR
 
     def compute(self, vertex, messages):
         import settings
@@ -85,8 +88,9 @@ class Own(pregel.Program[float, int]):
         vertex.value += (
             Config.step + Config.table["step"] + Options().step + Options().steps[0] + Options().hidden
             + Level.LOW.value + list(Level)[0].value + made.step + made.method() + (made + 0) + made.derived
-            + Made.static() + Pair().step + Pair(1, 2)[0] + Child().inherited() + with_default() + cached()
-            + RULES["first"]() + PARTIAL(1) + CLOSURE() + NESTED["deep"][0]["step"] + int(ARRAY[0]) + METHOD(1)
+            + Made.static() + Pair().step + Pair(1, 2).step + Child().inherited() + with_default() + cached()
+            + RULES["first"]() + 2 * RULES["second"]() + PARTIAL(1) + CLOSURE()
+            + NESTED["deep"][0]["step"] + int(ARRAY[0]) + METHOD(1)
             + len(PATTERN.sub("", "x" * 199 * vertex.id)) + int(RATE * 100) + STEP + STEPS[1] + len(str(ZERO))
             + self.step + self.call() + self.number + (self.pair[0] == self.pair[1]) + settings.STEP + abs(-3)
             + vertex.aggregated("total") + (Options(1) < Options(2)) + hasattr(Config, "late")
@@ -101,7 +105,7 @@ EDITS = [
     ("1.26", "1.27"),
     ("= 127, (1, 128), 0.0", "= 127, (1, 128), -0.0"),
     ("= 127,", "= 127.5,"),
-    (", 132,", ", 132.5,"),
+    ("= 132", "= 132.5"),
     ("[Scaler(1), Scaler(1)]", "[SHARED, SHARED]"),
     ('"first": lambda: 118, "second": lambda: 119', '"second": lambda: 118, "first": lambda: 119'),
     ("LOW = 106\n    HIGH = 7", "HIGH = 7\n    LOW = 106"),
@@ -162,7 +166,7 @@ def test_no_kind_of_edit_finds_a_stale_entry(monkeypatch):
     forget(monkeypatch)
     monkeypatch.setattr(analysis, "compile_parts", refuse_to_compile)
     assert run() == original == run(compile=False)
-    assert run(SCRIPT.replace("132", "133")) == {id: value + 2 for id, value in original.items()}
+    assert run(SCRIPT.replace("NUMBER = 132", "NUMBER = 133")) == {id: value + 2 for id, value in original.items()}
     for old, new in EDITS:
         assert SCRIPT.count(old) == 1, old
         assert run(SCRIPT.replace(old, new), compile=False) != original, f"{new} changes nothing"

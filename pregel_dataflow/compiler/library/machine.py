@@ -42,6 +42,12 @@ def slot(c: Compiler, name: Value, count: Value) -> Value:
 
 
 @intrinsic
+def given(c: Compiler, name: Value) -> Value:
+    """Returns a number, or the address of an array, that Python has put in the frame under this name."""
+    return c.load(INT, None, c.slot(name.known))
+
+
+@intrinsic
 def flag(c: Compiler, name: Value) -> Value:
     """Whether any part of the program raises this flag. If one does so later, the passes start again."""
     c.asked.add(name.known)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from pregel_dataflow.compiler import library  # noqa: F401 - it registers itself
@@ -24,16 +26,23 @@ from pregel_dataflow.model.spec import Spec
 from pregel_dataflow.model.types import OBJECT, Nullable, Pickled, ValueType, parts_within
 
 _MOST_GUESSES = 12
+OnTyped = Callable[[Compiler], Any]
+"""A function that is given each part that compiles, as soon as it is typed."""
 
 
 def compile_parts(spec: Spec, profiled: bool) -> Build:
-    guesses, parts = analyze(spec, profiled)
+    started: dict[Compiler, Future[Unit]] = {}
     units: dict[str, Unit] = {}
-    for name, part in parts.items():
-        try:
-            units |= {} if part.diagnostics else {name: part.unit()}
-        except RuntimeError as error:  # from LLVM
-            part.diagnostics.append(_place(None, spec.program).fault(error))
+    # LLVM works without Python's lock, so it compiles each part while the next is being typed.
+    with ThreadPoolExecutor(1, "pregel-llvm") as llvm:
+        guesses, parts = analyze(spec, profiled, lambda part: started.setdefault(part, llvm.submit(part.unit)))
+        for part in started.keys() - parts.values():  # it was typed with a guess that has changed since
+            started[part].cancel()
+        for name, part in parts.items():
+            try:
+                units |= {} if part.diagnostics else {name: started[part].result()}
+            except RuntimeError as error:  # from LLVM
+                part.diagnostics.append(_place(None, spec.program).fault(error))
     diagnostics = {name: _distinct(part.diagnostics) for name, part in parts.items() if part.diagnostics}
     reads = [read for part in parts.values() for read in part.reads.values()]
     numbers = {id(read): number for number, read in enumerate(reads)}
@@ -52,7 +61,9 @@ def _distinct(diagnostics: list[Diagnostic]) -> list[Diagnostic]:
     return sorted(set(diagnostics), key=dataclasses.astuple)
 
 
-def analyze(spec: Spec, profiled: bool = False) -> tuple[dict[int, ValueType], dict[str, Compiler]]:
+def analyze(
+    spec: Spec, profiled: bool = False, on_typed: OnTyped = lambda part: None
+) -> tuple[dict[int, ValueType], dict[str, Compiler]]:
     """Returns guesses for the undeclared types, and the typed parts.
 
     It repeats until the guesses are wide enough for all that the parts store.
@@ -61,7 +72,7 @@ def analyze(spec: Spec, profiled: bool = False) -> tuple[dict[int, ValueType], d
     with lock, room_to_recurse():
         for _ in range(_MOST_GUESSES):
             guessed, before = with_guesses(spec, guesses), dict(guesses)
-            parts = _parts(guessed, profiled)
+            parts = _parts(guessed, profiled, on_typed)
             # A part may fail to compile only because a guess is too narrow, so unknown types widen guesses last.
             for unknown in (exact.NOTHING, OBJECT):
                 for number, kind in (pair for part in parts.values() for pair in part.observed):
@@ -73,9 +84,12 @@ def analyze(spec: Spec, profiled: bool = False) -> tuple[dict[int, ValueType], d
     return before, parts
 
 
-def _parts(spec: Spec, profiled: bool) -> dict[str, Compiler]:
+def _parts(spec: Spec, profiled: bool, on_typed: OnTyped) -> dict[str, Compiler]:
     def typed(loop: Any, signature: Any, method: Any = None) -> Compiler:
-        return settle(loop, signature, spec.program, _place(method, spec.program), profiled)
+        part = settle(loop, signature, spec.program, _place(method, spec.program), profiled)
+        if not part.diagnostics:
+            on_typed(part)
+        return part
 
     program, parts, planned = spec.program, {}, {}
     for title, reducer in reducers_of(spec).items():

@@ -16,6 +16,7 @@ from pregel_dataflow.compiler.library.machine import (
     flag,
     get,
     give_up,
+    given,
     item_size,
     peek,
     peek_small,
@@ -39,11 +40,6 @@ from pregel_dataflow.model.types import INT
 _EDGES_AHEAD = 32
 _VECTORS_AHEAD, _LINES_AHEAD = 8, 8
 _POOL_BYTES = 1 << 22
-
-
-def given(name: Any) -> Any:
-    """Returns a number, or the address of an array, that Python has put in the frame."""
-    return word(slot(name, 1))
 
 
 def ghost_of(position: int) -> Any:

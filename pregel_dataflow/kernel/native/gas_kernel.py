@@ -11,6 +11,7 @@ from pregel_dataflow.compiler.library.machine import (
     flag,
     get,
     give_up,
+    given,
     item_size,
     on_stack,
     peek,
@@ -30,7 +31,7 @@ from pregel_dataflow.compiler.library.memory import indices, lasting, release, t
 from pregel_dataflow.compiler.library.reflection import each, frozen, thawed
 from pregel_dataflow.compiler.registry import FIELDS, PURE, Plain, folded
 from pregel_dataflow.kernel import gas
-from pregel_dataflow.kernel.native.cells import ghost_of, given
+from pregel_dataflow.kernel.native.cells import ghost_of
 from pregel_dataflow.kernel.native.loops import LEAST_GARBAGE, CompiledBackend, messages_of, moved, number, run_rows
 from pregel_dataflow.kernel.native.signature import has_text
 from pregel_dataflow.kernel.worklist import Worklist

@@ -10,6 +10,7 @@ from pregel_dataflow.compiler.library.interpreter_lock import TICKS_OF_A_ROW
 from pregel_dataflow.compiler.library.machine import (
     flag,
     give_up,
+    given,
     is_shared,
     on_stack,
     peek_input,
@@ -23,7 +24,7 @@ from pregel_dataflow.compiler.library.machine import (
 from pregel_dataflow.compiler.library.memory import indices, plus, release, switch_scratch, tick
 from pregel_dataflow.compiler.library.reflection import each, has_method
 from pregel_dataflow.compiler.registry import FIELDS, PURE, Plain, by_type, stands_for
-from pregel_dataflow.kernel.native.cells import cells_of, ghost_of, given
+from pregel_dataflow.kernel.native.cells import cells_of, ghost_of
 from pregel_dataflow.kernel.native.signature import Signature
 from pregel_dataflow.kernel.vertex import Edge, InitialEdge, InitialVertex, Vertex, combined
 from pregel_dataflow.model.types import INT
