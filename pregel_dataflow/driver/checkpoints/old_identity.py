@@ -23,6 +23,7 @@ from pregel_dataflow.model import code
 from pregel_dataflow.model.program import overrides
 from pregel_dataflow.model.spec import GAS_METHODS, Spec, parameters_of
 
+_USED_BY_THE_COMPILER = {"llvmlite", "cloudpickle", "platformdirs"}
 _CALLED_BY_THE_ENGINE = (
     "master",
     "on_competing_additions",
@@ -52,7 +53,7 @@ def _users_code(spec: Spec) -> Iterator[tuple[str, list[str]]]:
         for function in _reachable(program, roots)
         if not Path(function.__code__.co_filename).is_relative_to(code.PACKAGE_ROOT)
     ]
-    if {function.__module__.partition(".")[0] for function in functions} - {"llvmlite"} == {"pyarrow"}:
+    if {function.__module__.partition(".")[0] for function in functions} - _USED_BY_THE_COMPILER == {"pyarrow"}:
         return  # a built-in algorithm, and what it calls
     yield "the program's code", _spellings(functions)
     for function in functions:
