@@ -119,7 +119,7 @@ class Attributes(Outside):
             self.flags.add("arrays ahead")  # type: ignore[attr-defined]
         if name in (names := FIELDS.get(cls) or (getattr(cls, "_fields", ()) if owner.is_tuple else ())):
             return owner.parts[names.index(name)]
-        if name == "_fields" and owner.is_tuple and cls is not tuple:
+        if name == "_fields" and owner.is_tuple and hasattr(cls, "_fields"):
             return self.constant(names)
         found = self.member(cls, name)
         if isinstance(owner.type, Word) and issubclass(cls, enum.Enum):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import dataclasses
 import datetime
 import decimal
@@ -18,9 +19,11 @@ import posixpath
 import random
 import re
 import statistics
+import struct
 import uuid
 import warnings
-from collections.abc import Callable, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,7 +37,7 @@ from pregel_dataflow.compiler.types import NEVER, Instance, Static, Struct, Type
 from pregel_dataflow.model import exact
 from pregel_dataflow.model.containers import DictOf, ListOf
 from pregel_dataflow.model.quantities import Timestamp
-from pregel_dataflow.model.types import FLOAT, INT, OBJECT, STR, Nullable, ValueType
+from pregel_dataflow.model.types import BOOL, BYTES, FLOAT, INT, OBJECT, STR, Nullable, ValueType
 
 _MODULES = (
     *("math", "statistics", "numpy", "numpy.linalg", "scipy.special", "zlib", "binascii", "base64", "_struct"),
@@ -42,7 +45,7 @@ _MODULES = (
     *("ipaddress", "html", "shlex", "colorsys", "cmath"),
 )
 _FUNCTIONS = (
-    *(ascii, bin, chr, format, hex, oct, pow, repr, round, json.dumps, hashlib.new, np.random.default_rng),
+    *(ascii, bin, chr, format, hex, oct, pow, repr, round, hashlib.new, np.random.default_rng),
     *(uuid.uuid3, uuid.uuid5, posixpath.basename, posixpath.dirname, posixpath.join, posixpath.splitext),
 )
 _GENERATORS = random.Random, np.random.default_rng, np.random.RandomState
@@ -52,26 +55,25 @@ HELD = {
         *(re.match("(1)" * 9, "1" * 9), hashlib.sha256(), hashlib.blake2b(), hashlib.blake2s(), uuid.UUID(int=0)),
         *(difflib.SequenceMatcher(None, "a", "a"), *(make(0) for make in _GENERATORS)),
         *(make(text) for make in (ipaddress.ip_address, ipaddress.ip_network) for text in ("1.1.1.1", "::1")),
-        *(fractions.Fraction(1, 2), pathlib.PurePosixPath("a/b.c"), datetime.time(1), 3),
-        *(datetime.date.min.isocalendar(), datetime.date.min.timetuple(), statistics.NormalDist(), re.compile("1")),
+        *(pathlib.PurePosixPath("a/b.c"), 3, datetime.date.min.timetuple(), statistics.NormalDist(), re.compile("1")),
     )
 }
 """A sample of each class whose objects stay in Python, for as long as one vertex runs."""
 _VIEWS = {type(getattr({}, name)()): name for name in ("keys", "values", "items")}
-_TIMES = datetime.datetime, datetime.date, datetime.timedelta
+_TIMES = {type(each): each for each in (datetime.date(2001, 2, 3), datetime.time(1), datetime.timedelta(1))}
 _CLASSES = (
-    *(str, bytes, int, float, complex, *_TIMES, decimal.Decimal, np.ndarray, np.generic, random.Random.__base__),
-    *HELD,
+    *(str, bytes, int, float, complex, decimal.Decimal, fractions.Fraction, datetime.datetime, *_TIMES),
+    *(np.ndarray, np.generic, random.Random.__base__, *HELD),
 )
 CHANGEABLE = tuple(cls for cls in HELD if hasattr(cls, "update") or hasattr(cls, "shuffle") or hasattr(cls, "set_seqs"))
 """The classes of hashes, random generators and matchers, whose methods change them."""
 _IMPURE = "load", "save", "fromfile", "tofile", "genfromtxt", "set", "now", "today", "utcnow", "dump", "shuffle", "seed"
 
-_OF_MANY_DIGITS = int, uuid.UUID, ipaddress.IPv6Address, fractions.Fraction
+_OF_MANY_DIGITS = int, uuid.UUID, ipaddress.IPv6Address
 _UNBOUNDED = "from_bytes", "getrandbits", "factorial", "comb", "perm"
-_IMMUTABLE = *_OF_MANY_DIGITS[1:], ipaddress.IPv4Address, ipaddress.IPv4Network, ipaddress.IPv6Network, datetime.time
+_IMMUTABLE = *_OF_MANY_DIGITS[1:], ipaddress.IPv4Address, ipaddress.IPv4Network, ipaddress.IPv6Network
 
-_REALS = INT, FLOAT
+_REAL = exact.OneOf((INT, FLOAT))
 _MAYBE_TEXT = Nullable(STR)
 _RESULTS: dict[str, ValueType] = {
     **dict.fromkeys(["match", "search", "fullmatch"], Nullable(host.Held(re.Match))),
@@ -92,16 +94,18 @@ def stays_in_python(value: Any) -> bool:
 def _owner(function: Any) -> Any:
     if hasattr(function, "__self__") or hasattr(function, "__objclass__"):
         return getattr(function, "__objclass__", None) or function.__self__
-    return next((cls for cls in HELD if getattr(cls, getattr(function, "__name__", ""), None) is function), None)
+    return next((cls for cls in _CLASSES if getattr(cls, getattr(function, "__name__", ""), None) is function), None)
 
 
 def is_pure(function: Any) -> bool:
+    if any(function is each for each in (json.dumps, json.loads, host.shuffled_positions)):
+        return True
     known = isinstance(function, np.ufunc) or getattr(function, "__module__", None) in _MODULES
-    owner, listed = _owner(function), (*_CLASSES, *_FUNCTIONS, host.shuffled_positions)
+    owner, listed = _owner(function), (*_CLASSES, *_FUNCTIONS)
     known = known or any(each is function or each is owner for each in listed)
     name = getattr(function, "__name__", "")
     known = known or (isinstance(owner, np.ufunc) and name != "at")
-    return known and (function is host.shuffled_positions or name == "dumps" or not name.startswith(_IMPURE))
+    return known and not name.startswith(_IMPURE)
 
 
 def title_of(function: Any) -> str:
@@ -114,7 +118,7 @@ def title_of(function: Any) -> str:
 class Sampler:
     """Makes up values of a type, to learn what type a function gives for them."""
 
-    number: int
+    number: float
     text: str
     keeps_numbers: bool = True
     pick: int = 0
@@ -135,12 +139,14 @@ class Sampler:
             return HELD[kind.parts[1].object]  # type: ignore[attr-defined]
         if python is uuid.UUID:
             return HELD[python]
-        if python in NUMBERS or python in (complex, decimal.Decimal):
+        if python in NUMBERS or python in (complex, decimal.Decimal, fractions.Fraction):
             return python(self.number)
         if issubclass(python, enum.Enum):
             return next(iter(python))
         if python in (str, bytes):
-            return self.text if python is str else self.text.encode()
+            return self.text if python is str else self.text.encode("latin-1")
+        if python is host.WeekDate:
+            return datetime.date.min.isocalendar()
         if isinstance(kind, Struct) and issubclass(kind.cls, tuple):
             return tuple.__new__(kind.cls, map(self._of, kind.parts))
         if python is np.ndarray:
@@ -161,7 +167,7 @@ class Sampler:
             return python([self._of(slots.shape.fields.get("item", NEVER))] * 2)  # type: ignore[attr-defined]
         if python is range:
             return range(1, 3)
-        return {datetime.date: datetime.date(2001, 2, 3), datetime.timedelta: datetime.timedelta(1)}[python]
+        return _TIMES[python]
 
 
 _SAMPLERS = (
@@ -170,13 +176,26 @@ _SAMPLERS = (
     Sampler(0, ""),
     Sampler(1, "sha256"),
     Sampler(1, "1.1.1.1"),
+    Sampler(0.5, "a://b:1/c?d=e#f"),
+    Sampler(1, "a=1 b=2"),
+    Sampler(1, "12:00:00"),
+    Sampler(15, zlib.compress(b"1").decode("latin-1")),
     Sampler(1, "1", keeps_numbers=False),
 )
+_ANY_SCALAR = exact.OneOf((FLOAT, INT, BOOL, STR, BYTES))
+_DEEPEST_JSON = 5
 
 
 def result_of(function: Callable[..., Any], arguments: Sequence[Value], keywords: dict[str, Value]) -> ValueType:
     if function in (str, repr, format, ascii, str.format, str.__mod__, str.translate, json.dumps):
         return STR
+    if function is json.loads:
+        if keywords:
+            raise Refusal("json.loads does not compile with options; convert the parts of its result")
+        return host.Json(_DEEPEST_JSON)
+    if function is struct.unpack and arguments and arguments[0].is_known:
+        with contextlib.suppress(struct.error, TypeError):
+            return exact.of_all([struct.unpack(arguments[0].known, bytes(struct.calcsize(arguments[0].known)))])
     if function in (str.index, str.rindex):
         return INT
     if function == datetime.datetime.strptime:
@@ -186,35 +205,58 @@ def result_of(function: Callable[..., Any], arguments: Sequence[Value], keywords
         return _RESULTS[name]
     if function in _GENERATORS and all(each.known is None for each in (*arguments, *keywords.values())):
         raise Refusal(f"{title_of(function)} without a seed does not compile; use vertex.random()")
-    if (
-        module == "statistics"
-        and name in ("mean", "variance", "pvariance")
-        and _sample(function, arguments, keywords) in _REALS
-    ):
-        return exact.OneOf((INT, FLOAT))
-    kinds = list(dict.fromkeys(filter(None, (_sample(function, arguments, keywords, pick) for pick in range(3)))))
-    if not kinds and function in (int, float):
-        return exact.SCALARS[function]
-    if not kinds:
-        raise Refusal(f"{title_of(function)} does not compile with these arguments")
+    kind = _guess(function, arguments, keywords)
+    if module == "statistics" and name in ("mean", "variance", "pvariance") and exact.merged([_REAL, kind]) == _REAL:
+        return _REAL
     holds_digits = any(x.type.cls is HOOKS["Handle"] and x.parts[1].known in _OF_MANY_DIGITS for x in arguments)
     holds_digits &= not (function is operator.mod and arguments[1].type.cls is int)
-    if kinds == [INT] and (holds_digits or name in _UNBOUNDED or (function is int and arguments[1:])):
+    if kind == INT and (holds_digits or name in _UNBOUNDED or (function is int and arguments[1:])):
         return host.ANY_INT
-    return kinds[0] if len(kinds) == 1 else exact.merged(kinds)
+    return kind
 
 
-def _sample(function: Any, arguments: Sequence[Value], keywords: dict[str, Value], pick: int = 0) -> ValueType | None:
+def _guess(function: Any, arguments: Sequence[Value], keywords: dict[str, Value]) -> ValueType:
+    """Returns the type of the results of sample calls. Machine code checks each real result against it."""
+    kinds: list[ValueType] = []
+    errors: list[Exception] = []
+    for pick in range(3):
+        for result in _sample_results(function, arguments, keywords, pick, errors):
+            kinds.append(_kind_of(result))
+            if kinds[-1] != OBJECT and not _has_empty_parts(kinds[-1]):
+                break
+    usable = [kind for kind in kinds if kind != OBJECT]
+    # A function that only returns None is called for its effect, which is lost unless its object stays in Python.
+    if set(usable) - {exact.NONE} or (usable and getattr(function, "__name__", "") == "update"):
+        return exact.merged(usable)
+    if function in (int, float):
+        return exact.SCALARS[function]
+    if kinds or not errors or any(each.type.python is np.ndarray for each in arguments):
+        raise Refusal(f"{title_of(function)} does not compile with these arguments")
+    return exact.NOTHING if all(isinstance(error, (TypeError, AttributeError)) for error in errors) else _ANY_SCALAR
+
+
+def _sample_results(
+    function: Any, arguments: Sequence[Value], keywords: dict[str, Value], pick: int, errors: list[Exception]
+) -> Iterator[Any]:
+    """Yields the function's result for each sampler. What the function raises is added to `errors`."""
     for sampler in (dataclasses.replace(each, pick=pick) for each in _SAMPLERS):
         try:
+            given, named = list(map(sampler.of, arguments)), {k: sampler.of(v) for k, v in keywords.items()}
+        except Exception:  # there is no sample of some argument's type
+            return
+        try:
             with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-                result = function(*map(sampler.of, arguments), **{k: sampler.of(v) for k, v in keywords.items()})
-        except Exception:
-            continue
-        if result is None and getattr(function, "__name__", "") == "update":
-            return exact.NONE
-        if type(result) in HELD and type(result) is not int:
-            return host.Held(type(result))
-        if result is not None and (kind := INT if type(result) is int else exact.of_all([result])) != OBJECT:
-            return kind
-    return None
+                result = function(*given, **named)
+        except Exception as error:
+            errors.append(error)
+        else:
+            yield result
+
+
+def _kind_of(result: Any) -> ValueType:
+    return INT if type(result) is int else host.Held(type(result)) if type(result) in HELD else exact.of_all([result])
+
+
+def _has_empty_parts(kind: ValueType) -> bool:
+    """Whether a sample was, or held, None or an empty container, which says nothing of what else may be there."""
+    return kind == exact.NOTHING or kind != kind.with_parts(lambda part: OBJECT if _has_empty_parts(part) else part)

@@ -5,12 +5,15 @@ Workers import this to load machine code, so it must not import the compiler.
 
 from __future__ import annotations
 
+import datetime
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from pregel_dataflow.model.types import ValueType
+from pregel_dataflow.model.containers import DictOf, ListOf
+from pregel_dataflow.model.exact import OneOf
+from pregel_dataflow.model.types import BOOL, FLOAT, INT, STR, Nullable, ValueType
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,26 @@ class Held(ValueType):
 
 ANY_INT = Held(int)
 """The type of an int result of any size. The int stays in Python only if it does not fit in 64 bits."""
+
+
+@dataclass(frozen=True)
+class Json(ValueType):
+    """The type of what `json.loads` gives, with lists and dicts nested at most `depth` deep."""
+
+    depth: int
+
+    @property
+    def form(self) -> ValueType:
+        inner = Json(self.depth - 1)
+        containers = (DictOf(STR, inner), ListOf(inner)) if self.depth else ()
+        return Nullable(OneOf((STR, INT, FLOAT, BOOL, *containers)))
+
+
+WeekDate: Any = type(datetime.date.min.isocalendar())
+
+
+def week_date(year: int, week: int, weekday: int) -> Any:
+    return WeekDate(year, week, weekday)
 
 
 @dataclass(frozen=True)

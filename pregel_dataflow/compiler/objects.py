@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import decimal
 import enum
+import fractions
 import functools
 import struct as packing
 from collections.abc import Sequence
@@ -32,14 +33,15 @@ from pregel_dataflow.compiler.types import (
     struct,
     within,
 )
-from pregel_dataflow.model.exact import NUMPY_NUMBERS, of_leaf, position_of
+from pregel_dataflow.model.exact import NUMPY_NUMBERS, fits_leaf, of_leaf, position_of
 from pregel_dataflow.model.types import INT_MAX, INT_MIN
 
 NUMBERS = frozenset([int, float, bool, *NUMPY_NUMBERS])
 FLOATS = frozenset(cls for cls in NUMBERS if "float" in cls.__name__)
 WIDE_WORDS = 3
 _OURS = tuple(f"pregel_dataflow.{package}" for package in ("kernel", "compiler", "model"))
-_TAKEN_APART = datetime.datetime, datetime.date, datetime.timedelta, decimal.Decimal, complex, range, slice
+_TIMES = datetime.datetime, datetime.date, datetime.time, datetime.timedelta
+_TAKEN_APART = *_TIMES, decimal.Decimal, fractions.Fraction, complex, range, slice
 
 
 class Wide(Plain):
@@ -107,7 +109,7 @@ class Objects(Flow):
             value = Value(Word(cls), (str(position_of(object)),))
         elif cls is tuple or (isinstance(object, tuple) and hasattr(cls, "_fields")):
             return struct(cls, [self.constant(part) for part in object])
-        elif cls in _TAKEN_APART:
+        elif cls in _TAKEN_APART and fits_leaf(object):
             stand_in = HOOKS[cls.__name__.title()]
             value = struct(stand_in, [self.constant(part) for part in stand_in.parts_of(object)])
         else:

@@ -45,6 +45,8 @@ SYMBOLS = {
     "abs": "abs",
 }
 _SEQUENCES = list, tuple, str, bytes, collections.deque
+_OF_NUMBERS = "builtins", "decimal", "fractions", "numpy"
+_SAMPLES = {type(each): each for each in (True, 1, 1.0, "1", b"1", [1], {1: 1})}
 _UNORDERED = object, dict, collections.OrderedDict
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
@@ -128,9 +130,8 @@ class Operators(Calls):
                 raise Refusal(f"comparing {a.type} with {b.type} does not compile")
             same = self.identical(a, b)
             return same if name == "eq" else self.negated(same)
-        if NONE in (a.type, b.type) or (
-            name in COMPARISONS and _has_no_order(a, name) and _has_no_order(b, _MIRRORED[name])
-        ):
+        has_no_order = name in COMPARISONS and _has_no_order(a, name) and _has_no_order(b, _MIRRORED[name])
+        if NONE in (a.type, b.type) or has_no_order or _is_type_error(name, a.type.python, b.type.python):
             self.throw(TypeError)
         raise Refusal(f"{a.type} {SYMBOLS[name]} {b.type} does not compile")
 
@@ -144,9 +145,15 @@ class Operators(Calls):
                 return result
             if method := self.method(each, f"__{name}__") or self.method(self.underlying(each), f"__{name}__"):
                 return self.call(method, [])
-            return self.refuse_for(each, f"{SYMBOLS[name]} on {each.type}")  # type: ignore[no-any-return]
+            return self._lacking(each, f"__{name}__", f"{SYMBOLS[name]} on {each.type}")
 
         return self.dispatch(value, of)
+
+    def _lacking(self, operand: Value, name: str, what: str) -> Value:
+        """Handles a special method that the library lacks. If a built-in class lacks it too, Python raises."""
+        if operand.type.python in _SAMPLES and not hasattr(operand.type.python, name):
+            self.throw(TypeError)
+        return self.refuse_for(operand, what)  # type: ignore[no-any-return]
 
     def refuse_for(self, operand: Value, what: str) -> Any:
         if operand.type == NONE:
@@ -156,7 +163,7 @@ class Operators(Calls):
     def special(self, owner: Value, name: str, what: str, *arguments: Value) -> Value:
         def of(each: Value) -> Value:
             method = self.method(each, name) or self.method(self.underlying(each), name)
-            return self.call(method, arguments) if method else self.refuse_for(each, what.format(each.type))
+            return self.call(method, arguments) if method else self._lacking(each, name, what.format(each.type))
 
         return self.dispatch(owner, of)
 
@@ -274,6 +281,16 @@ def _yields_as_sequence(left: Any, name: str, right: Any) -> bool:
     return offers and not any(map(inspect.isfunction, own))
 
 
+def _is_type_error(name: str, left: type, right: type) -> bool:
+    """Whether Python rejects an operator for two built-in classes, as it does `"a" - 1`."""
+    if left in _SAMPLES and right in _SAMPLES and not (name == "mod" and left in (str, bytes)):
+        try:
+            python_operator(name)(_SAMPLES[left], _SAMPLES[right])
+        except TypeError:
+            return True
+    return False
+
+
 def _has_no_order(value: Value, name: str) -> bool:
     """Whether the value lacks this comparison. It may still be in sorted tuples, if an earlier item decides."""
     return getattr(value.type.python, f"__{name}__") in (getattr(cls, f"__{name}__") for cls in _UNORDERED)
@@ -284,4 +301,4 @@ def _comparable(cls: type) -> Any:
     for family in (collections.abc.Set, collections.abc.Mapping, range, tuple, list):
         if issubclass(cls, family):
             return family
-    return "number" if hasattr(cls, "__float__") and cls.__module__ in ("builtins", "decimal", "numpy") else None
+    return "number" if hasattr(cls, "__float__") and cls.__module__ in _OF_NUMBERS else None

@@ -9,6 +9,7 @@ from __future__ import annotations
 import datetime
 import decimal
 import enum
+import fractions
 import functools
 import inspect
 import logging
@@ -56,6 +57,8 @@ def is_constant(value: Any) -> bool:
         return value.tzinfo in (None, datetime.UTC)
     if type(value) is decimal.Decimal:
         return bool(value.is_finite())
+    if type(value) in (fractions.Fraction, datetime.time):
+        return exact.fits_leaf(value)
     return type(value) in _CONSTANT or isinstance(value, enum.Enum) or is_static(value) or is_ours(type(value))
 
 

@@ -45,7 +45,9 @@ class Stored:
         parts: Any = kind.parts
         if issubclass(kind.cls, tuple):
             fields = tuple(self.kind_of(part) for part in parts)
-            return tuple_of(*fields) if python is tuple else Record(python._fields, fields, python)  # type: ignore[union-attr]
+            if python is tuple:
+                return tuple_of(*fields)
+            return Record(python._fields, fields, python) if hasattr(python, "_fields") else OBJECT
         if python is tuple:
             return ListOf(self._items(parts[0]), tuple)
         if python is np.ndarray:

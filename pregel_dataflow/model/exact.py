@@ -8,6 +8,7 @@ from __future__ import annotations
 import dataclasses
 import datetime
 import enum
+import fractions
 import operator
 import uuid
 from collections import Counter, OrderedDict, defaultdict, deque
@@ -150,6 +151,35 @@ class ComplexParts(Converted):
 
 
 @dataclass(frozen=True)
+class Ratio(Converted):
+    python = fractions.Fraction
+    form = tuple_of(INT, INT)
+    orderable = True
+
+    def lower(self, value: Any) -> Any:
+        return value.numerator, value.denominator
+
+    def lift(self, value: Any) -> Any:
+        return fractions.Fraction(*value)
+
+
+@dataclass(frozen=True)
+class TimeOfDay(Converted):
+    python = datetime.time
+    form = INT
+    orderable = True
+
+    def holds(self, value: Any) -> bool:
+        return type(value) is datetime.time and value.tzinfo is None and not value.fold
+
+    def lower(self, value: Any) -> Any:
+        return ((value.hour * 60 + value.minute) * 60 + value.second) * 10**6 + value.microsecond
+
+    def lift(self, value: Any) -> Any:
+        return (types.EPOCH + value * types.MICROSECOND).time()
+
+
+@dataclass(frozen=True)
 class Halves(Converted):
     python = uuid.UUID
     form = tuple_of(INT, INT)
@@ -253,7 +283,10 @@ class OneOf(Converted):
 
 NOTHING = OneOf()
 NONE = Nullable(NOTHING)
-_OTHER_LEAVES: dict[type, ValueType] = {type(None): NONE, uuid.UUID: Halves(), complex: ComplexParts()}
+_OTHER_LEAVES: dict[type, ValueType] = {
+    type(None): NONE,
+    **{kind.python: kind for kind in (Halves(), ComplexParts(), Ratio(), TimeOfDay())},
+}
 
 
 def merged(kinds: Iterable[ValueType]) -> ValueType:
@@ -298,6 +331,13 @@ def of_leaf(cls: type) -> ValueType | None:
     return _OTHER_LEAVES.get(cls) or SCALARS.get(cls)
 
 
+def fits_leaf(value: Any) -> bool:
+    """Whether a Fraction's parts are ints of 64 bits, or a time has neither zone nor fold. It is true of all else."""
+    if type(value) is fractions.Fraction:
+        return all(type(part) is int and types.INT_MIN <= part <= types.INT_MAX for part in value.as_integer_ratio())
+    return type(value) is not datetime.time or TimeOfDay().holds(value)
+
+
 def is_plain_class(cls: type) -> bool:
     """Whether the class is the user's, and its instances have no state but their attributes."""
     special = "__new__", "__getattribute__", "__del__", "__reduce__", "__reduce_ex__", "__getstate__", "__setstate__"
@@ -322,6 +362,8 @@ def of_all(values: Iterable[Any], depth: int = 0) -> ValueType:
 
 def _of_class(cls: Any, values: list[Any], depth: int) -> Iterable[ValueType]:
     if cls is int and not types.INT_MIN <= min(values) <= max(values) <= types.INT_MAX:
+        return [OBJECT]
+    if cls in (fractions.Fraction, datetime.time) and not all(map(fits_leaf, values)):
         return [OBJECT]
     if (leaf := of_leaf(cls)) or depth > _DEEPEST:
         return [leaf or OBJECT]

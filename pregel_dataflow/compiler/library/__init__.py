@@ -21,6 +21,7 @@ from pregel_dataflow.compiler.library import (  # noqa: F401 - they register the
     ordering,
     python_objects,
     ranges,
+    rationals,
     records,
     sets,
     text,

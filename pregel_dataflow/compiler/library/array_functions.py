@@ -10,9 +10,11 @@ import numpy as np
 from pregel_dataflow.compiler.library.arrays import (
     Array,
     asarray,
+    by_numpy,
     cell_by_cell,
     fill,
     new_array,
+    operand,
     same,
     store_result,
 )
@@ -23,6 +25,9 @@ from pregel_dataflow.compiler.library.python_calls import through_python
 from pregel_dataflow.compiler.library.reflection import is_constant
 from pregel_dataflow.compiler.library.shapes import as_shape, promoted, result_scalar, scalar_of
 from pregel_dataflow.compiler.registry import STAND_INS, apart, by_type, replaces
+
+_MOST_SORTED, _MOST_UNKNOWNS = 150, 28
+"""Above these sizes NumPy is faster, even with the cost of calling it."""
 
 
 @replaces(np.full)
@@ -257,6 +262,23 @@ for _most in (np.max, np.amax):
     _reduction(_most, lambda a, _: _best(a, operator.gt)[1])
 
 
+@replaces(np.average)
+def average(a: Any, axis: Any = None, weights: Any = None) -> Any:
+    return np.mean(a, axis) if weights is None else _weighted_mean(operand(a), axis, operand(weights))
+
+
+@by_type
+def _weighted_mean(a: Any, axis: Any, weights: Any) -> Any:
+    if isinstance(a, Array) and isinstance(weights, Array) and weights.ndim == 1 and a.ndim <= 2:
+        is_along_rows = (axis is None and a.ndim == 1) or (is_constant(axis) and axis == 0)
+        if is_along_rows and promoted(a.scalar, weights.scalar) is not np.float32 and len(a) == len(weights):
+            weights = weights.astype(float)
+            if not (total := weights.sum()):
+                raise ZeroDivisionError
+            return weights @ a / total
+    return through_python(np.average, a, axis, weights)
+
+
 @replaces(np.fill_diagonal)
 def fill_diagonal(a: Any, val: Any) -> None:
     if a.ndim != 2 or not isinstance(val, NUMBER):
@@ -279,7 +301,7 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> bool:
 @replaces(np.sort)
 @by_type
 def sort(a: Any) -> Any:
-    if not isinstance(a, Array) or a.ndim > 1 or np.isnan(a).any():  # type: ignore[call-overload]
+    if not isinstance(a, Array) or a.ndim > 1 or len(a) > _MOST_SORTED or np.isnan(a).any():  # type: ignore[call-overload]
         return through_python(np.sort, a)
     return np.array(sorted(a), a.scalar)
 
@@ -301,6 +323,8 @@ def solve(a: Any, b: Any) -> Any:
     raise_flag("rounding")
     if a.shape != (len(b), len(b)):
         give_up()
+    if len(b) > _MOST_UNKNOWNS:
+        return by_numpy(np.linalg.solve, a, b)
     solution = _eliminate(a.astype(float), b.astype(float))
     return solution.astype(np.float32) if a.scalar is b.scalar is np.float32 else solution
 

@@ -30,7 +30,7 @@ _COMPENSATES_ALL = sys.version_info >= (3, 14)
 def length(items: Any) -> Any:
     items = underlying(items)
     if not has_method(items, "__len__"):
-        if items is None:
+        if items is None or isinstance(items, (int, float)):
             raise TypeError
         refuse("len does not compile for {}", items)
     return index(items.__len__())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import decimal
+import fractions
 import math
 import statistics
 import sys
@@ -79,7 +80,7 @@ def _to_whole(function: Any, of_float: Any) -> Any:
     def apply(x: Any) -> Any:
         if isinstance(x, (int, float)):
             return +x if isinstance(x, int) else int(of_float(float(x)))
-        return getattr(x, name)() if isinstance(x, decimal.Decimal) else through_python(function, x)
+        return getattr(x, name)() if isinstance(x, (decimal.Decimal, fractions.Fraction)) else through_python(function, x)
 
     return apply
 

@@ -334,6 +334,18 @@ class Number:
     def imag(self: Any) -> Any:
         return type(self.real)(0)
 
+    @property
+    def numerator(self: Any) -> Any:
+        if not isinstance(self, (int, np.integer)):
+            raise AttributeError
+        return +self
+
+    @property
+    def denominator(self: Any) -> Any:
+        if not isinstance(self, (int, np.integer)):
+            raise AttributeError
+        return 1
+
     def conjugate(self: Any) -> Any:
         return np.int8(self) if isinstance(self, np.bool_) else self.real
 

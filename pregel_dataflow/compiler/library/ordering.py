@@ -141,14 +141,42 @@ def largest(*given: Any, key: Any = None, default: Any = ABSENT) -> Any:
     return _extreme(operator.gt, given, key, default)
 
 
+def _first_sorted(n: int, iterable: Any, key: Any, reverse: bool) -> Any:
+    """Returns the first `n` items in sorted order. It keeps only those that beat the `n`-th best of the last sort."""
+    best: Any = []
+    is_cut = False
+    if n > 0:
+        for item in _items_to_sort(iterable) if key is None else iterable:
+            ranked = _Ranked(item, None) if key is None else _Ranked(key(item), item)
+            _require_total_order(ranked.rank)
+            if not is_cut or (best[n - 1] < ranked if reverse else ranked < best[n - 1]):
+                best.append(ranked)
+                if len(best) // 2 - _SHORT_RUN >= n:
+                    _keep_first(best, n, reverse)
+                    is_cut = True
+        _keep_first(best, n, reverse)
+    return [each.rank if key is None else each.item for each in best]
+
+
+@apart
+def _keep_first(best: Any, n: int, reverse: bool) -> None:
+    sort(best, None, reverse)
+    for at in indices(min(n, len(best) - 1) if n > 1 else 0):
+        a, b = best[at], best[at + 1]
+        if not (a < b or b < a or same_item(a.rank, b.rank)):
+            give_up("heapq ranks two unequal items alike, so their order depends on its heap")
+    while len(best) > n:
+        best.pop()
+
+
 @replaces(heapq.nsmallest)
 def nsmallest(n: int, iterable: Any, key: Any = None) -> Any:
-    return sorted(iterable, key=key)[: n if n > 0 else 0]
+    return _first_sorted(index(n), iterable, key, False)
 
 
 @replaces(heapq.nlargest)
 def nlargest(n: int, iterable: Any, key: Any = None) -> Any:
-    return sorted(iterable, key=key, reverse=True)[: n if n > 0 else 0]
+    return _first_sorted(index(n), iterable, key, True)
 
 
 @apart

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import decimal
 import difflib
+import fractions
 import functools
 import operator
 import random
@@ -29,7 +30,8 @@ from pregel_dataflow.model.types import Nullable, ValueType
 _KEEPERS = difflib.SequenceMatcher, statistics.median_low, statistics.median_high, statistics.mode, statistics.multimode
 """Functions that keep or return their arguments. They are given copies, so mutable arguments are refused."""
 _STREAMS = random.Random, np.random.Generator, np.random.RandomState
-_WITHOUT_ADDRESSES = int, complex, decimal.Decimal, datetime.date, datetime.datetime, datetime.timedelta, range
+_TIMES = datetime.date, datetime.datetime, datetime.time, datetime.timedelta
+_WITHOUT_ADDRESSES = int, complex, decimal.Decimal, fractions.Fraction, *_TIMES, range
 _REMEDIES = {
     "print": "take it out, or use vertex.emit",
     "random": "use vertex.random(), which also gives the same when a task is run twice",

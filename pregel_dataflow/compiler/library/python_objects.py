@@ -11,6 +11,7 @@ import collections
 import datetime
 import decimal
 import enum
+import fractions
 import uuid
 from typing import Any
 
@@ -53,7 +54,7 @@ from pregel_dataflow.compiler.registry import PURE, apart, by_type, folded, hook
 from pregel_dataflow.model import exact
 from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.containers import DictOf, ListOf
-from pregel_dataflow.model.types import Nullable
+from pregel_dataflow.model.types import INT, Nullable
 
 PURE.add(host.cell_of)
 _FAILED = "a call through Python raised, or gave a result of an unexpected type or size"
@@ -183,8 +184,10 @@ def _converted(value: Any) -> Any:
         return _new("PyUnicode_DecodeUTF8", value.address, value.size, b"surrogatepass".address)
     if isinstance(value, bytes):
         return _new("PyBytes_FromStringAndSize", value.address, value.size)
-    if isinstance(value, (datetime.date, datetime.timedelta)):
+    if isinstance(value, (datetime.date, datetime.time, datetime.timedelta)):
         return _of_time(value)
+    if isinstance(value, fractions.Fraction):
+        return _made(fractions.Fraction, value.numerator, value.denominator)
     if isinstance(value, decimal.Decimal):
         return _made(decimal.Decimal, f"{'-' if value.negative else ''}{value.digits}E{value.exponent}")
     if isinstance(value, uuid.UUID):
@@ -231,6 +234,8 @@ def _of_number(value: Any) -> Any:
 def _of_time(value: Any) -> Any:
     if isinstance(value, datetime.timedelta):
         return _made(datetime.timedelta, value.days, value.seconds, value.microseconds)
+    if isinstance(value, datetime.time):
+        return _made(datetime.time, value.hour, value.minute, value.second, value.microsecond)
     if isinstance(value, datetime.datetime):
         clock = value.hour, value.minute, value.second, value.microsecond, value.tzinfo
         return _made(datetime.datetime, value.year, value.month, value.day, *clock)
@@ -238,6 +243,8 @@ def _of_time(value: Any) -> Any:
 
 
 def _of_parts(value: Any) -> Any:
+    if type(value) is host.WeekDate:
+        return _made(host.week_date, *value)
     parts = each(_object, as_plain_tuple(value))
     made = _new("PyTuple_New", len(parts))
     for at, part in enumerate(parts):
@@ -296,12 +303,20 @@ def value_of_result(kind: Any, result: int) -> Any:
 
 def _value(kind: Any, address: int) -> Any:
     """Returns the value of an object, and gives up unless the object has exactly this value type."""
+    if isinstance(kind, host.Json):
+        return _json(kind, address)
     if isinstance(kind, Nullable):
         return None if address == address_of(None) else _value(kind.inner, address)
     for member in kind.members if isinstance(kind, exact.OneOf) else (kind,):
         if _has_type(member, address):
             return _read(member, address) if member.flat else _read_new(member, address)
     give_up(_FAILED)
+
+
+@apart
+def _json(kind: Any, address: int) -> Any:
+    """Reads one level of a JSON document. It is compiled once for each level, and not for each path to it."""
+    return _value(kind.form, address)
 
 
 def _attribute(address: int, name: str) -> Any:
@@ -316,8 +331,8 @@ def _has_type(kind: Any, address: int) -> Any:
     if isinstance(kind, exact.ArrayOf):
         scalar = _attribute(_attribute(address, "dtype"), "type")
         return scalar == address_of(kind.scalar) and _int(_attribute(address, "ndim")) == kind.ndim
-    if kind.python is datetime.datetime:
-        zone = address_of(datetime.UTC if kind.aware else None)
+    if kind.python is datetime.datetime or kind.python is datetime.time:
+        zone = address_of(datetime.UTC if kind.python is datetime.datetime and kind.aware else None)
         return _attribute(address, "tzinfo") == zone and not _int(_attribute(address, "fold"))
     return not isinstance(kind, Record) or c_call("PyTuple_Size", int, address) == len(kind.fields)
 
@@ -357,6 +372,10 @@ def _read(kind: Any, address: int) -> Any:
         return _copy(c_call("PyBytes_AsString", int, address), c_call("PyBytes_Size", int, address)).encode()
     if cls is decimal.Decimal:
         return decimal.Decimal(_text(_new("PyObject_Str", address)))
+    if cls is fractions.Fraction:
+        return cls(*each(lambda name: _value(INT, _attribute(address, name)), ("numerator", "denominator")))
+    if cls is datetime.time:
+        return cls(*_ints(address, "hour", "minute", "second", "microsecond"))
     if cls is datetime.timedelta:
         return datetime.timedelta(*_ints(address, "days", "seconds", "microseconds"))
     if cls is datetime.date:

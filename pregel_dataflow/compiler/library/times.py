@@ -8,6 +8,7 @@ import operator
 import sys
 from typing import Any
 
+from pregel_dataflow.compiler.host import WeekDate
 from pregel_dataflow.compiler.library.digits import rounded_product
 from pregel_dataflow.compiler.library.machine import c_call, give_up, poke_small, refuse
 from pregel_dataflow.compiler.library.memory import allocate
@@ -15,9 +16,11 @@ from pregel_dataflow.compiler.library.numbers import index, is_finite, nearest
 from pregel_dataflow.compiler.library.python_calls import through_python
 from pregel_dataflow.compiler.library.reflection import each
 from pregel_dataflow.compiler.library.text import hash_of_bytes
-from pregel_dataflow.compiler.registry import PURE, Plain, apart, by_type, replaces, stands_for
+from pregel_dataflow.compiler.registry import FIELDS, PURE, Plain, apart, by_type, replaces, stands_for
+from pregel_dataflow.model.exact import TimeOfDay
 
-PURE.update([datetime.datetime, datetime.date, datetime.timedelta])
+PURE.update([datetime.datetime, datetime.date, datetime.time, datetime.timedelta])
+FIELDS[WeekDate] = "year", "week", "weekday"
 _SECOND = 10**6
 _DAY = 86400 * _SECOND
 _LAST_DAY = datetime.date.max.toordinal()
@@ -232,6 +235,49 @@ def _hash_of_state(*state: int) -> Any:
     return hash_of_bytes(address, len(state))
 
 
+class _OnClock(_Counted):
+    @property
+    def hour(self) -> int:
+        return self.ticks // (3600 * _SECOND) % 24
+
+    @property
+    def minute(self) -> int:
+        return self.ticks // (60 * _SECOND) % 60
+
+    @property
+    def second(self) -> int:
+        return self.ticks // _SECOND % 60
+
+    @property
+    def microsecond(self) -> int:
+        return self.ticks % _SECOND
+
+    @property
+    def fold(self) -> int:
+        return 0
+
+
+@stands_for(datetime.time)
+class Time(_OnClock):
+    @staticmethod
+    def parts_of(value: datetime.time) -> Any:
+        return (TimeOfDay().lower(value),)
+
+    @property
+    def tzinfo(self) -> None:
+        return None
+
+    @apart
+    def __hash__(self) -> Any:
+        tiny = self.microsecond
+        return _hash_of_state(self.hour, self.minute, self.second, tiny >> 16, tiny >> 8, tiny)
+
+
+@replaces(datetime.time)
+def new_time(hour: Any = 0, minute: Any = 0, second: Any = 0, microsecond: Any = 0) -> Any:
+    return Time(_checked_ticks(1, 1, 1, hour, minute, second, microsecond) - _DAY)
+
+
 class _OnCalendar(_Counted):
     def toordinal(self) -> int:
         return self.ticks
@@ -253,6 +299,12 @@ class _OnCalendar(_Counted):
 
     def isoweekday(self) -> int:
         return self.weekday() + 1
+
+    @apart
+    def isocalendar(self) -> Any:
+        thursday = self.toordinal() - self.weekday() + 3  # a week belongs to the year of its Thursday
+        year = _civil(thursday)[0]
+        return WeekDate(year, (thursday - new_date(year, 1, 1).ticks) // 7 + 1, self.isoweekday())
 
 
 @stands_for(datetime.date)
@@ -298,7 +350,7 @@ def date_at(ordinal: Any, /) -> Any:
 
 
 @stands_for(datetime.datetime)
-class Datetime(_OnCalendar):
+class Datetime(_OnCalendar, _OnClock):
     tzinfo: Any
 
     @staticmethod
@@ -311,21 +363,8 @@ class Datetime(_OnCalendar):
     def date(self) -> Any:
         return Date(self.toordinal())
 
-    @property
-    def hour(self) -> int:
-        return self.ticks // (3600 * _SECOND) % 24
-
-    @property
-    def minute(self) -> int:
-        return self.ticks // (60 * _SECOND) % 60
-
-    @property
-    def second(self) -> int:
-        return self.ticks // _SECOND % 60
-
-    @property
-    def microsecond(self) -> int:
-        return self.ticks % _SECOND
+    def time(self) -> Any:
+        return Time(self.ticks % _DAY)
 
     @apart
     def _numbers(self) -> Any:
@@ -400,6 +439,14 @@ def new_datetime(
 @replaces(datetime.datetime.fromordinal)
 def midnight_at(ordinal: Any, /) -> Any:
     return Datetime(date_at(ordinal).ticks * _DAY, None)
+
+
+@replaces(datetime.datetime.combine)
+@by_type
+def combined(date: Any, time: Any) -> Any:
+    if not (isinstance(date, _OnCalendar) and isinstance(time, Time)):
+        raise TypeError
+    return Datetime(date.toordinal() * _DAY + time.ticks, None)
 
 
 @replaces(_FROM_TIMESTAMP)
