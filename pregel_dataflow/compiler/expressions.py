@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
 import builtins
 import functools
 from collections.abc import Callable, Sequence
@@ -359,6 +360,21 @@ class Expressions(Operators):
         if starred < len(node.args):
             rest = self.sequence(node.args[starred:])
             arguments += rest.parts if rest.is_tuple else [struct(Spread, [rest])]
-        if not all(keyword.arg for keyword in node.keywords):
+        named = [pair for keyword in node.keywords for pair in self._keywords(keyword)]
+        if len(dict(named)) < len(named):
+            self.throw(TypeError)
+        return arguments, dict(named)
+
+    def _keywords(self, keyword: ast.keyword) -> list[tuple[str, Value]]:
+        """Returns the arguments that a keyword passes. `**` compiles only for the fields of a record."""
+        if keyword.arg:
+            return [(keyword.arg, self.evaluate(keyword.value))]
+        pairs = None
+        match keyword.value:
+            case ast.Call(ast.Attribute(record, "_asdict"), [], []):
+                pairs = self.library("items_of_named_tuple", self.evaluate(record))
+            case ast.Call(function, [record], []) if self.evaluate(function).known is dataclasses.asdict:
+                pairs = self.library("items_of_dataclass", self.evaluate(record))
+        if not (pairs and pairs.is_tuple and all(pair.parts[0].is_known for pair in pairs.parts)):
             raise Refusal("`**` in a call does not compile; name the arguments")
-        return arguments, {str(keyword.arg): self.evaluate(keyword.value) for keyword in node.keywords}
+        return [(pair.parts[0].known, pair.parts[1]) for pair in pairs.parts]

@@ -151,12 +151,7 @@ class Operators(Calls):
 
     def _lacking(self, operand: Value, name: str, what: str) -> Value:
         """Handles a special method that the library lacks. If a built-in class lacks it too, Python raises."""
-        if operand.type.python in _SAMPLES and not hasattr(operand.type.python, name):
-            self.throw(TypeError)
-        return self.refuse_for(operand, what)  # type: ignore[no-any-return]
-
-    def refuse_for(self, operand: Value, what: str) -> Any:
-        if operand.type == NONE:
+        if operand.type == NONE or (operand.type.python in _SAMPLES and not hasattr(operand.type.python, name)):
             self.throw(TypeError)
         raise self.unsupported(operand, what)
 

@@ -24,7 +24,7 @@ import pregel_dataflow as pregel
 from fuzz import grammar, templates, world
 
 EXCUSES = {
-    "NumPy's rounding": re.compile(r"np\.exp|\) @ |linalg|\.sum\(|\.mean\(\)"),
+    "NumPy's rounding": re.compile(r"np\.exp|\) @ |linalg|\.sum\(|\.mean\(\)|np\.average"),
     "The sign of a zero": re.compile(r"np\.(maximum|clip|sort)|\.max\(\)"),
 }
 """The differences that docs/compiler.md states, and the code that may show each."""

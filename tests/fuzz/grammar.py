@@ -4,12 +4,13 @@ import functools
 import itertools
 import re
 
-from fuzz import number_templates, text_templates
+from fuzz import library_templates, number_templates, text_templates
 from fuzz.templates import HASHABLE, ITEMS, LITERALS, ORDERED, SIMPLEST, STATEMENTS, TEMPLATES
 
 _HOLE = re.compile(r"<(?:(\w+):([^|<>\s]+)\|)?(\??[A-Za-z][\w\[\],?]*)>")
 _VARIABLE = re.compile(r"@(\w):([\w?]+(?:\[[\w,]+\])?)|\$([\w?]+(?:\[[\w,]+\])?)")
 _TEMPLATES = [*TEMPLATES.items(), *number_templates.TEMPLATES.items(), *text_templates.TEMPLATES.items()]
+_TEMPLATES += library_templates.TEMPLATES.items()
 _STATEMENTS = STATEMENTS + number_templates.STATEMENTS
 _RANGES = {"T": ITEMS, "U": ITEMS, "K": HASHABLE, "O": ORDERED}
 _LETTER = re.compile(r"\b[TUKO]\b")

@@ -6,6 +6,7 @@ and `O` for an ordered one. `<x:int|bool>` is a bool in which the variable x is 
 
 SCALARS = ["int", "float", "bool", "str"]
 ORDERED = [*SCALARS, "int", "num", "pair", "Point", "Version", "datetime", "date", "timedelta", "Decimal", "Level"]
+ORDERED += ["Fraction", "time"]
 HASHABLE = [*ORDERED, "Color", "complex", "int", "str"]
 ITEMS = [*HASHABLE, "Box", "Tally", "Access", "?int", "?str", "?float", "list[int]", "vector"]
 CONTAINERS = [
@@ -44,6 +45,8 @@ LITERALS = {
     "Decimal": ['Decimal("0.1")', 'Decimal("-12.50")', "Decimal(0)"],
     "rounding": ["decimal.ROUND_DOWN", "decimal.ROUND_HALF_UP", "decimal.ROUND_CEILING", "None"],
     "complex": ["1j", "(2 - 0.5j)", "0j", "-0j"],
+    "Fraction": ["HALF", "Fraction(-7, 3)", "Fraction()", "Fraction(1, 10)", "Fraction(3)"],
+    "time": ["time()", "time(12, 30)"],
     "Money": ["Money(3)", "Debt(2)", "Fee(1)"],
     "Span": ["Span(1, 2)", "Shifted(0, 5)"],
     "Meter": ["Meter(1)", "Gauge(2)", "Dial(3)"],

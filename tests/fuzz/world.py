@@ -20,7 +20,7 @@ import statistics
 import zlib
 from collections import Counter, defaultdict, deque
 from dataclasses import asdict, astuple, dataclass, field, replace
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple
@@ -182,6 +182,8 @@ def hard_value(kind, draws):
         ),
         "Decimal": lambda: Decimal(tame(DECIMALS, 9)),
         "complex": lambda: complex(hard_value("float", draws), hard_value("float", draws)),
+        "Fraction": lambda: Fraction(tame(INTS, 12), tame(INTS, 12) or 7),
+        "time": lambda: tame(MOMENTS, 3).time(),
         "Money": lambda: draws.choice([Money, Debt, Fee])(draws.randrange(-3, 9)),
         "Span": lambda: draws.choice([Span, Shifted])(draws.randrange(3), draws.randrange(5)),
         "Meter": lambda: draws.choice([Meter, Gauge, Dial])(draws.randrange(-3, 9)),

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pregel_dataflow.compiler.library.arrays import (
+    MOST_STEPS,
     Array,
     asarray,
     by_numpy,
@@ -210,6 +211,8 @@ def _reduction(model: Any, of_cells: Any) -> None:
             return through_python(model, a, axis) if isinstance(a, NUMBER) else reduce(asarray(a), axis)
         scalar = result_scalar(model, a)
         if axis is None or (a.ndim == 1 and is_constant(axis) and axis in (0, -1)):
+            if a.scalar is np.float64 and a.size > MOST_STEPS:
+                return by_numpy(model, a)
             return cast(of_cells(a, scalar), scalar)
         if a.ndim != 2 or not is_constant(axis) or axis not in (0, 1, -1):
             return through_python(model, a, axis)

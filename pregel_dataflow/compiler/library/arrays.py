@@ -38,11 +38,11 @@ from pregel_dataflow.compiler.library.shapes import (
     stretched,
     walk,
 )
-from pregel_dataflow.compiler.registry import PURE, Plain, apart, by_type, replaces, stands_for
+from pregel_dataflow.compiler.registry import PURE, Plain, by_type, replaces, seldom, stands_for
 
 PURE.update([np.dtype, np.can_cast, np.issubdtype])
-_MOST_PRODUCTS = 8000
-"""NumPy multiplies two matrices of floats faster than `_product` does if that takes more multiplications."""
+MOST_STEPS = 6000
+"""NumPy is faster at a product or a reduction of floats that takes more steps, even with the cost of calling it."""
 
 
 def new_array(shape: Any, scalar: Any) -> Any:
@@ -383,7 +383,7 @@ def _python_number(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) and not isinstance(value, np.uint64) else value
 
 
-@apart
+@seldom
 def by_numpy(function: Any, *arrays: Any) -> Any:
     """Calls NumPy for large arrays. Only sizes may decide on that, since NumPy rounds differently."""
     return through_python(function, *arrays)
@@ -398,7 +398,7 @@ def _product(a: Any, b: Any) -> Any:
     scalar = promoted(a.scalar, b.scalar)
     if issubclass(scalar, np.floating):
         raise_flag("rounding")
-        if a.ndim == b.ndim == 2 and a.size * b.shape[1] > _MOST_PRODUCTS:
+        if a.size * (b.shape[1] if b.ndim == 2 else 1) > MOST_STEPS:
             return by_numpy(np.matmul, a, b)
     made = new_array((*a.shape[:-1], *b.shape[1:]), scalar)
     across = (*a.strides[:-1], *each(lambda _: 0, b.shape[1:])), (*each(lambda _: 0, a.shape[:-1]), *b.strides[1:])

@@ -62,6 +62,7 @@ _VIEWS = type({}.keys()), type({}.values()), type({}.items())
 _LEAST_COPIED_ONCE = 64
 """A container in a field or a global is converted only once if it has this many items."""
 _MOST_COPIES = 64
+_READ_ONLY = 0x100  # PyBUF_READ
 _NEW_TUPLE = tuple.__new__
 
 
@@ -199,6 +200,8 @@ def _converted(value: Any) -> Any:
     if is_fixed(value):
         return _of_parts(value)
     if isinstance(value, Array):
+        if host.cell_of(value.scalar).type is value.scalar and value.size and value.strides == dense(value.shape)[1]:
+            return _lent(value)
         return _copied_once(value, (value.address, value.shape, value.strides), value.shared, value.size)
     if isinstance(value, (list, tuple, set, frozenset, dict, collections.deque)):
         owner = value.items if isinstance(value, tuple) else value
@@ -265,6 +268,12 @@ def _copied_once(value: Any, place: Any, shared: Any, size: int) -> Any:
             c_call("PyDict_Clear", None, copies)
         c_call("PyDict_SetItem", None, copies, key, made)
     return made
+
+
+def _lent(array: Any) -> Any:
+    """Returns a read-only array on the same memory. No result that stays in Python may keep it."""
+    data = _new("PyMemoryView_FromMemory", array.address, 8 * array.size, _READ_ONLY)
+    return _made(np.ndarray, array.shape, array.scalar, _at(data))
 
 
 def _of_array(value: Any) -> Any:

@@ -46,6 +46,20 @@ class NamedTuple:
         return cls(*counted_as(items, cls._fields))
 
 
+@hook
+@by_type
+def items_of_named_tuple(record: Any) -> Any:
+    """Returns the items of `record._asdict()`, or None if the record's class has its own such method."""
+    if record is None:
+        raise AttributeError
+    return each(lambda name, part: (name, part), record._fields, record) if _has_usual_asdict(type(record)) else None
+
+
+@folded
+def _has_usual_asdict(cls: Any) -> bool:
+    return getattr(getattr(cls, "_asdict", None), "__module__", None) == "collections"
+
+
 def counted_as(items: Any, names: Any) -> Any:
     parts = tuple(items)
     if len(parts) != len(names):
@@ -55,7 +69,12 @@ def counted_as(items: Any, names: Any) -> Any:
 
 @replaces(dataclasses.asdict)
 def as_dict(record: Any) -> Any:
-    return dict(each(lambda name: (name, _exported(getattr(record, name), as_dict)), _names(type(record))))
+    return dict(items_of_dataclass(record))
+
+
+@hook
+def items_of_dataclass(record: Any) -> Any:
+    return each(lambda name: (name, _exported(getattr(record, name), as_dict)), _names(type(record)))
 
 
 @replaces(dataclasses.astuple)
