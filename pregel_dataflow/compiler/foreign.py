@@ -183,7 +183,7 @@ _SAMPLERS = (
     Sampler(1, "1", keeps_numbers=False),
 )
 _ANY_SCALAR = exact.OneOf((FLOAT, INT, BOOL, STR, BYTES))
-_DEEPEST_JSON = 5
+_DEEPEST_JSON = 4
 
 
 def result_of(function: Callable[..., Any], arguments: Sequence[Value], keywords: dict[str, Value]) -> ValueType:

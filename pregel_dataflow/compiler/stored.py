@@ -47,7 +47,7 @@ class Stored:
             fields = tuple(self.kind_of(part) for part in parts)
             if python is tuple:
                 return tuple_of(*fields)
-            return Record(python._fields, fields, python) if hasattr(python, "_fields") else OBJECT
+            return Record(names, fields, python) if (names := getattr(python, "_fields", None)) is not None else OBJECT
         if python is tuple:
             return ListOf(self._items(parts[0]), tuple)
         if python is np.ndarray:

@@ -46,15 +46,9 @@ def test_fractions_and_times_are_values_messages_and_fields():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "program",
-    [
-        Shares(Fraction(1, 3**30), time(9)),
-        Shares(Fraction(2**70 + 1, 2**70), time(9)),
-    ],
-)
-def test_a_fraction_beyond_64_bits_is_left_to_the_interpreter(program):
-    program.rate += 1
+@pytest.mark.parametrize("rate", [1 + Fraction(1, 3**30), 1 + Fraction(1, 2**70)])
+def test_a_fraction_beyond_64_bits_is_left_to_the_interpreter(rate):
+    program = Shares(rate, time(9))
     with pytest.warns(pregel.CompileWarning):
         found = pregel.run(program, GRAPH).to_dict()
     assert same(found, pregel.run(program, GRAPH, compile=False).to_dict())

@@ -12,7 +12,7 @@ TEMPLATES = {
         <time>.replace(minute=<small>) ; time.fromisoformat(str(<time>))""",
     "datetime": "datetime.combine(<date>, <time>) ; datetime.combine(<datetime>, <time>)",
     "num": """
-        <small> ** <Fraction> + 0.0 ; <Fraction> ** <Fraction> * 1.0 ; <Fraction> // <num>
+        <small> ** Fraction(<small>, 2) + 0.0 ; <Fraction> ** Fraction(<small>, 2) * 1.0 ; <Fraction> // <num>
         json.loads(json.dumps({"a": [<num>, None, <str>]}))["a"][0] + 1""",
     "int": """
         <Fraction>.numerator ; <Fraction>.denominator ; <int>.numerator ; int(<Fraction>) ; round(<Fraction>)

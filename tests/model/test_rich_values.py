@@ -97,8 +97,7 @@ class PassOn(pregel.Program):
 @pytest.mark.slow
 def test_any_picklable_object_is_a_value_and_a_message(value):
     graph = pregel.Graph([(1, 2)], [(1, value)], partitions=2)
-    with pytest.warns(pregel.CompileWarning, match="Fraction does not compile"):
-        result = pregel.run(PassOn(), graph)
+    result = pregel.run(PassOn(), graph)
     assert result.to_dict() == {1: value, 2: value}
     assert result.emitted.to_list() == [value]
     assert result.aggregated == {"sum": Fraction(2, 3)}

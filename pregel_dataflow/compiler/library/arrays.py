@@ -383,10 +383,15 @@ def _python_number(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) and not isinstance(value, np.uint64) else value
 
 
+@stands_for(np.ndarray)
+class Lent(Array):
+    """An array that Python reads in place, without a copy. The function that gets it must not keep it."""
+
+
 @seldom
 def by_numpy(function: Any, *arrays: Any) -> Any:
     """Calls NumPy for large arrays. Only sizes may decide on that, since NumPy rounds differently."""
-    return through_python(function, *arrays)
+    return through_python(function, *each(lambda a: Lent(a.address, a.shape, a.strides, a.scalar, a.shared), arrays))
 
 
 @by_type

@@ -80,7 +80,9 @@ def _to_whole(function: Any, of_float: Any) -> Any:
     def apply(x: Any) -> Any:
         if isinstance(x, (int, float)):
             return +x if isinstance(x, int) else int(of_float(float(x)))
-        return getattr(x, name)() if isinstance(x, (decimal.Decimal, fractions.Fraction)) else through_python(function, x)
+        return (
+            getattr(x, name)() if isinstance(x, (decimal.Decimal, fractions.Fraction)) else through_python(function, x)
+        )
 
     return apply
 

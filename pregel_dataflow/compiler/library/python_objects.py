@@ -19,7 +19,7 @@ import numpy as np
 
 from pregel_dataflow.compiler import frame as f
 from pregel_dataflow.compiler import host
-from pregel_dataflow.compiler.library.arrays import Array, new_array
+from pregel_dataflow.compiler.library.arrays import Array, Lent, new_array
 from pregel_dataflow.compiler.library.columns import View
 from pregel_dataflow.compiler.library.interpreter_lock import hold_lock, tick
 from pregel_dataflow.compiler.library.iterators import Once
@@ -199,9 +199,9 @@ def _converted(value: Any) -> Any:
         return _new("PyObject_CallNoArgs", _attribute(_object(value.owner), type(value).__name__.removeprefix("dict_")))
     if is_fixed(value):
         return _of_parts(value)
+    if isinstance(value, Lent) and value.scalar is np.float64 and value.strides == dense(value.shape)[1]:
+        return _lent(value)
     if isinstance(value, Array):
-        if host.cell_of(value.scalar).type is value.scalar and value.size and value.strides == dense(value.shape)[1]:
-            return _lent(value)
         return _copied_once(value, (value.address, value.shape, value.strides), value.shared, value.size)
     if isinstance(value, (list, tuple, set, frozenset, dict, collections.deque)):
         owner = value.items if isinstance(value, tuple) else value
@@ -271,7 +271,6 @@ def _copied_once(value: Any, place: Any, shared: Any, size: int) -> Any:
 
 
 def _lent(array: Any) -> Any:
-    """Returns a read-only array on the same memory. No result that stays in Python may keep it."""
     data = _new("PyMemoryView_FromMemory", array.address, 8 * array.size, _READ_ONLY)
     return _made(np.ndarray, array.shape, array.scalar, _at(data))
 
