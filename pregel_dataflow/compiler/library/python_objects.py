@@ -196,7 +196,7 @@ def _converted(value: Any) -> Any:
     if isinstance(value, (range, slice)):
         return _made(type(value), value.start, value.stop, value.step)
     if isinstance(value, _VIEWS):
-        return _new("PyObject_CallNoArgs", _attribute(_object(value.owner), type(value).__name__.removeprefix("dict_")))
+        return _new("PyObject_CallNoArgs", _attribute(_object(value.owner), _maker_of(type(value))))
     if is_fixed(value):
         return _of_parts(value)
     if isinstance(value, Lent) and value.scalar is np.float64 and value.strides == dense(value.shape)[1]:
@@ -210,6 +210,12 @@ def _converted(value: Any) -> Any:
         refuse("a call through Python does not compile for {}", value)
     names = fields_of(value, None)
     return _made(host.plain_object, type(value), names, each(lambda name: getattr(value, name), names))
+
+
+@folded
+def _maker_of(view: Any) -> str:
+    """Returns the name of the method of dicts that makes this class of views."""
+    return str(view.__name__).removeprefix("dict_")
 
 
 @folded
