@@ -11,6 +11,7 @@ import collections
 import datetime
 import decimal
 import enum
+import fractions
 import uuid
 from typing import Any
 
@@ -18,7 +19,7 @@ import numpy as np
 
 from pregel_dataflow.compiler import frame as f
 from pregel_dataflow.compiler import host
-from pregel_dataflow.compiler.library.arrays import Array, new_array
+from pregel_dataflow.compiler.library.arrays import Array, Lent, new_array
 from pregel_dataflow.compiler.library.columns import View
 from pregel_dataflow.compiler.library.interpreter_lock import hold_lock, tick
 from pregel_dataflow.compiler.library.iterators import Once
@@ -53,7 +54,7 @@ from pregel_dataflow.compiler.registry import PURE, apart, by_type, folded, hook
 from pregel_dataflow.model import exact
 from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.containers import DictOf, ListOf
-from pregel_dataflow.model.types import Nullable
+from pregel_dataflow.model.types import INT, Nullable
 
 PURE.add(host.cell_of)
 _FAILED = "a call through Python raised, or gave a result of an unexpected type or size"
@@ -61,6 +62,7 @@ _VIEWS: Any = type({}.keys()), type({}.values()), type({}.items())
 _LEAST_COPIED_ONCE = 64
 """A container in a field or a global is converted only once if it has this many items."""
 _MOST_COPIES = 64
+_READ_ONLY = 0x100  # PyBUF_READ
 _NEW_TUPLE = tuple.__new__
 
 
@@ -181,8 +183,10 @@ def _converted(value: Any) -> Any:
         return _new("PyComplex_FromDoubles", value.real, value.imag)
     if isinstance(value, (str, bytes)):
         return _of_text(value)
-    if isinstance(value, (datetime.date, datetime.timedelta)):
+    if isinstance(value, (datetime.date, datetime.time, datetime.timedelta)):
         return _of_time(value)
+    if isinstance(value, fractions.Fraction):
+        return _made(fractions.Fraction, value.numerator, value.denominator)
     if isinstance(value, decimal.Decimal):
         return _of_decimal(value)
     if isinstance(value, uuid.UUID):
@@ -193,6 +197,8 @@ def _converted(value: Any) -> Any:
         return _new("PyObject_CallNoArgs", _attribute(_object(value.owner), _method_for(type(value))))
     if is_fixed(value):
         return _of_parts(value)
+    if isinstance(value, Lent) and value.scalar is np.float64 and value.strides == dense(value.shape)[1]:
+        return _lent(value)
     if isinstance(value, Array):
         return _copied_once(value, (value.address, value.shape, value.strides), value.shared, value.size)
     if isinstance(value, (list, tuple, set, frozenset, dict, collections.deque)):
@@ -245,6 +251,8 @@ def _of_decimal(value: Any) -> Any:
 def _of_time(value: Any) -> Any:
     if isinstance(value, datetime.timedelta):
         return _made(datetime.timedelta, value.days, value.seconds, value.microseconds)
+    if isinstance(value, datetime.time):
+        return _made(datetime.time, value.hour, value.minute, value.second, value.microsecond)
     if isinstance(value, datetime.datetime):
         clock = value.hour, value.minute, value.second, value.microsecond, value.tzinfo
         return _made(datetime.datetime, value.year, value.month, value.day, *clock)
@@ -252,6 +260,8 @@ def _of_time(value: Any) -> Any:
 
 
 def _of_parts(value: Any) -> Any:
+    if type(value) is host.WeekDate:
+        return _made(host.week_date, *value)
     parts = each(_object, as_plain_tuple(value))
     made = _new("PyTuple_New", len(parts))
     for at, part in enumerate(parts):
@@ -272,6 +282,11 @@ def _copied_once(value: Any, place: Any, shared: Any, size: int) -> Any:
             c_call("PyDict_Clear", None, copies)
         c_call("PyDict_SetItem", None, copies, key, made)
     return made
+
+
+def _lent(array: Any) -> Any:
+    data = _new("PyMemoryView_FromMemory", array.address, 8 * array.size, _READ_ONLY)
+    return _made(np.ndarray, array.shape, array.scalar, _at(data))
 
 
 def _of_array(value: Any) -> Any:
@@ -310,12 +325,20 @@ def value_of_result(kind: Any, result: int) -> Any:
 
 def _value(kind: Any, address: int) -> Any:
     """Returns the value of an object, and gives up unless the object has exactly this value type."""
+    if isinstance(kind, host.Json):
+        return _json(kind, address)
     if isinstance(kind, Nullable):
         return None if address == address_of(None) else _value(kind.inner, address)
     for member in kind.members if isinstance(kind, exact.OneOf) else (kind,):
         if _has_type(member, address):
             return _read(member, address) if member.flat else _read_new(member, address)
     give_up(_FAILED)
+
+
+@apart
+def _json(kind: Any, address: int) -> Any:
+    """Reads one level of a JSON document. It is compiled once for each level, and not for each path to it."""
+    return _value(kind.form, address)
 
 
 def _attribute(address: int, name: str) -> Any:
@@ -330,8 +353,8 @@ def _has_type(kind: Any, address: int) -> Any:
     if isinstance(kind, exact.ArrayOf):
         scalar = _attribute(_attribute(address, "dtype"), "type")
         return scalar == address_of(kind.scalar) and _int(_attribute(address, "ndim")) == kind.ndim
-    if kind.python is datetime.datetime:
-        zone = address_of(datetime.UTC if kind.aware else None)
+    if kind.python is datetime.datetime or kind.python is datetime.time:
+        zone = address_of(datetime.UTC if kind.python is datetime.datetime and kind.aware else None)
         return _attribute(address, "tzinfo") == zone and not _int(_attribute(address, "fold"))
     return not isinstance(kind, Record) or c_call("PyTuple_Size", int, address) == len(kind.fields)
 
@@ -371,6 +394,10 @@ def _read(kind: Any, address: int) -> Any:
         return _copy(c_call("PyBytes_AsString", int, address), c_call("PyBytes_Size", int, address)).encode()
     if cls is decimal.Decimal:
         return decimal.Decimal(_text(_new("PyObject_Str", address)))
+    if cls is fractions.Fraction:
+        return cls(*each(lambda name: _value(INT, _attribute(address, name)), ("numerator", "denominator")))
+    if cls is datetime.time:
+        return cls(*_ints(address, "hour", "minute", "second", "microsecond"))
     if cls is datetime.timedelta:
         return datetime.timedelta(*_ints(address, "days", "seconds", "microseconds"))
     if cls is datetime.date:
