@@ -97,6 +97,26 @@ def pagerank(scale, repeats):
     client.client.close()
 
 
+def serverless(scale, repeats):
+    """PageRank through Connect without direct exchange or local checkpoints, as on serverless compute."""
+    spark, data, folder = session(), graphs.rmat(scale), tempfile.TemporaryDirectory()
+    peer, places = GraphX(spark, data.path), {"a mounted path": folder.name, "tables": "default"}
+    with connected(spark) as client:
+        count = CORES if scale < 18 else None
+        loaded = {place: load(client, data.path, "dataframe", place, partitions=count) for place in places.values()}
+    contenders = {
+        name: partial(run, PageRank(), loaded[place], scratch=place, exchange="shuffle")
+        for name, place in places.items()
+    }
+    seconds = checked_race(spark, contenders | {"GraphX": peer.pagerank}, 1 + repeats, data.check_ranks)
+    theirs = seconds.pop("GraphX")
+    for name, times in seconds.items():
+        report(f"PageRank, warm, through Connect, no direct exchange, in {name}", "GraphX", times[1:], theirs[1:])
+    for graph in loaded.values():
+        graph.close()
+    client.client.close()
+
+
 def shapes(scale, repeats):
     """Graphs that are not R-MAT."""
     spark = session()

@@ -1,4 +1,8 @@
-"""The DataFrame cluster. Each exchange shuffles the blocks too, since a union cannot pair them with their records."""
+"""The DataFrame cluster.
+
+An exchange shuffles the blocks too, since a union cannot pair them with their records. Where the tasks share a mounted
+scratch path, they read and write files there instead.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +17,7 @@ import pyarrow as pa
 
 from pregel_dataflow.cluster import remote
 from pregel_dataflow.cluster.dataframe import tasks
+from pregel_dataflow.cluster.dataframe.shared_files import Extents
 from pregel_dataflow.cluster.dataframe.store import Store
 from pregel_dataflow.cluster.interface import Exchanged, Handle, Read, SpanNotStarted, Task, task_of
 from pregel_dataflow.errors import first_line
@@ -24,12 +29,14 @@ from pregel_dataflow.spark.session import memory_of_task
 from pregel_dataflow.spark.shipping import shipped
 from pregel_dataflow.spark.tables import UPLOADS, uploaded
 from pregel_dataflow.stats import Costs
-from pregel_dataflow.storage.build import DRIVER, Addressed, Builder
+from pregel_dataflow.storage.build import DRIVER, Addressed, Builder, only
 from pregel_dataflow.storage.tables import is_connect_frame
 
 _SERVERLESS_BYTES = 1 << 30
 BLOCK_EDGES = 4_500_000
 """Building a block of this size stays under the 1 GiB that serverless compute gives a task."""
+_MOST_EXTENTS = 64 * 64
+"""With more pairs of a task and a block, a shuffle carries their mail better than reads from shared files would."""
 
 
 class DataFrames(remote.OnSpark):
@@ -119,43 +126,51 @@ class DataFrames(remote.OnSpark):
         barrier: bool = False,
         stamp: int = 0,
     ) -> Exchanged:
-        started = time.time()
-        output = mapped(
-            self._together(sources, count), shipped(tasks.exchange, task, sender, stamp), tasks.PACKETS, barrier
-        )
+        started, blocks = time.time(), sources[0].blocks
+        rows, in_files = self._together(sources, count)
+        # Each cached block is written and read by one task, but any task may have mail for any block.
+        to_files = self._store.has_shared_files and (sender == remote.CACHED or count * blocks <= _MOST_EXTENTS)
+        folder, handle = self._store.new_folder(blocks, count) if to_files else (None, None)
+        output = mapped(rows, shipped(tasks.exchange, task, sender, stamp, in_files, folder), tasks.PACKETS, barrier)
         if barrier:  # without a shuffle, any stage that read the local checkpoint would be a barrier stage too
             output = output.repartition(count)
-        handle = self._store.persist(output, sources[0].blocks, count)
+        handle = handle or self._store.persist(output, blocks, count)
         try:
-            rows = handle.data.where(f"address = {DRIVER}").collect()
-            replies, costs = remote.replies((bytes(row.packet) for row in rows), started)
+            for_driver = output if folder else handle.data.where(f"address = {DRIVER}")
+            replies, costs = remote.replies((bytes(row.packet) for row in for_driver.collect()), started)
         except BaseException:
             handle.release()
             raise
-        self._store.shuffled(costs.bytes_read)
+        if folder:
+            handle.data = Extents.united(only(Extents, replies))
+            replies = [reply for reply in replies if not isinstance(reply, Extents)]
+        through_spark = costs.bytes_read - in_files.size
+        self._store.shuffled(through_spark)
         stored = (costs.bytes_read, costs.bytes_written) if self._store.durable else (0, 0)
-        return Exchanged(handle, replies, Costs(costs.launch_seconds, *stored, costs.bytes_read * (count > 1)))
+        return Exchanged(handle, replies, Costs(costs.launch_seconds, *stored, through_spark * (count > 1)))
 
     def _frame(self, cells: Callable[[int, list[Any]], Iterator[bytes]], sources: Sequence[Handle]) -> Any:
         """Returns a DataFrame of each block's cells.
 
         It refers to its sources, which keeps their local checkpoints alive.
         """
-        together = self._together(sources, sources[-1].tasks)
-        return mapped(together, shipped(tasks.read, cells), tasks.PACKETS).select("packet")
+        rows, in_files = self._together(sources, sources[-1].tasks)
+        return mapped(rows, shipped(tasks.read, cells, in_files), tasks.PACKETS).select("packet")
 
-    def _together(self, sources: Sequence[Handle], count: int) -> Any:
-        """Returns the packets in one partition for each task.
+    def _together(self, sources: Sequence[Handle], count: int) -> tuple[Any, Extents]:
+        """Returns the packets in one partition for each task, and the extents of those that tasks read themselves.
 
         Every block gets at least one row, if only an empty one.
         """
-        blocks = sources[0].blocks
-        everyone = self.session.range(0, blocks, 1, 1).selectExpr("cast(id as int) address", "X'' packet")
-        rows = _united([*(handle.data.where(f"address != {DRIVER}") for handle in sources), everyone])
-        if count == 1:
-            return rows.coalesce(1)
+        blocks, in_files = sources[0].blocks, Extents.united(only(Extents, [handle.data for handle in sources]))
+        frames = [x.data.where(f"address != {DRIVER}") for x in sources if not isinstance(x.data, Extents)]
+        # A range is split as `blocks_of` splits the blocks.
+        everyone = self.session.range(0, blocks, 1, 1 if frames else count)
+        rows = _united([*frames, everyone.selectExpr("cast(id as int) address", "X'' packet")])
+        if not frames or count == 1:
+            return rows.coalesce(1) if frames else rows, in_files
         keys = ", ".join(str(self._keys(count)[task_of(block, count, blocks)]) for block in range(blocks))
-        return rows.selectExpr("*", f"array({keys})[address] key").repartition(count, "key")
+        return rows.selectExpr("*", f"array({keys})[address] key").repartition(count, "key"), in_files
 
     def _scattered(self, function: Callable[[bytes], Addressed], cells: Any, blocks: int) -> Handle:
         return Handle(mapped(cells, shipped(tasks.scatter, function), tasks.PACKETS), blocks, blocks)

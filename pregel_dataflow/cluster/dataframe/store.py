@@ -10,9 +10,12 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from pregel_dataflow.cluster.dataframe.tasks import PACKETS, try_writing
 from pregel_dataflow.cluster.interface import Handle
 from pregel_dataflow.errors import PregelError, first_line
 from pregel_dataflow.spark import files
+from pregel_dataflow.spark.mapping import mapped
+from pregel_dataflow.spark.shipping import shipped
 
 LEAST_GARBAGE = 1 << 30
 _JOBS_OF_GARBAGE = 4
@@ -27,6 +30,8 @@ class Store:
         self._session, self._scratch = session, scratch
         self._removals: set[Callable[[], object]] = set()
         self._purges, self._garbage = True, 0
+        self.has_shared_files = False
+        """Whether the scratch path is a mount that Python can use in tasks."""
         self.durable = scratch is not None or not self._can_checkpoint()
         if self.durable:
             self._require_writable()
@@ -36,10 +41,22 @@ class Store:
     def persist(self, frame: Any, blocks: int = 0, tasks: int = 0) -> Handle:
         if not self.durable:  # Spark removes it when nothing refers to it
             return Handle(frame.localCheckpoint(eager=True), blocks, tasks)
-        name, scratch = f"pregel_scratch_{uuid.uuid4().hex}", self._scratch or ""
-        writer = frame.write.options(**files.LARGE_CELLS)
+        return self._written(frame, _new_name(), blocks, tasks)
+
+    def new_folder(self, blocks: int, tasks: int) -> tuple[str, Handle]:
+        """Returns a path among the shared files for tasks to make a folder at, and a handle that removes it."""
+        path = self._path_of(_new_name())
+        self._removals.add(remove := partial(self._remove_folder, path))
+        return str(files.local_path(path)), Handle(None, blocks, tasks, [partial(self._remove, remove)])
+
+    def _path_of(self, name: str) -> str:
+        assert self._scratch
+        return f"{self._scratch if ':/' in self._scratch else os.path.abspath(self._scratch)}/{name}"
+
+    def _written(self, frame: Any, name: str, blocks: int = 0, tasks: int = 0) -> Handle:
+        scratch, writer = self._scratch or "", frame.write.options(**files.LARGE_CELLS)
         if "/" in scratch:
-            path = f"{scratch if ':/' in scratch else os.path.abspath(scratch)}/{name}"
+            path = self._path_of(name)
             write, remove = partial(writer.parquet, path), partial(self._remove_folder, path)
             read = partial(files.read_parquet, self._session, frame.schema, path)
         else:
@@ -84,10 +101,14 @@ class Store:
 
     def _require_writable(self) -> None:
         try:
-            probe = self.persist(self._session.range(0, _PROBES, 1, _PROBES))
+            rows, name = self._session.range(0, _PROBES, 1, _PROBES), _new_name()
+            probe = self._written(rows, name)
             try:
                 if len(probe.data.collect()) != _PROBES:
                     raise OSError("what the executors write there cannot be read back, as each host has its own disk")
+                if "/" in (self._scratch or "") and files.is_local(path := self._path_of(name)):
+                    trying = shipped(try_writing, str(files.local_path(path)))
+                    self.has_shared_files = len(mapped(rows, trying, PACKETS).collect()) == _PROBES
             finally:
                 probe.release()
         except Exception as error:
@@ -110,6 +131,10 @@ class Store:
             files.LocalFiles().delete(path)
         else:
             files.FrameFiles(self._session).delete(path)
+
+
+def _new_name() -> str:
+    return f"pregel_scratch_{uuid.uuid4().hex}"
 
 
 def _quoted(name: str) -> str:
