@@ -47,6 +47,25 @@ class SuperstepStats:
 
 
 @dataclass(frozen=True)
+class WorkerStats:
+    """The worker that held the blocks from `first_block` to `last_block`. See `SuperstepStats` for its figures."""
+
+    first_block: int
+    last_block: int
+    peak_memory: int
+    spilled_bytes: int
+
+
+def by_worker(parts: Iterable[WorkerStats]) -> list[WorkerStats]:
+    """Returns the highest peak and the total of spilled bytes for each worker, in the order of their blocks."""
+    totals: dict[tuple[int, int], tuple[int, int]] = {}
+    for part in parts:
+        peak, spilled = totals.get(blocks := (part.first_block, part.last_block), (0, 0))
+        totals[blocks] = max(peak, part.peak_memory), spilled + part.spilled_bytes
+    return [WorkerStats(*blocks, *totals[blocks]) for blocks in sorted(totals)]
+
+
+@dataclass(frozen=True)
 class LineTime:
     """The time that all workers together spent on a line of a program, with the built-in functions that it calls."""
 
@@ -115,6 +134,8 @@ class RunStats:
     """How many hubs were split, so that their edges lay in the blocks of their targets."""
     gathered_hubs: int = 0
     """How many of the graph's split hubs had their edges gathered in one place, because the program needs that."""
+    workers: list[WorkerStats] = field(default_factory=list)
+    """The memory of each worker. If the blocks were shared out anew during the run, both sets are listed."""
     profile: list[LineTime] | None = None
     """With `profile=True`, the lines of the program on which time was spent, the slowest first."""
 

@@ -14,7 +14,7 @@ from pregel_dataflow.api.result import Result
 from pregel_dataflow.api.run import run
 from pregel_dataflow.errors import PregelError
 from pregel_dataflow.model.program import Program
-from pregel_dataflow.stats import Costs, RunStats, SuperstepStats, profile_of
+from pregel_dataflow.stats import Costs, RunStats, SuperstepStats, by_worker, profile_of
 
 _SUMMED = (
     *(field.name for field in fields(Costs)),
@@ -63,6 +63,7 @@ class Phases:
         """Returns the result `last` with the statistics of all phases. Keywords replace its aggregates."""
         whole, (first, *others) = copy.copy(last), self._stats
         totals = {name: sum((getattr(x, name) for x in others), getattr(first, name)) for name in _SUMMED}
+        totals["workers"] = by_worker(worker for stats in self._stats for worker in stats.workers)
         if first.profile is not None:
             totals["profile"] = profile_of(each for stats in self._stats for each in stats.profile or ())
         steps = [replace(x, aggregated={}) if others else x for stats in self._stats for x in stats.supersteps]

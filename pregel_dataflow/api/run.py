@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import os
 import time
@@ -35,6 +36,7 @@ from pregel_dataflow.worker.loop import Loop, LoopState
 from pregel_dataflow.worker.worker import RunContext
 
 MAX_TRACED_VERTICES = 1000
+_log = logging.getLogger(__name__)
 
 
 def run(
@@ -173,6 +175,8 @@ class ProgramRun:
     def execute(self) -> Result:
         execution, state, size = self.start()
         running_at = time.perf_counter()
+        where = self._place.runner, size.vertices, size.edges, len(size.edges_per_block)
+        _log.info("%s starts on the %s runner: %d vertices and %d edges in %d blocks", self._name, *where)
         try:
             checkpoint_seconds = self._supersteps(execution, state)
         except BaseException:
@@ -191,9 +195,12 @@ class ProgramRun:
             compile_seconds=running_at - self._started_at - self._load_seconds,
             run_seconds=time.perf_counter() - running_at,
             checkpoint_seconds=checkpoint_seconds,
+            workers=state.workers,
             profile=profile_of(times) if self._options.profile else None,
             **execution.statistics(),
         )
+        ending = "converged" if state.converged else "stopped at the cap"
+        _log.info("%s %s after %d supersteps and %.2f s", self._name, ending, state.superstep, stats.run_seconds)
         return self._result_of(execution, state, stats)
 
     def _supersteps(self, execution: Execution, state: LoopState) -> float:
@@ -210,6 +217,8 @@ class ProgramRun:
                 if checkpointer and state.history and state.converged is None:
                     checkpointer.offer(state, last=state.superstep == options.max_supersteps)
                 for step in state.history[reported:]:
+                    figures = step.superstep, step.active_vertices, step.messages_sent, step.seconds
+                    _log.debug("%s, superstep %d: %d active vertices, %d messages, %.3f s", self._name, *figures)
                     report(step)
                 reported = len(state.history)
                 if state.converged is not None:

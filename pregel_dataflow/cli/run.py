@@ -64,6 +64,7 @@ ports_option = click.option(
 @click.option("--output-graph", metavar="PATH", help="Write the graph with the values: .graphml, .gexf, or a folder.")
 @click.option("--output-format", type=click.Choice(GRAPH_FORMATS), help="Of that graph. Default: by its name.")
 @click.option("--report", metavar="FILE.html", help="Write a page about the run.")
+@click.option("--output-stats", metavar="FILE.json", help="Write the statistics of the run.")
 @overwrite_option
 @click.option("--top", type=click.IntRange(0), default=10, metavar="N", help="Rows in the summary. Default: 10.")
 @click.option("--trace", is_flag=True, help="Show every vertex after every superstep. For small graphs.")
@@ -81,6 +82,7 @@ def run(
     output_graph: str | None,
     output_format: str | None,
     report: str | None,
+    output_stats: str | None,
     overwrite: bool,
     top: int,
     progress: bool | None,
@@ -105,7 +107,7 @@ def run(
     run_options = {name: value for name, value in run_options.items() if value not in (None, ())}
     run_options |= {name: True for name, given in (("resume", resume), ("trace", trace)) if given}
     paths = {"vertices": output, "edges": output_edges, "emitted": output_emitted}
-    writing.check_distinct([*paths.values(), output_graph, report])
+    writing.check_distinct([*paths.values(), output_graph, report, output_stats])
     graph_input.check_exists()
     with ExitStack() as stack:
         destinations = {
@@ -114,6 +116,7 @@ def run(
             if path
         }
         page = writing.LocalFile(report, overwrite) if report else None
+        stats_file = writing.LocalFile(output_stats, overwrite) if output_stats else None
         export = Export(output_graph, output_format, overwrite, graph_input.options.verbatim) if output_graph else None
         graph_input.session(runner)  # Spark starts here so that the load time does not include it.
         started = time.perf_counter()
@@ -136,6 +139,10 @@ def run(
             with page.staged() as staged:
                 result.save_report(staged)
             written.append(page.path)
+        if stats_file:
+            with stats_file.staged() as staged:
+                staged.write_text(summary.as_json(result))
+            written.append(stats_file.path)
         if trace:
             click.echo(summary.trace(result.stats) + "\n")
         click.echo(summary.of_run(sources, graph, read_seconds, result, written))

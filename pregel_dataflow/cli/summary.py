@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from tabulate import tabulate
@@ -119,6 +120,15 @@ def top_rows(result: Result, count: int) -> str:
     rows = [row.values() for row in first.to_pylist()]
     title = f"Highest {printable(view.part_names(by[0])[0])}" if by else "First vertices"
     return f"{title}:\n{grid(rows, first.column_names)}"
+
+
+def as_json(result: Result) -> str:
+    """Returns the run's statistics. Traces and aggregates are left out, since they hold the graph's own data."""
+    stats = result.stats
+    steps = [{k: v for k, v in vars(step).items() if k not in ("trace", "aggregated")} for step in stats.supersteps]
+    totals = {name: getattr(stats, name) for name in ("messages_sent", "peak_memory", "spilled_bytes")}
+    outcome = {"converged": result.converged, "compiled": result.compiled}
+    return json.dumps(outcome | totals | vars(stats) | {"supersteps": steps}, default=asdict, indent=2) + "\n"
 
 
 def slowest_lines(stats: RunStats) -> str:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 from pregel_dataflow.kernel.stage import Stage
 from pregel_dataflow.model import objects
 from pregel_dataflow.model.spec import Spec
-from pregel_dataflow.stats import SuperstepStats
+from pregel_dataflow.stats import SuperstepStats, by_worker
 from pregel_dataflow.worker import master
 from pregel_dataflow.worker.loop import Loop, LoopState, Workers
 
@@ -55,5 +55,6 @@ class BatchResult(NamedTuple):
         at.interpreted_because = fields.pop("interpreted_because") or at.interpreted_because
         at.edges_changed |= fields.pop("edges_changed")
         at.line_seconds.update(fields.pop("line_seconds"))
+        at.workers = by_worker([*at.workers, *fields.pop("workers")])
         vars(at).update(fields)
         return len(steps), seconds

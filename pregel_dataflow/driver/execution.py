@@ -6,6 +6,7 @@ persisted one, a checkpoint, or the input. It then repeats the stages since, whi
 
 from __future__ import annotations
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -36,6 +37,7 @@ from pregel_dataflow.worker import master
 from pregel_dataflow.worker.loop import Loop, Workers
 from pregel_dataflow.worker.worker import RunContext
 
+_log = logging.getLogger(__name__)
 T = TypeVar("T")
 OnBlock = Callable[[RunContext, Block, Sequence[Any]], T]
 """A function for tasks, which takes a block and all its records."""
@@ -205,6 +207,7 @@ class Execution(Dataset):
                 self._graph.invalidate(loss)
             losses.append(loss or self._find_loss(error))
             recoveries.append(self._go_back(losses[-1], error, label))
+            _log.info("%s recovers in %s: %s", runner.name, label, recoveries[-1])
 
         try:
             return with_retries(self.cluster, label, attempt, recover, failed_job=lambda: runner.failed_job)

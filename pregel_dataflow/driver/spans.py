@@ -5,6 +5,7 @@ A span is one Spark job that runs many supersteps. Its leader orders the stages,
 
 from __future__ import annotations
 
+import logging
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -17,6 +18,7 @@ from pregel_dataflow.cluster.remote import ONE_BLOCK_EDGES
 from pregel_dataflow.errors import PregelError
 from pregel_dataflow.plan.block_set import BlockSet
 
+_log = logging.getLogger(__name__)
 EXCHANGES = ("auto", "direct", "shuffle")
 
 _SECONDS_TO_PERSIST_A_MESSAGE = 4e-7
@@ -166,3 +168,4 @@ class SpanPolicy:
         if self._exchange == "direct":
             raise PregelError(f"direct exchange is not possible: {why}. Use exchange='auto' or 'shuffle'") from None
         self.leader, self.fallback = None, why
+        _log.info("The run goes on by shuffle, since %s", why)

@@ -74,7 +74,8 @@ class Report:
     seconds: float = 0.0
     peak_memory: int = 0
     spilled_bytes: int = 0
-    """This and `peak_memory` are those of the whole worker, and only its first block reports them."""
+    blocks_of_worker: int = 0
+    """This and the two above are those of the whole worker, and only its first block reports them."""
     trace: pa.RecordBatch | None = None
     interpreted_because: str | None = None
     line_seconds: Mapping[tuple[str, int], float] = field(default_factory=dict)

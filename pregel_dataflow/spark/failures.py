@@ -13,6 +13,7 @@ MISSING_PACKAGE = "pregel-dataflow is not usable on the executors"
 INSTALL_IT = "Install it there, ship an environment with --archives, or set PYSPARK_PYTHON to a Python that has it"
 MISSING_STATE = "pregel: this executor cannot find the state of block"
 MISSING_BLOCK = "pregel: Spark's cache lacks block"
+MISSING_FILE = "pregel: a file in scratch storage is gone or cut short"
 NO_DESCRIPTORS = "a process has too few file descriptors left for direct exchange"
 _SHORTAGES = {
     r"java\.lang\.OutOfMemoryError": ("an executor's JVM ran out of memory", "spark.executor.memory"),
@@ -38,7 +39,7 @@ class Loss(enum.Enum):
     STATE = (MISSING_STATE,)
     """State that was not yet persisted is gone: a parked file, a span's output, or a partition that a full disk has cut
     short. The persisted state and the blocks are left."""
-    PERSISTED = ("Checkpoint block", "CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND")
+    PERSISTED = ("Checkpoint block", "CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND", MISSING_FILE)
     """Persisted records are gone, and Spark has no lineage for them. Only a checkpoint or the input is left."""
     WORKERS = (
         "ExecutorLostFailure",

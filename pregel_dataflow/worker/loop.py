@@ -16,7 +16,7 @@ from pregel_dataflow.model.containers import ListOf
 from pregel_dataflow.model.program import Program
 from pregel_dataflow.model.spec import Spec
 from pregel_dataflow.model.types import nullable
-from pregel_dataflow.stats import SuperstepStats, VertexTrace
+from pregel_dataflow.stats import SuperstepStats, VertexTrace, WorkerStats, by_worker
 from pregel_dataflow.worker import master
 
 
@@ -46,6 +46,7 @@ class LoopState:
     superstep: int = 0
     history: list[SuperstepStats] = field(default_factory=list)
     interpreted_because: str | None = None
+    workers: list[WorkerStats] = field(default_factory=list)
     line_seconds: Counter[tuple[str, int]] = field(default_factory=Counter)
     edges_changed: bool = False
     """Whether the topology has changed since the last checkpoint. At the end, whether it has in the whole run."""
@@ -131,6 +132,7 @@ class Loop:
             at.interpreted_because = at.interpreted_because or report.interpreted_because
             at.line_seconds.update(report.line_seconds)
             at.edges_changed |= report.edges_changed
+        at.workers = by_worker([*at.workers, *(_worker_of(x) for x in reports if x.blocks_of_worker)])
         self.workers.commit()
         if self.journal is not None:
             self.journal.append(stage)
@@ -169,3 +171,8 @@ class Loop:
             )
             vertices += map(VertexTrace, ids, values, batch["halted"].to_pylist(), received, targets)
         return sorted(vertices, key=lambda vertex: vertex.id) if batches else None
+
+
+def _worker_of(report: Report) -> WorkerStats:
+    last_block = report.block + report.blocks_of_worker - 1
+    return WorkerStats(report.block, last_block, report.peak_memory, report.spilled_bytes)

@@ -119,6 +119,7 @@ class Worker:
                 step.report.line_seconds = step.notes.line_seconds
                 reports.append(step.report)
         reports[0].peak_memory, reports[0].spilled_bytes = self._context.memory.take_counts()
+        reports[0].blocks_of_worker = len(reports)
         return reports
 
     def take_mail(self) -> Mail:

@@ -1,4 +1,5 @@
 import csv
+import json
 import os
 import subprocess
 import sys
@@ -211,6 +212,15 @@ def test_urls_through_spark_connect(connect, tmp_path):
     hops = {id: value for part in Path("hops.csv").glob("part-*") for id, value in values(part).items()}
     assert hops == {"0": "0", "1": "1", "2": "1", "3": "2"}
     assert values("local.csv") == {"007": "", "7": "0", "x": "1", "y": ""}
+
+
+def test_the_statistics_are_written_as_json():
+    pregel("run bfs edges.csv --source 007 --partitions 3 --output-stats run.json")
+    stats = json.loads(Path("run.json").read_text())
+    assert (stats["converged"], stats["graph"]["vertices"], stats["messages_sent"]) == (True, 4, 2)
+    assert [step["active_vertices"] for step in stats["supersteps"]] == [4, 1, 1]
+    assert [(worker["first_block"], worker["last_block"]) for worker in stats["workers"]] == [(0, 2)]
+    assert "--overwrite" in pregel("run bfs edges.csv --source 007 --output-stats run.json", status=1)
 
 
 def test_check_lists_what_does_not_compile():

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from pregel_dataflow.cluster.remote import Packets
+from pregel_dataflow.spark.failures import MISSING_FILE
 from pregel_dataflow.storage.build import DRIVER
 
 
@@ -42,13 +44,7 @@ class Extents:
 
     def read(self, blocks: Sequence[int]) -> Iterator[bytes]:
         for block in blocks:
-            for path, offset, size in self.of_block.get(block, ()):
-                with open(path, "rb") as file:
-                    file.seek(offset)
-                    packet = file.read(size)
-                if len(packet) < size:
-                    raise OSError(f"{path} has been cut short")
-                yield packet
+            yield from map(_packet_at, self.of_block.get(block, ()))
 
     def write(self, folder: str, packets: Packets) -> Packets:
         """Writes the packets for blocks to a new file, and notes their extents. Yields those for the driver."""
@@ -61,3 +57,11 @@ class Extents:
                 else:
                     self.of_block.setdefault(address, []).append(Extent(path, offset, len(packet)))
                     offset += file.write(packet)
+
+
+def _packet_at(extent: Extent) -> bytes:
+    with suppress(FileNotFoundError), open(extent.path, "rb") as file:
+        file.seek(extent.offset)
+        if len(packet := file.read(extent.size)) == extent.size:
+            return packet
+    raise OSError(f"{MISSING_FILE}: {extent.path}")
