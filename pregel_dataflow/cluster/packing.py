@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from pregel_dataflow.compiler.call import Array
-from pregel_dataflow.compiler.kernels import Kernel, indices
-from pregel_dataflow.compiler.words import put_word, word_at
+from pregel_dataflow.compiler.kernels import Kernel
+from pregel_dataflow.compiler.words import indices, put_word, word_at
 
 _RUN = 256
 """This many consecutive ints share a minimum and a bit width. Ids and offsets rise slowly, and so take few bits."""

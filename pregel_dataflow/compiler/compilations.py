@@ -13,6 +13,7 @@ import importlib
 import io
 import pickle
 import sys
+import threading
 from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
@@ -26,6 +27,9 @@ from pregel_dataflow.compiler.machine_code import processor
 from pregel_dataflow.compiler.reads import Read
 from pregel_dataflow.model import exact, pickling
 from pregel_dataflow.model.canonical import canonical
+
+lock = threading.RLock()
+"""Held for a whole compilation, since compiling changes the interpreter's recursion limit and garbage collector."""
 
 
 def load(roots: tuple[Any, ...], program: Any) -> tuple[Any, list[Read]] | None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pregel_dataflow.compiler import kernels, library, words  # noqa: F401 - the library registers itself
+from pregel_dataflow.compiler import compilations, library, words  # noqa: F401 - the library registers itself
 from pregel_dataflow.compiler.call import Unit
 from pregel_dataflow.compiler.compiler import Compiler, SourceLine, room_to_recurse, settle
 from pregel_dataflow.compiler.library import machine
@@ -17,7 +17,7 @@ from pregel_dataflow.compiler.library.reflection import each
 from pregel_dataflow.compiler.registry import Plain, replaces, seldom
 
 
-def compile_kernel(function: Callable[..., int | None], kinds: kernels.Kinds) -> Unit:
+def compile_kernel(function: Callable[..., int | None], kinds: Sequence[str | None]) -> Unit:
     compiler = _typed(function, [kind and COLUMNS[kind] for kind in kinds])
     assert not compiler.diagnostics, compiler.diagnostics
     return compiler.unit()
@@ -30,7 +30,7 @@ def typed_with_checks(function: Callable[..., None], arrays: Sequence[tuple[str,
 
 def _typed(function: Callable[..., int | None], columns: Sequence[Any]) -> Compiler:
     """Compiles a loop. `columns` has the class through which it sees each array, and None for each int."""
-    with kernels.lock, room_to_recurse():
+    with compilations.lock, room_to_recurse():
         return settle(_enter, _Plan(function, tuple(enumerate(columns))), object(), SourceLine(__file__, 0))
 
 
@@ -137,11 +137,11 @@ def _checked_column(dtype: str, is_writable: bool) -> Callable[[int, int], _Chec
     return column
 
 
-replaces(kernels.indices)(indices)
-replaces(kernels.item)(lambda column, at: column.item(at))
+replaces(words.indices)(indices)
+replaces(words.item)(lambda column, at: column.item(at))
 
 
-@replaces(kernels.copy_items)
+@replaces(words.copy_items)
 def _copy_items(source: Any, first: int, target: Any, at: int, count: int) -> None:
     if min(first, at, count) < 0 or first + count > source.size or at + count > target.size:
         give_up()
@@ -149,7 +149,7 @@ def _copy_items(source: Any, first: int, target: Any, at: int, count: int) -> No
     machine.copy_bytes(target.address + at * size, source.address + first * size, count * size)
 
 
-@replaces(kernels.expect)
+@replaces(words.expect)
 def _prefetch(column: Any, at: int) -> None:
     machine.prefetch(plus(column.address, unchecked("mul", at, column.bits // 8)))
 

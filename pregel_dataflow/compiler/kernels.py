@@ -1,15 +1,13 @@
 """The engine's own loops over arrays of numbers, for work that NumPy cannot do, or only in many passes.
 
 A kernel takes flat arrays and ints, fills some of the arrays, and returns an int. It may index, loop over `indices`,
-and call other such functions. Positions are checked, and may not be negative. `kernel_compiler.py` has the compiled
-versions of the functions here.
+and call other such functions. Positions are checked, and may not be negative. `words.py` has further operations.
 """
 
 from __future__ import annotations
 
 import functools
 import linecache
-import threading
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
@@ -18,12 +16,11 @@ import numpy as np
 
 from pregel_dataflow.compiler import compilations
 from pregel_dataflow.compiler.call import Call, Unit
+from pregel_dataflow.compiler.compilations import lock
 from pregel_dataflow.compiler.machine_code import why_unavailable
 
 ITEMS_LIKE_COMPILING = 100_000
 _LOADS_LIKE_COMPILING = 20
-lock = threading.RLock()
-"""Held for a whole compilation, since compiling changes the interpreter's recursion limit and garbage collector."""
 
 Kinds = tuple[str | None, ...]
 """The name of each array's dtype, and None for each int."""
@@ -68,7 +65,7 @@ def _name(dtype: np.dtype[Any]) -> str:
 
 def can_compile() -> bool:
     """Whether this process can run machine code, and has the source of the compiler's library."""
-    return not why_unavailable() and bool(linecache.getlines(indices.__code__.co_filename, globals()))
+    return not why_unavailable() and bool(linecache.getlines(__file__, globals()))
 
 
 def run_unit(unit: Unit, arguments: Sequence[Any]) -> int | None:
@@ -76,22 +73,3 @@ def run_unit(unit: Unit, arguments: Sequence[Any]) -> int | None:
     call, pairs = Call(unit), [[x, 0 if isinstance(x, int) else len(x)] for x in arguments]
     call.give({at: functools.partial(list, pair) for at, pair in enumerate(pairs)})
     return int(call.frame[unit.slots["result"]]) if call.run() else None
-
-
-def indices(end: int, first: int = 0) -> range:
-    """Returns `range(first, end)`. Unlike a compiled `range`, a loop over it does not poll for Ctrl-C."""
-    return range(first, end)
-
-
-def item(column: Any, at: int) -> Any:
-    """Returns `column[at]` without a bounds check, for a position that is known to be valid."""
-    return column[at]
-
-
-def copy_items(source: Any, first: int, target: Any, at: int, count: int) -> None:
-    """Copies `count` items between two arrays of one type, from position `first` on to position `at` on."""
-    target[at : at + count] = source[first : first + count]
-
-
-def expect(column: Any, at: int) -> None:
-    """Prefetches an item that is soon needed. The position need not be valid."""

@@ -1,4 +1,7 @@
-"""Operations on ints as 64-bit words. These are the interpreted versions; the compiler has its own."""
+"""Operations for kernels, on ints as 64-bit words and on flat arrays.
+
+These are the interpreted versions; the compiler has its own.
+"""
 
 from __future__ import annotations
 
@@ -34,3 +37,22 @@ def word_at(data: Any, at: int) -> int:
 
 def put_word(data: Any, at: int, word: int) -> None:
     data[at : at + 8] = (word & _MASK).to_bytes(8, "little")
+
+
+def indices(end: int, first: int = 0) -> range:
+    """Returns `range(first, end)`. Unlike a compiled `range`, a loop over it does not poll for Ctrl-C."""
+    return range(first, end)
+
+
+def item(column: Any, at: int) -> Any:
+    """Returns `column[at]` without a bounds check, for a position that is known to be valid."""
+    return column[at]
+
+
+def copy_items(source: Any, first: int, target: Any, at: int, count: int) -> None:
+    """Copies `count` items between two arrays of one type, from position `first` on to position `at` on."""
+    target[at : at + count] = source[first : first + count]
+
+
+def expect(column: Any, at: int) -> None:
+    """Prefetches an item that is soon needed. The position need not be valid."""

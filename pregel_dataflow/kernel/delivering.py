@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from pregel_dataflow.compiler.kernels import Kernel, expect, indices
+from pregel_dataflow.compiler.kernels import Kernel
+from pregel_dataflow.compiler.words import expect, indices
 from pregel_dataflow.kernel.combining import Combiner, Part
 from pregel_dataflow.kernel.executor import Cells, Executor, Notes
 from pregel_dataflow.kernel.live_block import LiveBlock

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from pregel_dataflow.compiler.kernels import Kernel, indices
-from pregel_dataflow.compiler.words import plus
+from pregel_dataflow.compiler.kernels import Kernel
+from pregel_dataflow.compiler.words import indices, plus
 from pregel_dataflow.kernel.columns import rows_at
 from pregel_dataflow.kernel.combining import Outbox
 from pregel_dataflow.kernel.executor import Effects, Executor, Posted, Work

@@ -12,7 +12,8 @@ from typing import Any, Protocol, TypeVar, cast
 import numpy as np
 import pyarrow as pa
 
-from pregel_dataflow.compiler.kernels import Kernel, expect, indices
+from pregel_dataflow.compiler.kernels import Kernel
+from pregel_dataflow.compiler.words import expect, indices
 from pregel_dataflow.storage import checksums, text
 from pregel_dataflow.storage.ids import (
     Array,

@@ -17,7 +17,8 @@ import pyarrow.compute as pc
 
 from pregel_dataflow.compiler import words
 from pregel_dataflow.compiler.call import Array as Array
-from pregel_dataflow.compiler.kernels import Kernel, indices
+from pregel_dataflow.compiler.kernels import Kernel
+from pregel_dataflow.compiler.words import indices
 from pregel_dataflow.errors import GraphError
 from pregel_dataflow.model.types import INT, ValueType
 from pregel_dataflow.storage import text

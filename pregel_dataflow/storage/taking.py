@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pregel_dataflow.compiler.kernels import ITEMS_LIKE_COMPILING, Kernel, can_compile, copy_items, indices
+from pregel_dataflow.compiler.kernels import ITEMS_LIKE_COMPILING, Kernel, can_compile
+from pregel_dataflow.compiler.words import copy_items, indices
 from pregel_dataflow.model import lanes
 from pregel_dataflow.storage.ids import Array, offsets_of, ranges
 

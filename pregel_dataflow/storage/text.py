@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from pregel_dataflow.compiler.call import Array
-from pregel_dataflow.compiler.kernels import Kernel, expect, indices
-from pregel_dataflow.compiler.words import GOLDEN, plus, put_word, scrambled, shifted, times, word_at
+from pregel_dataflow.compiler.kernels import Kernel
+from pregel_dataflow.compiler.words import GOLDEN, expect, indices, plus, put_word, scrambled, shifted, times, word_at
 
 _LIKE_ARROW = 1 << 17
 """Arrow encodes columns shorter than this. Its hash table is as quick as ours while it fits the CPU cache."""

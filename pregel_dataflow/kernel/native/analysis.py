@@ -9,9 +9,9 @@ from typing import Any
 
 from pregel_dataflow.compiler import library  # noqa: F401 - it registers itself
 from pregel_dataflow.compiler.call import Unit
+from pregel_dataflow.compiler.compilations import lock
 from pregel_dataflow.compiler.compiler import Compiler, SourceLine, room_to_recurse, settle
 from pregel_dataflow.compiler.diagnostics import Diagnostic, PythonCall
-from pregel_dataflow.compiler.kernels import lock
 from pregel_dataflow.compiler.outside import SELF
 from pregel_dataflow.compiler.stored import Stored
 from pregel_dataflow.kernel.native import gas_kernel, loops

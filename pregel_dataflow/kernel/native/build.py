@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from pregel_dataflow.compiler import compilations, decimal_context
-from pregel_dataflow.compiler.kernels import lock
+from pregel_dataflow.compiler.compilations import lock
 from pregel_dataflow.kernel.native.compiled import Build
 from pregel_dataflow.model.reductions import Reduction
 from pregel_dataflow.model.spec import Spec

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pregel_dataflow.compiler.kernels import Kernel, expect, indices, item
-from pregel_dataflow.compiler.words import plus
+from pregel_dataflow.compiler.kernels import Kernel
+from pregel_dataflow.compiler.words import expect, indices, item, plus
 from pregel_dataflow.model.reductions import And, Max, Min, Or, Sum
 from pregel_dataflow.storage.block import Block, Topology
 from pregel_dataflow.storage.ids import Array, inverse, offsets_of, stable_order

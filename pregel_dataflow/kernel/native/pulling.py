@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pregel_dataflow.compiler.kernels import Kernel, indices
+from pregel_dataflow.compiler.kernels import Kernel
+from pregel_dataflow.compiler.words import indices
 from pregel_dataflow.kernel.executor import Cells
 from pregel_dataflow.kernel.native.gather import ON_INTS, Matrix
 from pregel_dataflow.kernel.native.signature import identity_of
