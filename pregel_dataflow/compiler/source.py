@@ -139,7 +139,8 @@ def _definitions(text: str, of_lambdas: bool) -> dict[tuple[str, int], list[Node
         if isinstance(node, ast.Lambda):
             found.setdefault(("<lambda>", node.lineno), []).append(node)
         elif isinstance(node, ast.FunctionDef):
-            found.setdefault((node.name, (node.decorator_list or [node])[0].lineno), []).append(node)
+            first_line = node.decorator_list[0].lineno if node.decorator_list else node.lineno
+            found.setdefault((node.name, first_line), []).append(node)
     return found
 
 

@@ -156,6 +156,7 @@ def is_not_stale(text=SCRIPT):
     return True
 
 
+@pytest.mark.slow
 def test_no_kind_of_edit_finds_a_stale_entry(monkeypatch):
     settings = ModuleType("settings")
     vars(settings).update(__file__="settings.py", STEP=1)
