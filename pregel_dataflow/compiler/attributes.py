@@ -166,7 +166,7 @@ class Attributes(Outside):
             and is_pure(method)
         ):
             return struct(Bound, [struct(Bound, [static(HOOKS["through_python"]), static(method)]), owner])
-        if owner.type.cls is HOOKS["Handle"] and hasattr(HELD[held], name):
+        if owner.type.cls is HOOKS["Handle"] and hasattr(HELD[held], name) and not inspect.isroutine(method):
             return self.call(static(HOOKS["through_python"]), [static(getattr), owner, self.constant(name)])
         is_slot = isinstance(method, MemberDescriptorType) and not code.is_library_class(held)
         if (hasattr(held, name) and not is_slot) or held is object:

@@ -12,6 +12,7 @@ from typing import Any
 
 from pregel_dataflow.compiler.call import Unit
 from pregel_dataflow.compiler.diagnostics import Diagnostic
+from pregel_dataflow.compiler.frame import LONG_TEXT
 from pregel_dataflow.compiler.machine_code import VECTORIZE, load, machine_code
 from pregel_dataflow.compiler.patterns import Patterns
 from pregel_dataflow.compiler.source import definition_of
@@ -26,7 +27,7 @@ class Compiler(Patterns):
         super().__init__(memory, program)
         self.objects: list[Any] = []
         """The objects of Python's that the code refers to."""
-        self.remembered = 0
+        self.remembered = LONG_TEXT + 1
         self.observed: list[tuple[int, Type]] = []
         """What the program stores in each place of no declared type."""
         self.flags, self.asked = set(memory.flags), set[str]()

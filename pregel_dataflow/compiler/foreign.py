@@ -67,7 +67,10 @@ _CLASSES = (
 )
 CHANGEABLE = tuple(cls for cls in HELD if hasattr(cls, "update") or hasattr(cls, "shuffle") or hasattr(cls, "set_seqs"))
 """The classes of hashes, random generators and matchers, whose methods change them."""
-_IMPURE = "load", "save", "fromfile", "tofile", "genfromtxt", "set", "now", "today", "utcnow", "dump", "shuffle", "seed"
+_IMPURE = (
+    *("load", "save", "fromfile", "tofile", "genfromtxt", "set", "now", "today", "utcnow", "dump", "shuffle", "seed"),
+    *("samples", "kde_random"),
+)
 
 _OF_MANY_DIGITS = int, uuid.UUID, ipaddress.IPv6Address
 _UNBOUNDED = "from_bytes", "getrandbits", "factorial", "comb", "perm"
@@ -111,6 +114,7 @@ def is_pure(function: Any) -> bool:
 def title_of(function: Any) -> str:
     module = getattr(function, "__module__", None) or type(getattr(function, "__self__", None)).__module__
     name = getattr(function, "__qualname__", None) or type(function).__name__
+    name = name.removeprefix("openssl_").replace("HASH.", "hash.")  # hashlib has these names within
     return name if module in ("builtins", "__main__") else f"{module.lstrip('_')}.{name}"
 
 

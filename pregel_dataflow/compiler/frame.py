@@ -63,6 +63,9 @@ ACCOUNT is the counter that its bytes are added to: LOGGED, PENDING, or 0 for no
 HALTED, REMOVED, TOUCHED = 1, 2, 4
 """Flags that record what happened to a vertex in a call."""
 
+LONG_TEXT = 0
+"""The place in the list at REMEMBERED of the last long text that was passed to Python."""
+
 MOST_PENDING = 1 << 25
 
 PACE_NANOSECONDS = 4_000_000

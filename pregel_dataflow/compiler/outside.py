@@ -6,6 +6,7 @@ new values need no new code. Each read is noted, so that a later run can tell wh
 
 from __future__ import annotations
 
+import abc
 import datetime
 import decimal
 import enum
@@ -15,6 +16,7 @@ import inspect
 import logging
 import operator
 import re
+import typing
 from collections.abc import Callable
 from types import MappingProxyType, MethodType, ModuleType
 from typing import Any
@@ -24,7 +26,7 @@ import numpy as np
 from pregel_dataflow.compiler.arithmetic import Arithmetic
 from pregel_dataflow.compiler.foreign import stays_in_python
 from pregel_dataflow.compiler.objects import NUMBERS, Bound, is_ours
-from pregel_dataflow.compiler.reads import Fetch, Read, items_of, part_of, twin_in
+from pregel_dataflow.compiler.reads import Fetch, Read, is_subclass, items_of, part_of, twin_in
 from pregel_dataflow.compiler.registry import UNOPTIMIZED
 from pregel_dataflow.compiler.state import Memory, Refusal
 from pregel_dataflow.compiler.types import Instance, Value, static, struct, within
@@ -103,6 +105,7 @@ class Outside(Arithmetic):
             return self.library("handle_of", static(value))
         if type(value) in (list, dict) and is_static(items := items_of(value)) and all(map(is_constant, items)):
             self.reads[key] = Read(_part(items_of, fetch), items)
+            self.note((key, "class"), _part(type, fetch))
             return self._built(key, lambda: self.call(static(type(value)), [self.fixed(items)]))
         kind = exact.of_all([value])
         if isinstance(kind, Pickled):
@@ -143,6 +146,13 @@ class Outside(Arithmetic):
         if type(value) is tuple:
             return struct(tuple, [self.fixed(part) for part in value])
         return static(SELF) if value is self.program else self.constant(value)
+
+    def is_subclass(self, cls: Any, classes: Any) -> bool:
+        """Like `issubclass`. For an abstract class it is recorded as a read, since `register` may change it."""
+        candidates = classes if isinstance(classes, tuple) else typing.get_args(classes) or (classes,)
+        if is_ours(cls) or not any(isinstance(each, (abc.ABCMeta, tuple)) for each in candidates):
+            return issubclass(cls, classes)
+        return bool(self.note((cls, classes, "subclass"), functools.partial(is_subclass, cls, classes)))
 
     def interned(self, kind: Any) -> Value:
         """Returns one static value for all equal objects, in all passes, since static types compare by identity."""

@@ -74,7 +74,7 @@ class Patterns(Statements):
         elif pattern.rest:
             raise Refusal("`**` in a pattern does not compile; read the other keys from the dict itself")
         else:
-            self._require(self.constant(issubclass(value.type.python, collections.abc.Mapping)), no)
+            self._require(self.constant(self.is_subclass(value.type.python, collections.abc.Mapping)), no)
             for key, inner in zip(map(self.evaluate, pattern.keys), pattern.patterns, strict=True):
                 self._require(self.contains(value, key), no)
                 self.match(inner, self.item(value, key), no)
@@ -82,7 +82,7 @@ class Patterns(Statements):
     def _match_sequence(self, patterns: list[ast.pattern], value: Value, no: Join) -> None:
         cls = value.type.python
         self._require(
-            self.constant(issubclass(cls, collections.abc.Sequence) and not issubclass(cls, (str, bytes))), no
+            self.constant(self.is_subclass(cls, collections.abc.Sequence) and not issubclass(cls, (str, bytes))), no
         )
         star = next((at for at, each in enumerate(patterns) if isinstance(each, ast.MatchStar)), None)
         least = self.constant(len(patterns) - (star is not None))

@@ -113,6 +113,10 @@ def own_member(cls: type, name: str, program: Any) -> Any:
     return vars(cls).get(name, MISSING)
 
 
+def is_subclass(cls: type, classes: Any, program: Any) -> bool:
+    return issubclass(cls, classes)
+
+
 def field(name: str, program: Any) -> Any:
     return getattr(program, name)
 

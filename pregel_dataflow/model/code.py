@@ -90,7 +90,8 @@ def is_users_file(file: str) -> bool:
     path = Path(file)
     if path.is_relative_to(PACKAGE_ROOT):
         return path.is_relative_to(PACKAGE_ROOT / "algorithms")
-    return not is_library(None, file) and not {"numpy", "numba", "pyarrow"} & set(path.parts)
+    packages = (getattr(sys.modules.get(name), "__path__", ()) for name in ("numpy", "numba", "pyarrow"))
+    return not is_library(None, file) and not any(path.is_relative_to(x) for folders in packages for x in folders)
 
 
 def as_function(value: Any) -> FunctionType | None:

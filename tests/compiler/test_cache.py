@@ -126,6 +126,7 @@ class Own(pregel.Program[int, int]):
         {}
         vertex.vote_to_halt()
 """
+ABSTRACT = "import abc\nclass Shape(abc.ABC): ..."
 
 
 class Compiling(Exception):
@@ -142,8 +143,7 @@ def refuse_to_compile(*_):
     raise Compiling
 
 
-def run(text=SCRIPT, compile=True):
-    file = "<cell of the cache's tests>"
+def run(text=SCRIPT, compile=True, file="<cell of the cache's tests>"):
     linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file  # as a notebook keeps its cells
     exec(builtins.compile(text, file, "exec"), scope := {"__name__": "script"})
     return pregel.run(scope["Own"](), GRAPH, compile=compile, spot_check=False).to_dict()
@@ -182,6 +182,21 @@ def test_no_kind_of_edit_finds_a_stale_entry(monkeypatch):
     finally:
         monkeypatch.undo()
         time.tzset()
+
+
+@pytest.mark.parametrize(
+    ("statement", "before", "after"),
+    [
+        ("vertex.value = int(isinstance(KINDS, tuple))", "KINDS = [int, str]", "KINDS = int, str"),
+        ("vertex.value = int(isinstance(vertex.id, Shape))", ABSTRACT, f"{ABSTRACT}\nShape.register(int)"),
+        ("vertex.value = int(issubclass(int, Shape))", ABSTRACT, f"{ABSTRACT}\nShape.register(int)"),
+        ("vertex.value = STEP", "STEP = 0", "STEP = 1"),
+    ],
+)
+def test_an_edit_beside_the_program_is_seen_in_any_folder(monkeypatch, statement, before, after):
+    for expected, ending in enumerate([before, after]):
+        forget(monkeypatch)
+        assert run(SHORT_SCRIPT.format(statement) + ending, file="/projects/numba/script.py")[1] == expected
 
 
 def test_a_change_in_a_module_that_is_imported_within_a_function_is_seen(monkeypatch):

@@ -124,6 +124,33 @@ def test_a_call_is_not_repeated_with_the_same_arguments(monkeypatch):
     assert [("3", 1.25), (program.vocabulary,), *((f"{id:04}",) for id in range(31))] == CALLS
 
 
+@dataclass(frozen=True)
+class LongTexts(pregel.Program[str, int]):
+    text: str
+
+    def compute(self, vertex, messages):
+        made, other = f"é{vertex.id:03} " * 200, f"{vertex.id:03}é " * 200
+        texts = self.text, made, made, other, made, self.text, made[1:], made[:-1]
+        sums = [zlib.crc32(re.sub(" ", "", text).encode()) for text in texts]
+        same = sum(made[at] == other[at] == self.text[at] for at in range(len(made)))
+        vertex.value = f"{sums} {same} {slice(self.text, str(vertex.id))!a:.2000}"
+        vertex.vote_to_halt()
+
+
+def test_a_text_is_not_taken_for_an_earlier_one_at_its_address():
+    compiled, interpreted = (pregel.run(LongTexts("aé0  " * 200), GRAPH, compile=mode) for mode in (True, False))
+    assert compiled.to_dict() == interpreted.to_dict()
+
+
+class Sampling(pregel.Program[float, int]):
+    def compute(self, vertex, messages):
+        vertex.value = statistics.NormalDist().samples(1)[0]
+
+
+def test_a_random_sample_is_no_pure_call():
+    assert "samples does not compile" in str(explain(Sampling(), GRAPH))
+
+
 class Failing(pregel.Program[int, int]):
     def compute(self, vertex, messages):
         for turn in range(200):

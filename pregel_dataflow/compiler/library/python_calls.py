@@ -24,7 +24,18 @@ from pregel_dataflow.compiler.objects import NUMBERS, Closure
 from pregel_dataflow.compiler.outside import Self, is_constant
 from pregel_dataflow.compiler.registry import Intrinsic, Plain, hook, intrinsic, takes_wide
 from pregel_dataflow.compiler.state import Join, Refusal
-from pregel_dataflow.compiler.types import INT, Static, Type, Union, Value, Word, has_changeable, static, struct, within
+from pregel_dataflow.compiler.types import (
+    INT,
+    Instance,
+    Static,
+    Type,
+    Value,
+    Word,
+    has_changeable,
+    static,
+    struct,
+    within,
+)
 from pregel_dataflow.model.types import Nullable, ValueType
 
 _KEEPERS = difflib.SequenceMatcher, statistics.median_low, statistics.median_high, statistics.mode, statistics.multimode
@@ -147,7 +158,8 @@ def _is_told_by_words(c: Compiler, value: Value) -> bool:
         return True
     if value.is_tuple or value.type.python in _WITHOUT_ADDRESSES:
         return all(_is_told_by_words(c, part) for part in value.parts)
-    return not isinstance(value.type, Union) and bool(words := value.flat()) and words[0] in c.function.lasting
+    has_one_address = isinstance(value.type, Instance) or value.type.python in (str, bytes, tuple, np.ndarray)
+    return has_one_address and value.flat()[0] in c.function.lasting
 
 
 @intrinsic

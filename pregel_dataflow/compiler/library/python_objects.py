@@ -19,6 +19,7 @@ import numpy as np
 
 from pregel_dataflow.compiler import frame as f
 from pregel_dataflow.compiler import host
+from pregel_dataflow.compiler.frame import LONG_TEXT
 from pregel_dataflow.compiler.library.arrays import Array, Lent, new_array
 from pregel_dataflow.compiler.library.columns import View
 from pregel_dataflow.compiler.library.interpreter_lock import hold_lock, tick
@@ -48,7 +49,7 @@ from pregel_dataflow.compiler.library.reflection import (
 )
 from pregel_dataflow.compiler.library.sequences import List, Tuple
 from pregel_dataflow.compiler.library.shapes import dense
-from pregel_dataflow.compiler.library.text import new_text
+from pregel_dataflow.compiler.library.text import conversion_of, mark_conversion, new_text
 from pregel_dataflow.compiler.objects import Generator, Wide
 from pregel_dataflow.compiler.registry import PURE, apart, by_type, folded, hook, takes_wide
 from pregel_dataflow.model import exact
@@ -62,6 +63,7 @@ _VIEWS: Any = type({}.keys()), type({}.values()), type({}.items())
 _LEAST_COPIED_ONCE = 64
 """A container in a field or a global is converted only once if it has this many items."""
 _MOST_COPIES = 64
+_LEAST_DECODED_ONCE = 512
 _READ_ONLY = 0x100  # PyBUF_READ
 _NEW_TUPLE = tuple.__new__
 
@@ -238,10 +240,19 @@ def _of_number(value: Any) -> Any:
 
 
 def _of_text(value: Any) -> Any:
-    errors: Any = b"surrogatepass"
     if type(value) is bytes:
         return _new("PyBytes_FromStringAndSize", value.address, value.size)  # type: ignore[attr-defined]
-    return _new("PyUnicode_DecodeUTF8", value.address, value.size, errors.address)
+    errors: Any = b"surrogatepass"
+    # A loop may pass one long text again and again, as it does to `pattern.match(text, position)`.
+    is_long = value.size > _LEAST_DECODED_ONCE
+    if is_long and conversion_of(value) == word(f.REMEMBERED):
+        c_call("Py_IncRef", None, made := remembered(LONG_TEXT))
+        return _owned(made)
+    made = _new("PyUnicode_DecodeUTF8", value.address, value.size, errors.address)
+    if is_long:
+        remember(LONG_TEXT, made)
+        mark_conversion(word(f.REMEMBERED))
+    return made
 
 
 def _of_decimal(value: Any) -> Any:

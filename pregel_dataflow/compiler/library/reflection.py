@@ -43,7 +43,7 @@ from pregel_dataflow.compiler.types import (
 from pregel_dataflow.model import composites, exact
 from pregel_dataflow.model.reach import MISSING
 
-PURE.update([composites.same_names, issubclass])
+PURE.add(composites.same_names)
 
 
 def _class_of(c: Compiler, value: Value) -> Any:
@@ -75,7 +75,15 @@ def is_instance(c: Compiler, value: Value, classes: Value) -> Value:
         for each in (wanted if isinstance(wanted, tuple) else (wanted,))
         if isinstance(each, type) and is_ours(each)
     ]
-    return c.constant(issubclass(_class_of(c, value), wanted) or issubclass(value.type.cls, tuple(own)))
+    return c.constant(issubclass(value.type.cls, tuple(own)) or c.is_subclass(_class_of(c, value), wanted))
+
+
+@replaces(issubclass)
+@intrinsic
+def is_subclass(c: Compiler, cls: Value, classes: Value) -> Value:
+    if not isinstance(cls.known, type):
+        c.fail()
+    return c.constant(c.is_subclass(cls.known, _known(classes, "the class in issubclass")))
 
 
 @intrinsic

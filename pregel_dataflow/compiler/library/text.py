@@ -35,28 +35,49 @@ _SHORT = 64
 """Texts of up to this many bytes get no spare room, and their lengths are not cached."""
 _SPARE = 0xFF
 _HIGH_BITS = int.from_bytes(b"\x80" * 8, signed=True)
-_ADDRESS, _SIZE, _LENGTH, _LETTER, _OFFSET = range(5)
-"""The words that describe the long text that was last measured, and the letter of it that was last looked up.
+_ADDRESS, _SIZE, _LENGTH, _LETTER, _OFFSET, _CONVERTED, _ENTRY = range(7)
+"""The words that describe a long text that was measured, and the letter of it that was last looked up.
 
-With them, a loop over `text[i]` takes linear time.
+With them, a loop over `text[i]` takes linear time. The cache has two such entries, the one that was last used first.
 """
 
 
 def _cache(field: int) -> Any:
-    return slot("measured text", 5) + field
+    return slot("measured texts", 2 * _ENTRY) + field
 
 
 def forget_length() -> None:
     """Empties the cache. Call it for each text that `new_text` has not made, which may lie where an older one did."""
     set_word(_cache(_ADDRESS), 0)
+    set_word(_cache(_ENTRY + _ADDRESS), 0)
+
+
+def _swap_entries() -> None:
+    for at in indices(_cache(_ENTRY), _cache(0)):
+        first = word(at)
+        set_word(at, word(plus(at, _ENTRY)))
+        set_word(plus(at, _ENTRY), first)
+
+
+def conversion_of(text: Any) -> Any:
+    """Returns the mark that `mark_conversion` has given this long text, or 0. Call it before that function."""
+    len(text)
+    return word(_cache(_CONVERTED))
+
+
+def mark_conversion(mark: int) -> None:
+    """Marks the text that was last measured as the only one that Python has a copy of."""
+    set_word(_cache(_CONVERTED), mark)
+    set_word(_cache(_ENTRY + _CONVERTED), 0)
 
 
 @apart
 def new_text(size: int) -> Any:
     raise_flag("text")
     address = allocate((size + 8) & ~7)
-    if unchecked("ult", minus(word(_cache(_ADDRESS)), address), size):
-        forget_length()
+    for field in (_ADDRESS, _ENTRY + _ADDRESS):
+        if unchecked("ult", minus(word(_cache(field)), address), size):
+            set_word(_cache(field), 0)
     poke_small(address, size, 8, 0)
     return Str(address, size)
 
@@ -232,6 +253,8 @@ class Str(_Bytes):
 
     @apart
     def __len__(self) -> Any:
+        if self.size > _SHORT and not self._is_cached():
+            _swap_entries()
         if self.size > _SHORT and self._is_cached():
             return word(_cache(_LENGTH))
         length = self._count_letters()
@@ -239,6 +262,7 @@ class Str(_Bytes):
             set_word(_cache(_ADDRESS), self.address)
             set_word(_cache(_SIZE), self.size)
             set_word(_cache(_LENGTH), length)
+            set_word(_cache(_CONVERTED), 0)
             self._note_letter(0, 0)
         return length
 

@@ -22,6 +22,8 @@ FASTEST_INTERPRETED = 2000
 """The interpreter takes at least this many nanoseconds for a vertex."""
 _NOISE = 1_000_000
 """A difference of fewer nanoseconds may be no more than the cost of starting either executor."""
+_MOST_START_COST = 5_000_000
+"""The time of a sample of one vertex counts as the cost of starting the interpreter, up to this much."""
 _LEAST_LEFT = 5 * PACE_NANOSECONDS
 
 
@@ -47,12 +49,14 @@ class Race:
         left = len(work.vertices) - done
         if left * pace < _LEAST_LEFT:
             return
-        most = max(PACE_NANOSECONDS // pace, left // 100, 1)
+        most, draws = max(PACE_NANOSECONDS // pace, left // 100, 1), np.random.default_rng(done)
+        start_cost = 0
         # The sample grows in steps, so an interpreter that is far slower costs little time.
-        for count in sorted({max(most >> shift, 1) for shift in (6, 3, 0)}):
-            sample = work.sample(np.sort(done + np.random.default_rng(done).choice(left, count, replace=False)))
+        for count in sorted({1, *(max(most >> shift, 1) for shift in (6, 3, 0))}):
+            sample = work.sample(np.sort(done + draws.choice(left, count, replace=False)))
             theirs = _nanoseconds(interpret, sample)
-            if theirs > 1.5 * pace * count + _NOISE:
+            start_cost = start_cost or min(theirs, _MOST_START_COST)
+            if theirs - start_cost > 1.5 * pace * count + _NOISE:
                 break
         else:
             ours = _nanoseconds(natively, sample)
@@ -60,7 +64,8 @@ class Race:
                 reason = f"machine code took {ours / theirs:.1f} times as long in superstep {work.stage.superstep}"
                 self.lost = work.stage.superstep, f"{reason}; profile=True with compile=True shows where"
                 raise Slower(self.lost[1])
-        self.slowest_pace = max(theirs // count, 2 * pace)
+        # A small sample may overstate the interpreter's pace, which would rule out all later races.
+        self.slowest_pace = max(min((theirs - start_cost) // count, 4 * pace), 2 * self.slowest_pace)
 
 
 def _nanoseconds(compute: Compute, work: Work) -> int:
