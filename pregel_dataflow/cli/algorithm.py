@@ -119,9 +119,10 @@ def resolve(name: str) -> Algorithm:
     path, _, member = name.rpartition(":")
     if path.endswith(".py") or name.endswith(".py"):
         return Algorithm(name, _from_file(Path(name), None) if name.endswith(".py") else _from_file(Path(path), member))
-    known = built_in()
+    algorithms = import_module("pregel_dataflow.algorithms")
+    known = [each.replace("_", "-") for each in algorithms.__all__]
     if (spelled := name.replace("_", "-").lower()) in known:
-        return Algorithm(spelled, known[spelled])
+        return Algorithm(spelled, getattr(algorithms, spelled.replace("-", "_")))
     close = difflib.get_close_matches(spelled, known, 1)
     advice = f"Did you mean {close[0]}?" if close else f"Give file.py:Class or one of {', '.join(known)}"
     raise PregelError(f"there is no algorithm {name!r}. {advice}")

@@ -3,6 +3,8 @@
 An object is known by its address. Each new one is owned by the list at TEMPORARIES, which is emptied when no call is
 open, so nothing leaks if machine code gives up. A result that stays in Python is owned by the list at HANDLES until
 the next row. The list at REMEMBERED owns the last result of each place that calls Python.
+
+The functions here are compiled as slow paths, since their time goes into CPython.
 """
 
 from __future__ import annotations
@@ -51,7 +53,7 @@ from pregel_dataflow.compiler.library.sequences import List, Tuple
 from pregel_dataflow.compiler.library.shapes import dense
 from pregel_dataflow.compiler.library.text import conversion_of, mark_conversion, new_text
 from pregel_dataflow.compiler.objects import Generator, Wide
-from pregel_dataflow.compiler.registry import PURE, apart, by_type, folded, hook, takes_wide
+from pregel_dataflow.compiler.registry import PURE, by_type, folded, hook, seldom, takes_wide
 from pregel_dataflow.model import exact
 from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.containers import DictOf, ListOf
@@ -77,14 +79,14 @@ def for_python(value: Any) -> Any:
 
 
 @hook
-@apart
+@seldom
 def open_call() -> None:
     hold_lock()
     set_word(f.OPEN_CALLS, plus(word(f.OPEN_CALLS), 1))
 
 
 @hook
-@apart
+@seldom
 def close_call() -> None:
     set_word(f.OPEN_CALLS, plus(word(f.OPEN_CALLS), -1))
     if not word(f.OPEN_CALLS):
@@ -96,7 +98,7 @@ def _empty(items: int) -> None:
     c_call("PyList_SetSlice", None, items, 0, 2**62, 0)
 
 
-@apart
+@seldom
 def _owned(address: int) -> Any:
     """Hands a new reference to TEMPORARIES. An address of 0 means that Python has raised."""
     if not address or c_call("PyList_Append", "i32", word(f.TEMPORARIES), address):
@@ -121,7 +123,7 @@ def _positions(count: int) -> Any:
 
 
 @hook
-@apart
+@seldom
 def call_python(function: int, arguments: Any, keywords: int, names: int) -> Any:
     """Returns a new reference to the result, or 0 if the function has raised. The last arguments have the `names`."""
     return _vectorcall(function, each(_object, arguments), keywords, names)
@@ -143,7 +145,7 @@ def owned_result(result: int) -> Any:
 
 
 @hook
-@apart
+@seldom
 def remember(place: int, address: int) -> None:
     c_call("Py_IncRef", None, address)
     c_call("PyList_SetItem", None, word(f.REMEMBERED), place, address)
@@ -173,7 +175,7 @@ def _object(value: Any) -> Any:
     return value.address if isinstance(value, Handle) else _converted(value)
 
 
-@apart
+@seldom
 def _converted(value: Any) -> Any:
     if isinstance(value, enum.Flag):
         return _made(type(value), value.value)
@@ -346,7 +348,7 @@ def _value(kind: Any, address: int) -> Any:
     give_up(_FAILED)
 
 
-@apart
+@seldom
 def _json(kind: Any, address: int) -> Any:
     """Reads one level of a JSON document. It is compiled once for each level, and not for each path to it."""
     return _value(kind.form, address)
@@ -370,7 +372,7 @@ def _has_type(kind: Any, address: int) -> Any:
     return not isinstance(kind, Record) or c_call("PyTuple_Size", int, address) == len(kind.fields)
 
 
-@apart
+@seldom
 def _int(address: int) -> Any:
     number = c_call("PyLong_AsLongLong", int, address)
     if number == -1 and c_call("PyErr_Occurred", int):
@@ -382,7 +384,7 @@ def _ints(address: int, *names: str) -> Any:
     return each(lambda name: _int(_attribute(address, name)), names)
 
 
-@apart
+@seldom
 def _read(kind: Any, address: int) -> Any:
     cls = kind.python
     if isinstance(kind, host.Held):
@@ -453,7 +455,7 @@ def _copy(address: int, size: int) -> Any:
     return made
 
 
-@apart
+@seldom
 def _text(address: int) -> Any:
     size = stack_words(1)
     if not (start := c_call("PyUnicode_AsUTF8AndSize", int, address, size)):
@@ -461,7 +463,7 @@ def _text(address: int) -> Any:
     return _copy(start, peek(size, 0))
 
 
-@apart
+@seldom
 def _array(kind: Any, address: int) -> Any:
     if _attribute(_attribute(address, "flags"), "writeable") != address_of(True):
         give_up("a call through Python gives a view of its argument")  # a change through the view would be lost
