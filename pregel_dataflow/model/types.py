@@ -14,6 +14,7 @@ import datetime
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import Any
 
 import cloudpickle
@@ -229,7 +230,7 @@ class Pickled(ValueType):
         return pa.string() if self.enum else pa.binary()
 
     def check(self, value: Any) -> Any:
-        if value is None or type(value) in _ZERO_BY_CALL:
+        if value is None or type(value) in _ZERO_BY_CALL or type(value) in (complex, Fraction):  # these cannot change
             return value
         return pickle.loads(objects.dumps(value))
 
