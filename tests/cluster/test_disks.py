@@ -56,6 +56,14 @@ def test_scratch_of_the_dataframe_runner_on_each_hosts_own_disk_is_refused(spark
         run("dataframe", None, scratch=disk / "scratch")
 
 
+def test_hosts_exchange_through_a_scratch_path_that_they_share(spark_on, tmp_path):
+    options = {"runner": "dataframe", "scratch": tmp_path, "exchange": "shuffle", "compile": False}
+    with pregel.Graph(EDGES, partitions=3) as graph:
+        result = pregel.run(Survivor(3), graph, **options)
+        assert (answer_of(result), result.stats.bytes_shuffled) == (undisturbed(3), 0)
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_full_disk_on_the_workers_is_named(spark_on, cluster, disk):
     (disk / "full").mkdir()
     for host in cluster.workers:

@@ -74,3 +74,15 @@ def test_a_run_recovers_if_its_files_in_scratch_are_lost(serverless, tmp_path, d
         assert result.to_dict() == DISTANCES
     assert "rolled back to the start" in result.stats.recoveries[0]
     assert "rolled back to the start" in caplog.text
+
+
+@pytest.mark.spans
+@pytest.mark.exhaustive
+def test_graphs_are_derived_and_results_are_read_in_a_mounted_scratch_path(serverless, tmp_path):
+    options = {"runner": "dataframe", "scratch": tmp_path, "exchange": "shuffle", "compile": False}
+    with pregel.Graph(CHAIN, partitions=3) as graph:
+        near = graph.with_values(pregel.run(ShortestPaths(0), graph, **options)).subgraph(lambda v: v.value < 5)
+        with near, near.reverse() as reverse:
+            back = pregel.run(ShortestPaths(2), reverse, **options)
+            assert sorted(map(tuple, back.to_spark().collect())) == [(0, 4.0), (1, 2.0), (2, 0.0)]
+    assert not list(tmp_path.iterdir())

@@ -254,11 +254,12 @@ def test_a_master_that_needs_a_driver_out_of_reach(runner, out_of_reach):
 
 
 @disturbed
-@pytest.mark.parametrize("session", ["connect", "serverless"])
-def test_without_the_driver_a_task_leads(spark, request, session, out_of_reach, tmp_path):
+@pytest.mark.parametrize(("session", "mounted"), [("connect", False), ("serverless", False), ("serverless", True)])
+def test_without_the_driver_a_task_leads(spark, request, session, mounted, out_of_reach, tmp_path, tmp_path_factory):
     request.getfixturevalue(session)
     program, edges, ids = scramble_case(7, combined=session == "connect", supersteps=4)
     options, seen = {"compile": False, "checkpoint_dir": tmp_path, "checkpoint_every": 3}, []
+    options["scratch"] = tmp_path_factory.mktemp("scratch") if mounted else None
     with pregel.Graph(edges, ids, partitions=3) as graph:
         result = pregel.run(program, graph, runner="dataframe", exchange="direct", progress=seen.append, **options)
         assert answer_of(result) == World(program, edges, ids).answer()
