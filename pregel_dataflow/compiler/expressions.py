@@ -35,7 +35,7 @@ from pregel_dataflow.compiler.syntax import (
     subject,
     truth_of,
 )
-from pregel_dataflow.compiler.types import NOTHING, POISON, UNSET, Static, Union, Value, static, struct
+from pregel_dataflow.compiler.types import NONE, NOTHING, POISON, UNSET, Static, Union, Value, static, struct
 
 _CONSTRUCTS = {
     "With": "`with` does not compile; open files and change settings before the run",
@@ -254,15 +254,17 @@ class Expressions(Operators):
 
     def sequence(self, nodes: Sequence[ast.expr]) -> Value:
         """Returns a tuple of the nodes' values. Starred nodes are unpacked into it."""
-        pieces = [
-            (self.visit(x.value), True) if isinstance(x, ast.Starred) else (self.evaluate(x), False) for x in nodes
-        ]
+        pieces = [(self._starred(x), True) if isinstance(x, ast.Starred) else (self.evaluate(x), False) for x in nodes]
         runs = [self.parts_of(value) if starred else (value,) for value, starred in pieces]
         if all(run is not None for run in runs):
             return struct(tuple, [part for run in runs for part in run or ()])
         return self.library(
             "concatenated", struct(tuple, [x if starred else struct(tuple, [x]) for x, starred in pieces])
         )
+
+    def _starred(self, node: ast.Starred) -> Value:
+        """Compiles what `*` unpacks. A record that may be None, such as an input row, keeps its number of fields."""
+        return self.dispatch(self.visit(node.value), lambda x: self.throw(TypeError) if x.type == NONE else x)
 
     def on_Tuple(self, node: ast.Tuple) -> Value:
         return self.sequence(node.elts)

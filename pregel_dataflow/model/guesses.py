@@ -11,6 +11,7 @@ import dataclasses
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -33,7 +34,7 @@ class Guessed(Pickled):
     def __post_init__(self) -> None:
         vars(self).update(flat=self.guess.flat)
 
-    @property
+    @cached_property
     def _form(self) -> Record:
         return tuple_of(nullable(self.guess), OBJECT)
 

@@ -7,6 +7,7 @@ import sys
 from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import pregel_dataflow as pregel
@@ -111,3 +112,26 @@ def test_the_reference_programs(number, data, monkeypatch):
     _, program, graph = module.CASES[number]
     compiled, interpreted = (pregel.run(program(), graph(), compile=mode).to_dict() for mode in (True, False))
     assert same(compiled, interpreted, tolerance=1e-9)
+
+
+@dataclass
+class Plot:
+    crop: str
+    area: float
+    yields: list = field(default_factory=list)
+
+
+class Harvest(pregel.Program[Plot, int]):
+    def initial_value(self, vertex):
+        return Plot(*vertex.value)
+
+    def compute(self, vertex, messages):
+        vertex.value.yields.append(getattr(vertex.value, ["crop", "area"][vertex.id % 2]) * 2)
+        vertex.vote_to_halt()
+
+
+def test_an_input_row_is_unpacked_and_a_field_is_read_by_a_computed_name():
+    plots = pa.table({"id": [1, 2], "crop": ["rye", "oats"], "area": [1.5, 2.0]})
+    graph = pregel.Graph([(1, 2)], plots, vertex_value=["crop", "area"])
+    expected = {1: Plot("rye", 1.5, [3.0]), 2: Plot("oats", 2.0, ["oatsoats"])}
+    assert pregel.run(Harvest(), graph, compile=True).to_dict() == expected

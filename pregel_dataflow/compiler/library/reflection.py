@@ -94,6 +94,8 @@ def has_method(c: Compiler, value: Value, name: Value) -> Value:
 @replaces(getattr)
 @intrinsic
 def get_attribute(c: Compiler, owner: Value, name: Value, default: Value | None = None) -> Value:
+    if not name.is_known and (fields := _field_names(owner)):
+        return _field_named(c, owner, name, fields)
     text = _known(name, "the name in getattr")
     if default is None:
         return c.attribute(owner, text)
@@ -105,6 +107,23 @@ def get_attribute(c: Compiler, owner: Value, name: Value, default: Value | None 
         c.handlers = outer
     end.arrivals += [(block, variables, default) for block, variables, _ in missing.arrivals]
     return c.land(end)
+
+
+def _field_names(record: Value) -> list[str]:
+    cls = record.type.cls
+    if dataclasses.is_dataclass(cls) and isinstance(record.type, Instance):
+        return [field.name for field in dataclasses.fields(cls)]
+    return list(getattr(cls, "_fields", ())) if record.is_tuple else []
+
+
+def _field_named(c: Compiler, record: Value, name: Value, fields: list[str]) -> Value:
+    if not fields:
+        c.fail("the computed name in getattr is not that of a field")
+    with c.at(fields[0]):
+        is_first = c.truth(c.binary("eq", name, c.constant(fields[0])))
+        return c.choose(
+            is_first, lambda: c.attribute(record, fields[0]), lambda: _field_named(c, record, name, fields[1:])
+        )
 
 
 @replaces(hasattr)
