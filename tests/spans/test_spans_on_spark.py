@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from programs import Diffusion, random_edges, scramble_case
@@ -273,6 +274,19 @@ def test_a_task_that_leads_reports_errors_and_survives_a_loss(connect, out_of_re
         assert (result.to_dict(), result.stats.exchange) == (dict.fromkeys(range(8), 11), "direct")
         with pytest.raises(pregel.ProgramError, match="vertex 0 in superstep 3: FileNotFoundError"):
             pregel.run(Troubled("slow", str(tmp_path / "no" / "where")), graph, runner="dataframe", compile=False)
+
+
+@pytest.mark.parametrize("partition", [0, 1])
+def test_a_barrier_task_that_spark_retries_alone_fails_and_does_not_wait(monkeypatch, partition):
+    # Spark does this only when two events race, so the context is a stand-in.
+    alone = SimpleNamespace(
+        partitionId=lambda: partition,
+        getTaskInfos=lambda: [SimpleNamespace(address="127.0.0.1:7077")],
+        allGather=lambda _: pytest.fail("it would wait for ever"),
+    )
+    monkeypatch.setattr("pyspark.BarrierTaskContext.get", lambda: alone)
+    with pytest.raises(span.SpanBroken, match="only 1 of its 2 tasks"):
+        next(span.led_by_first_task(SimpleNamespace(members=2), None, {}))
 
 
 @disturbed

@@ -130,6 +130,10 @@ def led_by_first_task(job: SpanJob, lead: Callable[[Leader], Any], inboxes: Inbo
     from pyspark import BarrierTaskContext
 
     context = BarrierTaskContext.get()
+    # If one task ends just as another fails, Spark may retry the failed one alone, and `allGather` would never return.
+    # A second failure makes Spark drop the other's output and retry them all.
+    if (started := len(context.getTaskInfos())) != job.members:
+        raise SpanBroken(f"Spark started only {started} of its {job.members} tasks")
     if context.partitionId():
         if said := context.allGather("")[0]:
             host, port = said.split()
