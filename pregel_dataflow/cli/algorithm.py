@@ -109,20 +109,22 @@ def _read(path: str, graph: Graph) -> Rows:
     return listed.vertices if listed.vertex_type else listed.vertices.with_input()
 
 
-def built_in() -> dict[str, Callable[..., Any]]:
-    algorithms = import_module("pregel_dataflow.algorithms")
-    members = {name.replace("_", "-"): getattr(algorithms, name) for name in algorithms.__all__}
-    return {name: member for name, member in members.items() if inspect.isfunction(member)}
+def built_in() -> list[str]:
+    """Returns the names of the built-in algorithms as the command spells them, without importing their modules."""
+    return [name.replace("_", "-") for name in import_module("pregel_dataflow.algorithms").__all__]
+
+
+def _built_in_function(name: str) -> Any:
+    return getattr(import_module("pregel_dataflow.algorithms"), name.replace("-", "_"))
 
 
 def resolve(name: str) -> Algorithm:
     path, _, member = name.rpartition(":")
     if path.endswith(".py") or name.endswith(".py"):
         return Algorithm(name, _from_file(Path(name), None) if name.endswith(".py") else _from_file(Path(path), member))
-    algorithms = import_module("pregel_dataflow.algorithms")
-    known = [each.replace("_", "-") for each in algorithms.__all__]
+    known = built_in()
     if (spelled := name.replace("_", "-").lower()) in known:
-        return Algorithm(spelled, getattr(algorithms, spelled.replace("-", "_")))
+        return Algorithm(spelled, _built_in_function(spelled))
     close = difflib.get_close_matches(spelled, known, 1)
     advice = f"Did you mean {close[0]}?" if close else f"Give file.py:Class or one of {', '.join(known)}"
     raise PregelError(f"there is no algorithm {name!r}. {advice}")
@@ -200,7 +202,7 @@ class AlgorithmCommand(click.Command):
                     formatter.write_dl([option.get_help_record(ctx) for option in own])
         else:
             with formatter.section("Algorithms"):
-                formatter.write_dl([(name, _summary(function)) for name, function in built_in().items()])
+                formatter.write_dl([(name, _summary(_built_in_function(name))) for name in built_in()])
         super().format_options(ctx, formatter)
 
 
