@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from reference import answer_of
 from standalone import WORKERS, on, wait_until
@@ -24,7 +26,8 @@ def test_a_killed_executor(cluster, spark_on, runner, exchange, clock):
     spark_on.range(0, 9, 1, 9).selectExpr("reflect('java.lang.Thread', 'sleep', 1500 + 0 * id)").collect()
     notes = str(result.stats.recoveries)
     if runner == "spark":  # local checkpoints go with their executor, so the dataframe runner rolls back
-        assert ("a span broke" if exchange == "direct" else "from lineage") in notes
+        # Spark's lineage is enough only if it reruns each lost task beside a copy of its block, which is up to Spark.
+        assert re.search("a span broke" if exchange == "direct" else "from lineage|state was out of reach", notes)
         assert "rolled back" not in notes
 
 
