@@ -17,6 +17,7 @@ from benchmarks import (
     one_process,
     peers_on_spark,
     questions,
+    scaling,
     skew,
     sockets,
     values,
@@ -36,6 +37,9 @@ RACES = [
 TABLES = [
     growth.sizes,
     growth.blocks,
+    scaling.cores,
+    scaling.billion,
+    scaling.trees,
     growth.checkpoints,
     growth.long_run,
     sockets.sockets,

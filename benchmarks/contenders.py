@@ -32,7 +32,7 @@ def compile_peer():
         subprocess.run(["java", "-cp", jars, "scala.tools.nsc.Main", "-usejavacp", "-d", CLASSES, source], check=True)
 
 
-def session(heap="12g", **more):
+def session(heap="12g", slots=CORES, **more):
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
     with socket.create_server(("127.0.0.1", 0)) as server:
@@ -49,7 +49,7 @@ def session(heap="12g", **more):
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
     }
-    return SparkSession.builder.master(f"local[{CORES}]").config(map=settings | more).getOrCreate()
+    return SparkSession.builder.master(f"local[{slots}]").config(map=settings | more).getOrCreate()
 
 
 @contextmanager
