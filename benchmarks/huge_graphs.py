@@ -2,12 +2,15 @@
 
 import shutil
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 import pyarrow.parquet as pq
 from scipy.sparse import coo_array, csgraph
 
 from benchmarks.graphs import BUILD
+
+_FILES_OF_A_MATRIX = 16
 
 
 class HugeDataset:
@@ -38,16 +41,17 @@ class HugeDataset:
         """The ranks after 20 iterations, and NaN for an int that is no vertex."""
 
         def compute():
-            parts, degrees, present = list(self._parts()), np.zeros(self.limit), np.zeros(self.limit, bool)
-            for src, dst in parts:
-                np.add.at(degrees, src, 1.0)
+            parts, degrees, present = self._parts(), np.zeros(self.limit), np.zeros(self.limit, bool)
+            matrices, ones = [], np.ones(self.size // len(self._files) * 2 * _FILES_OF_A_MATRIX)
+            while some := list(islice(parts, _FILES_OF_A_MATRIX)):
+                src, dst = map(np.concatenate, zip(*some, strict=True))
+                matrices.append(coo_array((ones[: len(src)], (dst, src)), (self.limit, self.limit)))
+                degrees += np.bincount(src, minlength=self.limit)
                 present[src] = present[dst] = True
             ranks = np.full(self.limit, 1 / (size := present.sum()))
             for _ in range(20):
-                shares, totals = ranks / np.maximum(degrees, 1), np.zeros(self.limit)
-                for src, dst in parts:
-                    np.add.at(totals, dst, shares[src])
-                ranks = 0.15 / size + 0.85 * totals
+                shares = ranks / np.maximum(degrees, 1)
+                ranks = 0.15 / size + 0.85 * sum(matrix @ shares for matrix in matrices)
             return np.where(present, ranks, np.nan)
 
         return self._stored("ranks", compute)

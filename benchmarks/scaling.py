@@ -113,7 +113,11 @@ def billion(scale, repeats):
             _check(result, ranks.take, vertices)
             _check(labels, components.take, vertices)
         costs = [1e9 * statistics.median(runs[1:]) / small.size / 21, 1e9 * seconds / data.size / 21]
-        row(f"ns for each edge and superstep: small, large ({result.stats.exchange}), ratio", *costs, costs[1] / costs[0])
+        row(
+            f"ns for each edge and superstep: small, large ({result.stats.exchange}), ratio",
+            *costs,
+            costs[1] / costs[0],
+        )
         data.delete()
 
 

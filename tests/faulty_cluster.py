@@ -23,8 +23,10 @@ class FaultyCluster(Threads):
 
     remote = True
 
-    def __init__(self, slots=2, free=99):
+    def __init__(self, slots=2, free=99, executors=None):
+        """`executors` has the name of each task's executor, as in "aab". By default no two tasks share one."""
         super().__init__()
+        self.executor_of = executors and executors.__getitem__
         self._slots, self._free = slots, threading.Semaphore(free)
         self._is_victim, self._copies = None, 1
         self._in_span = False

@@ -258,7 +258,7 @@ def _memory_pool(cluster: Cluster, memory: int | str | None) -> MemoryPool:
     limit = bytes_of(memory)
     if limit is None and (available := cluster.worker_memory()):
         limit = default_limit(available)
-    return MemoryPool(limit, threads=1 if cluster.remote else cluster.slots())
+    return MemoryPool(limit, threads=1 if cluster.remote else cluster.slots(), of_one_slot=memory is None)
 
 
 def _traced_supersteps(trace: bool | Literal["auto"], size: GraphStats) -> float:

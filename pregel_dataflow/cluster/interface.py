@@ -51,10 +51,13 @@ class Handle:
     tasks: int
     """The number of tasks among which the blocks were shared when the records were made."""
     cleanups: list[Callable[[], object]] = field(default_factory=list)
+    drops: list[Callable[[], object]] = field(default_factory=list)
+    """Further cleanups, which may also be called early and again, since they free only what lineage can restore."""
     released: bool = False
     """Whether the records are gone. Records that need no cleanup last for as long as the handle does."""
 
     def release(self) -> None:
+        self.cleanups, self.drops = [*self.drops, *self.cleanups], []
         while self.cleanups:
             self.released = True
             self.cleanups.pop()()
@@ -93,6 +96,8 @@ class Cluster(ABC):
     guesses_slots = False
     has_barrier = False
     session: Any = None
+    executor_of: Callable[[int], str | None] | None = None
+    """A task calls this with its number. The tasks that get the same name may share one process."""
 
     @abstractmethod
     def slots(self) -> int:
@@ -152,6 +157,13 @@ class Cluster(ABC):
     def local_copies(self, blocks: Handle) -> Handle:
         """Returns a handle through which tasks open these cached blocks sooner, at the risk of a `LocalityMiss`."""
         return blocks
+
+    def maps(self, blocks: Handle) -> bool:
+        """Returns whether tasks read these cached blocks from mapped files, which the system can page out."""
+        return False
+
+    def trim(self, lineage: Sequence[Handle]) -> None:  # noqa: B027
+        """Frees the disk of all these records but the last, if they are large. Lineage can compute them again."""
 
     def avoid_locality_misses(self) -> None:  # noqa: B027
         """Makes sure that the next exchange raises no `LocalityMiss`."""

@@ -18,7 +18,7 @@ import pyarrow as pa
 from pregel_dataflow.cluster import wire
 from pregel_dataflow.cluster.interface import Cluster, Handle, LocalityMiss, Read, Shared, Task
 from pregel_dataflow.errors import PregelError, first_line
-from pregel_dataflow.spark import addresses, files, tables
+from pregel_dataflow.spark import addresses, files, process, tables
 from pregel_dataflow.spark.assumptions import differs
 from pregel_dataflow.spark.jobs import BackgroundJob, inherited, jobs
 from pregel_dataflow.spark.shipping import with_users_code
@@ -71,7 +71,7 @@ class OnSpark(Cluster):
     remote = True
 
     def __init__(self, session: Any) -> None:
-        self.session = session
+        self.session, self.executor_of = session, process.executor_of
 
     def share(self, value: Any) -> Shared:
         return Pickled(with_users_code(value))

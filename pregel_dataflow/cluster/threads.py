@@ -88,21 +88,25 @@ class Threads(Cluster):
         return Exchanged(Handle(inboxes, blocks, blocks), inboxes.pop(DRIVER, []), Costs())
 
     def map(self, function: Callable[[T], U], items: Sequence[T]) -> Iterable[U]:
-        """Calls the function on each item, on the threads. If one call raises, machine code in the others stops."""
-        if self._count == 1 or len(items) == 1:
-            return list(map(function, items))
+        return list(map(function, items)) if self._count == 1 else map_on(self._pool, function, items)
 
-        def call(item: T) -> U:
-            interrupted.set(stop)
-            return function(item)
 
-        stop = threading.Event()
-        futures = [self._pool.submit(call, item) for item in items]
-        try:
-            return [future.result() for future in futures]
-        finally:
-            stop.set()
-            wait([future for future in futures if not future.cancel()])
+def map_on(pool: ThreadPoolExecutor, function: Callable[[T], U], items: Sequence[T]) -> list[U]:
+    """Calls the function on each item, on the threads. If one call raises, machine code in the others stops."""
+    if len(items) == 1:
+        return [function(items[0])]
+
+    def call(item: T) -> U:
+        interrupted.set(stop)
+        return function(item)
+
+    stop = threading.Event()
+    futures = [pool.submit(call, item) for item in items]
+    try:
+        return [future.result() for future in futures]
+    finally:
+        stop.set()
+        wait([future for future in futures if not future.cancel()])
 
 
 class LocalWorkers:
@@ -110,7 +114,7 @@ class LocalWorkers:
 
     def __init__(self, cluster: Threads, context: RunContext, sources: Sequence[Handle]) -> None:
         self._blocks = sources[0].blocks
-        self._worker = Worker.restore(context, _inboxes(sources), threads=cluster.slots(), map_on_threads=cluster.map)
+        self._worker = Worker.restore(context, _inboxes(sources), map_on_threads=cluster.map)
         self.run, self.commit = self._worker.run, self._worker.commit
 
     def end(self) -> Exchanged:

@@ -125,11 +125,14 @@ def loads(data: Any) -> Any:
     return pickle.loads(parts[1], buffers=parts[2:])
 
 
-def packets(value: Any, sender: int, number: int = 0, address: int = 0, limit: int | None = None) -> Iterator[bytes]:
+def packets(
+    value: Any, sender: int, number: int = 0, address: int = 0, limit: int | None = None, narrows: bool = True
+) -> Iterator[bytes]:
     attachments: list[Spillable[Any]] = []
-    own, limit = pieces(value, attachments, _NarrowingPickler), limit or PACKET_BYTES
+    kind = _NarrowingPickler if narrows else _Pickler
+    own, limit = pieces(value, attachments, kind), limit or PACKET_BYTES
     for at, each in enumerate(attachments, 1):
-        yield from _cut(pieces(each, None, _NarrowingPickler), (address, sender, number, at), limit)
+        yield from _cut(pieces(each, None, kind), (address, sender, number, at), limit)
     yield from _cut(own, (address, sender, number, 0), limit)
 
 

@@ -21,6 +21,7 @@ from pregel_dataflow.driver.batches import BatchResult, SuperstepBatch
 from pregel_dataflow.driver.spans import SpanPolicy
 from pregel_dataflow.driver.stage_runner import StageRunner
 from pregel_dataflow.errors import CheckpointError, PregelError, first_line
+from pregel_dataflow.kernel.choice import suits_threads
 from pregel_dataflow.kernel.mail import Mailbox
 from pregel_dataflow.kernel.stage import Report, Stage
 from pregel_dataflow.model.spec import Spec
@@ -68,7 +69,8 @@ class Execution(Dataset):
         self._has_edge_values = arrangement.columns != ()
         self._split_hubs = count_hubs(adjacency.facts)
         self.spec = replace(context.spec, has_split_hubs=self._split_hubs > 0)
-        self.policy = SpanPolicy(graph, exchange, ports, master.runs_anywhere(self.spec.program))
+        portable_master, on_threads = master.runs_anywhere(self.spec.program), suits_threads(context.executor)
+        self.policy = SpanPolicy(graph, exchange, ports, portable_master, on_threads)
         self._runner = StageRunner(adjacency, replace(context, spec=self.spec, reader=adjacency.reader), self.policy)
         self.costs = self._runner.costs
         self._checkpoint: Checkpoint | None = None
@@ -184,6 +186,8 @@ class Execution(Dataset):
             self._runner.commit(len(result.stages))
             job_seconds = time.perf_counter() - started
             self.policy.batch_ended(*result.apply_to(loop.at, loop.spec, job_seconds), job_seconds)
+        if loop.at.interpreted_because:
+            self.policy.interpreted()
         return bool(results)
 
     def _recovering(self, label: str, action: Callable[[], T], within_span: bool = False) -> T:

@@ -15,8 +15,11 @@ from typing import Literal
 from pregel_dataflow.cluster.direct.links import SpanSettings
 from pregel_dataflow.cluster.interface import SpanNotStarted
 from pregel_dataflow.cluster.remote import ONE_BLOCK_EDGES
+from pregel_dataflow.driver import sizing
 from pregel_dataflow.errors import PregelError
+from pregel_dataflow.model.spec import Spec
 from pregel_dataflow.plan.block_set import BlockSet
+from pregel_dataflow.storage.facts import BlockFacts
 
 _log = logging.getLogger(__name__)
 EXCHANGES = ("auto", "direct", "shuffle")
@@ -24,7 +27,6 @@ EXCHANGES = ("auto", "direct", "shuffle")
 _SECONDS_TO_PERSIST_A_MESSAGE = 4e-7
 _LONGEST_FIRST_SPAN_SECONDS = 60.0
 _FIRST_BATCH, _LONGEST_BATCH = 32, 1 << 16
-_MOST_EDGES_IN_A_TASK = 128_000_000
 _MOST_BROKEN_IN_A_ROW = 3
 
 
@@ -53,7 +55,9 @@ TIMING = Timing()
 class SpanPolicy:
     """Hears how each span of a run starts and ends, and chooses the leader, size and length of the next."""
 
-    def __init__(self, blocks: BlockSet, exchange: str, ports: Sequence[int] | None, portable_master: bool) -> None:
+    def __init__(
+        self, blocks: BlockSet, exchange: str, ports: Sequence[int] | None, portable_master: bool, on_threads: bool
+    ) -> None:
         self._blocks, self._cluster = blocks, blocks.cluster
         self._exchange, self._ports, self._portable_master = exchange, ports, portable_master
         self.leader: Literal["driver", "task"] | None = None
@@ -61,6 +65,8 @@ class SpanPolicy:
         if self._cluster.remote and exchange != "shuffle":
             # A task with the only block needs no connection, so it can lead on every Spark.
             self.leader = "task" if portable_master and blocks.placement.blocks == 1 else "driver"
+        self.on_threads = on_threads
+        """Whether the tasks on an executor are to run as the threads of one worker."""
         self.fallback: str | None = None
         """Why spans were given up."""
         self.has_started = False
@@ -68,7 +74,7 @@ class SpanPolicy:
         self.batch_length = _FIRST_BATCH
         """How many supersteps a task that leads is to run next."""
 
-        self._most_members, self._slots = blocks.placement.blocks, 0
+        self._most_tasks, self._slots = blocks.placement.blocks, 0
         self._started_at, self._due_at, self._idled_at = 0.0, 0.0, -math.inf
         self._ending_seconds: float | None = None
         self._broken_in_a_row, self._first_refusal, self._first_cause = 0, "", ""
@@ -84,7 +90,7 @@ class SpanPolicy:
     @property
     def is_due(self) -> bool:
         """Whether the span should end now, so that its state is persisted. With many messages in transit it waits."""
-        tasks = max(min(self._most_members, self._slots), 1)
+        tasks = max(min(self._most_tasks, self._slots), 1)
         ending_seconds = _SECONDS_TO_PERSIST_A_MESSAGE * self.messages_in_transit / tasks
         return TIMING.clock() > max(self._due_at, self._started_at + TIMING.work_per_span * ending_seconds)
 
@@ -102,15 +108,14 @@ class SpanPolicy:
     def settings(self) -> SpanSettings:
         return SpanSettings(self._ports, TIMING.meeting, TIMING.connect, TIMING.silence, TIMING.idle)
 
-    def members(self) -> int:
-        """Returns the number of tasks for the next span."""
-        if self._most_members == 1:
+    def tasks(self, spec: Spec, facts: Sequence[BlockFacts], are_mapped: bool) -> int:
+        """Returns the number of tasks for the next span, on blocks with these facts."""
+        if self._most_tasks == 1:
             return 1
         self._slots = self._cluster.slots()
-        count, facts = min(self._most_members, self._slots), self._blocks.facts
-        edges = sum(each.edges for each in facts) // count
-        if self._exchange == "auto" and count < len(facts) and edges > _MOST_EDGES_IN_A_TASK:
-            raise SpanNotStarted(f"each of {count} tasks would hold {edges:,} edges at once")
+        count = min(self._most_tasks, self._slots)
+        if self._exchange == "auto" and (why := sizing.why_no_span(self._cluster, spec, facts, count, are_mapped)):
+            raise SpanNotStarted(why)
         return count
 
     def started(self, seconds: float) -> None:
@@ -133,6 +138,11 @@ class SpanPolicy:
         self.batch_length = min(fitting, 16 * self.batch_length, _LONGEST_BATCH)
         self._broken_in_a_row = 0
 
+    def interpreted(self) -> None:
+        """Notes that the interpreter has taken over somewhere. It needs a process for each core, and so a new span."""
+        if self.on_threads:
+            self.on_threads, self._due_at = False, -math.inf
+
     def idled(self) -> None:
         """Notes that a span ended because it got no order. If that happens again soon, spans do not pay."""
         again = TIMING.clock() - self._idled_at < TIMING.work_per_span * TIMING.idle
@@ -144,8 +154,8 @@ class SpanPolicy:
         """Chooses what to try next: fewer tasks, a task as the leader, the same again, or the shuffle."""
         cluster = self._cluster
         a_task_could_lead = why.driver_unreachable and cluster.has_barrier
-        if why.arrived > 1 and cluster.guesses_slots and self._most_members == self._blocks.placement.blocks:
-            self._most_members = why.arrived
+        if why.arrived > 1 and cluster.guesses_slots and self._most_tasks == self._blocks.placement.blocks:
+            self._most_tasks = why.arrived
         elif a_task_could_lead and self.leader == "driver" and self._portable_master:
             self.leader, self._first_refusal = "task", f"{why}, and "
         elif self._broken_in_a_row == 1:  # Spark may not yet know that the last span lost an executor

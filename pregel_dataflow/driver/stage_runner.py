@@ -11,7 +11,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, Literal
 
-from pregel_dataflow.cluster.direct.member import SpanJob, input_cut_short
+from pregel_dataflow.cluster.direct.member import SpanJob
+from pregel_dataflow.cluster.direct.shares import input_cut_short
 from pregel_dataflow.cluster.direct.span import Span, led_by_first_task
 from pregel_dataflow.cluster.interface import Exchanged, Handle, Shared, SpanNotStarted, Task
 from pregel_dataflow.cluster.threads import LocalWorkers, Threads
@@ -21,7 +22,7 @@ from pregel_dataflow.errors import PregelError
 from pregel_dataflow.kernel.stage import Report, Stage
 from pregel_dataflow.plan.block_set import Adjacency
 from pregel_dataflow.stats import Costs
-from pregel_dataflow.storage.build import DRIVER, Addressed, Inboxes
+from pregel_dataflow.storage.build import DRIVER, Addressed, Inboxes, only
 from pregel_dataflow.worker.loop import Workers
 from pregel_dataflow.worker.worker import RunContext, Worker
 
@@ -43,7 +44,7 @@ class StageRunner:
         self.failed_job: Stage | Literal["span"] | None = None
         """The stage whose own job has failed, or "span" if a span failed to start or was led by a task."""
 
-        self._blocks = context.placement.blocks
+        self._spec, self._blocks = context.spec, context.placement.blocks
         self._uncommitted: Handle | None = None
         self._persisted: Handle | None = None
         self._persisted_at = 0
@@ -66,6 +67,8 @@ class StageRunner:
             if (reports := self.span.run(stage)) is not None:
                 if self.cluster.remote and self.stages == self._persisted_at:
                     _require_whole_input(stage, reports)
+                if any(report.interpreted_because for report in reports):
+                    self.policy.interpreted()
                 return reports
             # The span has ended itself, because it had to wait too long for this stage.
             self.persist()
@@ -77,6 +80,7 @@ class StageRunner:
             self.span.commit()
         else:
             self.state = self._uncommitted
+            self.cluster.trim(only(Handle, self._since_persisted))
 
     def start_span(self, label: str) -> None:
         """Starts a span that the driver leads, if the policy wants one, and renews one that has lasted long enough."""
@@ -162,17 +166,20 @@ class StageRunner:
 
     def _span_led_by_task(self, lead: Lead) -> list[Any]:
         job, sources = self._span_job(), self.sources(self.state)
-        if job.members == 1:
+        if job.tasks == 1:
             return self.run_job(partial(_lead_alone, self.context, lead), sources, 1)
         task = partial(led_by_first_task, job, partial(_lead, self.context, lead))
-        exchanged = self.cluster.exchange_at_barrier(task, sources, job.members, job.settings.meeting_seconds)
+        exchanged = self.cluster.exchange_at_barrier(task, sources, job.tasks, job.settings.meeting_seconds)
         ((result, bytes_sent),) = self._received(exchanged)
         self.costs.bytes_shuffled += bytes_sent
         self.policy.ended(0)
         return [result]
 
     def _span_job(self) -> SpanJob:
-        return SpanJob(self.context, self._blocks, self.policy.members(), self.policy.settings())
+        adjacency = self._adjacency
+        tasks = self.policy.tasks(self._spec, adjacency.facts, self.cluster.maps(adjacency.sources()[0]))
+        executor_of = self.cluster.executor_of if self.policy.on_threads else None
+        return SpanJob(self.context, self._blocks, tasks, self.policy.settings(), executor_of)
 
     @contextmanager
     def _noting_failure(self, job: Stage | Literal["span"]) -> Iterator[None]:

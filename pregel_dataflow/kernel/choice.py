@@ -17,6 +17,7 @@ from pregel_dataflow.kernel.profiling import Profiled
 from pregel_dataflow.kernel.spot_check import SpotChecked
 from pregel_dataflow.model.block_program import BlockProgram
 from pregel_dataflow.model.guesses import with_guesses
+from pregel_dataflow.model.program import Program, overrides
 from pregel_dataflow.model.spec import Spec
 
 
@@ -31,6 +32,16 @@ class Choice(NamedTuple):
     def is_compiled(self) -> bool:
         executor = self.executor.executor if isinstance(self.executor, Profiled) else self.executor
         return not (isinstance(executor, Interpreter) or self.diagnostic)
+
+
+def suits_threads(executor: Executor) -> bool:
+    """Returns whether none of the user's code needs Python's lock, for which threads would have to take turns."""
+    executor = executor.executor if isinstance(executor, Profiled) else executor
+    executor = executor.native if isinstance(executor, SpotChecked) else executor
+    if not isinstance(executor, Native) or not executor.is_whole:
+        return False
+    has_handlers = any(overrides(executor.spec.program, name) for name in vars(Program) if name.startswith("on_"))
+    return not has_handlers and not any(unit.objects for unit, _ in executor.units.values())
 
 
 @functools.cache
@@ -72,7 +83,6 @@ def _choose(interpreter: Interpreter, compile: bool | Literal["auto"], spot_chec
     # The interpreter is slower on guessed types than on pickled values, so it gets the spec without guesses.
     if not built.compiled.units or ("compute" in built.diagnostics and guessed != spec):
         return Choice(spec, interpreter, diagnostic)
-    native = Native(
-        Interpreter(guessed, interpreter.seed, interpreter.budget), built.units_for(spec.program), compile != "auto"
-    )
+    fallback = Interpreter(guessed, interpreter.seed, interpreter.budget)
+    native = Native(fallback, built.units_for(spec.program), required=compile != "auto", is_whole=not reasons)
     return Choice(guessed, SpotChecked(native) if spot_check else native, diagnostic)

@@ -16,14 +16,15 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from pregel_dataflow.compiler.kernels import Kernel
+from pregel_dataflow.compiler.words import indices
 from pregel_dataflow.kernel.executor import Cells, Executor, Notes
 from pregel_dataflow.kernel.mail import Messages
 from pregel_dataflow.kernel.output_buffer import Parts
 from pregel_dataflow.model.reductions import Max, Min, Sum
 from pregel_dataflow.model.spec import Spec
 from pregel_dataflow.model.types import FLOAT, INT, Scalar
-from pregel_dataflow.storage.block import Block
-from pregel_dataflow.storage.ghost_table import GhostTable, joined
+from pregel_dataflow.storage.ghost_table import GhostTable
 from pregel_dataflow.storage.ids import Array, concat, is_sparse, stable_order
 
 T = TypeVar("T")
@@ -56,6 +57,15 @@ class Outbox:
                 yield home, Messages(self.sources, messages)
             else:
                 yield home, Messages(self.sources, messages, (positions[low:high] - bounds[home]).astype(np.int32))
+
+    def within(self, homes: range) -> Outbox:
+        """Returns the outbox of just the ghosts that lead to these blocks."""
+        if len(homes) == len(self.ghosts.starts) - 1:
+            return self
+        positions, ends = self.cells.positions, self.ghosts.starts[[homes.start, homes.stop]]
+        low, high = positions.searchsorted(ends := ends.astype(positions.dtype)).tolist()
+        cells = Cells(positions[low:high] - ends[0], self.cells.messages[low:high])
+        return Outbox(self.sources, self.ghosts.within(homes), cells, self.routed)
 
     def apart(self, home: int) -> tuple[Outbox, Outbox]:
         """Returns two outboxes: the messages for block `home`, and the rest."""
@@ -100,18 +110,6 @@ class Combiner:
 
         return Cells(*_by_halves(parts, blocks, leaf, lambda left, right: leaf([left, right]))[1:])
 
-    def merge(self, outboxes: Sequence[Outbox], blocks: Sequence[Block]) -> Outbox:
-        """Merges the outboxes of a subtree of blocks. Few messages go by id, and many by the subtree's ghosts."""
-        node = range(blocks[0].index, blocks[-1].index + 1)
-        count, ghosts = sum(len(x.cells.positions) for x in outboxes), sum(len(x.topology.targets) for x in blocks)
-        if routed := all(x.routed for x in outboxes) and not is_sparse(count, ghosts):
-            whole, own = blocks[0].remember(("ghosts", len(node)), lambda: _all_ghosts(blocks))
-            places = [_at(own[x.sources.start - node.start], x.cells.positions) for x in outboxes]
-        else:
-            whole, places = joined([(x.ghosts, x.cells.positions) for x in outboxes])
-        parts = [Part(x.sources.start, at, x.cells.messages) for x, at in zip(outboxes, places, strict=True)]
-        return Outbox(node, whole, self.fold(parts, node, len(whole.targets)), routed)
-
     def _in_order(self, parts: Sequence[Part], size: int) -> Cells:
         pairs = [part[1:] for part in parts]
         kind, few = self.spec.message, sum(len(part.positions) for part in parts) <= _FEW
@@ -143,7 +141,7 @@ def _by_halves(
 ) -> T:
     if len(parts) <= 2 or len(blocks) == 1:
         return leaf(parts)
-    sides = [([part for part in parts if part.source in half], half) for half in _halves(blocks)]
+    sides = [([part for part in parts if part.source in half], half) for half in halves(blocks)]
     return reduce(join, [_by_halves(some, half, leaf, join) for some, half in sides if some])
 
 
@@ -156,14 +154,23 @@ def _summed(parts: Sequence[Part], blocks: range, size: int) -> Cells:
     def leaf(some: Sequence[Part]) -> Array:
         totals = np.full(size, -0.0)
         for part in some:
-            at, numbers = part.positions.astype(np.intp, copy=False), part.messages.to_numpy()
-            totals[at], reached[at] = numbers if part is some[0] else totals[at] + numbers, True
+            _add_to(totals, got_zero, part.positions, part.messages.to_numpy())
         return totals
 
-    reached = np.zeros(size, bool)
+    got_zero = np.zeros(size, np.uint8)
     with np.errstate(all="ignore"):
         totals = _by_halves(parts, blocks, leaf, operator.iadd)
-    return Cells(positions := np.flatnonzero(reached), pa.array(totals[positions]))
+    positions = np.flatnonzero((totals != 0) | ~np.signbit(totals) | got_zero.view(bool))
+    return Cells(positions, pa.array(totals if len(positions) == size else totals[positions]))
+
+
+@Kernel
+def _add_to(totals: Any, got_zero: Any, positions: Any, numbers: Any) -> None:
+    """Adds the numbers to their totals. A total that is still -0.0 has got no message, or only zeros."""
+    for at in indices(len(positions)):
+        totals[positions[at]] += numbers[at]
+        if numbers[at] == 0.0:
+            got_zero[positions[at]] = 1
 
 
 def subtrees(held: range, node: range) -> Iterator[range]:
@@ -171,17 +178,9 @@ def subtrees(held: range, node: range) -> Iterator[range]:
     if held.start <= node.start and node.stop <= held.stop:
         yield node
     elif held.start < node.stop and node.start < held.stop:
-        for half in _halves(node):
+        for half in halves(node):
             yield from subtrees(held, half)
 
 
-def _halves(blocks: range) -> tuple[range, range]:
+def halves(blocks: range) -> tuple[range, range]:
     return blocks[: len(blocks) // 2], blocks[len(blocks) // 2 :]
-
-
-def _at(ghosts: Array, positions: Array) -> Array:
-    return ghosts if len(positions) == len(ghosts) else ghosts[positions]
-
-
-def _all_ghosts(blocks: Sequence[Block]) -> tuple[GhostTable, list[Array]]:
-    return joined([(GhostTable.of(block.topology), None) for block in blocks])

@@ -59,7 +59,7 @@ def inbox_of(block: Block, mailbox: Mailbox) -> Inbox:
     each_once = np.array_equal(hubs, np.arange(len(mirrors.ids)))
     receivers = mirrors.ghost_index if each_once else mirrors.ghost_index[ranges(mirrors.offsets[hubs], counts)]
     senders = mirrors.ids.take(hubs), np.ones(len(hubs), np.int32)
-    return [Messages(range(0), messages, receivers, None, *senders, offsets_of(counts)), *inbox]
+    return [Messages(range(0), messages, receivers, None, *senders, offsets_of(counts), by_index=True), *inbox]
 
 
 def bytes_of_copies(inbox: Inbox) -> int:
@@ -73,7 +73,7 @@ def target_ids(live: LiveBlock, some: Messages) -> pa.Array:
 
 
 def _routed(live: LiveBlock, some: Messages) -> Array:
-    if not some.sources and some.positions is not None:
+    if some.by_index and some.positions is not None:
         return some.positions
     route = live.block.route_from(some.sources)
     return route if some.positions is None else take_numbers(route, some.positions)

@@ -21,7 +21,7 @@ class Messages:
 
     The receivers are named in one of three ways. `ids` has their ids. `positions` has their positions on the route from
     `sources`. If both are None, there is one message for each position of that route.
-    Messages that mirrors pass on have an empty `sources`, and their `positions` are the indices of the receivers.
+    Messages that mirrors pass on have an empty `sources`.
     """
 
     sources: range
@@ -36,6 +36,8 @@ class Messages:
     """If it is given, row i of `messages` goes to all the receivers from bounds[i] to before bounds[i + 1]."""
     route_starts: Array | None = None
     """Only `Mailbox.for_worker` has this. `positions` then spans the routes to several blocks, which start here."""
+    by_index: bool = False
+    """Whether `positions` has the indices of the receivers in their block, which only that block's worker knows."""
 
     @property
     def count(self) -> int:

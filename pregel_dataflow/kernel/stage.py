@@ -34,7 +34,8 @@ class Stage:
 
     def require_found(self, reports: Sequence[Report]) -> None:
         """Raises if anything was lost or repeated since the last stage."""
-        expected = {**self.expected, "states of blocks": 0 if self.is_first else len(reports)}
+        blocks = sum(len(report.seconds) for report in reports)
+        expected = {**self.expected, "states of blocks": 0 if self.is_first else blocks}
         require_conserved(self, expected, [report.found for report in reports])
 
     def require_success(self, reports: Sequence[Report]) -> None:
@@ -51,6 +52,8 @@ class Stage:
 
 @dataclass
 class Report:
+    """What a block has done in a stage. In a span, one report may stand for several blocks from `block` on."""
+
     block: int
     found: Mapping[str, int]
     """How much of each kind in `Stage.expected` the block began with."""
@@ -71,11 +74,10 @@ class Report:
     edges_changed: bool = False
     """Whether the topology changed in this stage. After "finish", whether it changed in the whole run."""
     aggregates: Mapping[str, pa.Array] = field(default_factory=dict)
-    seconds: float = 0.0
-    peak_memory: int = 0
-    spilled_bytes: int = 0
-    blocks_of_worker: int = 0
-    """This and the two above are those of the whole worker, and only its first block reports them."""
+    seconds: Sequence[float] = (0.0,)
+    """The time that each of its blocks took."""
+    workers: Sequence[tuple[int, int, int, int]] = ()
+    """The fields of a `WorkerStats`, for each worker whose first block this report is about."""
     trace: pa.RecordBatch | None = None
     interpreted_because: str | None = None
     line_seconds: Mapping[tuple[str, int], float] = field(default_factory=dict)

@@ -97,7 +97,7 @@ class BlockStep:
         report.requests = sum(mailbox.request_count for mailbox in self.mail.values())
         earlier = (None,) * len(state.changes) if self.stage.phase == "finish" else before.changes
         report.edges_changed = not all(map(operator.is_, state.changes, earlier))
-        report.seconds = time.perf_counter() - started
+        report.seconds = (time.perf_counter() - started,)
 
     @property
     def new_state(self) -> State | FinalState:

@@ -78,11 +78,13 @@ class Pipeline:
         return self._cache(partial(_each_block, self.cluster.share(task)), [*sources, *self.output])
 
     def replace_output(self, handle: Handle) -> None:
-        """Makes this the output. Without lineage nothing needs the earlier handles, so they are released."""
+        """Makes this the output. The earlier handles are released, unless Spark's lineage needs them."""
         others = [other for other in self._handles if other is not handle]
         self._handles[:] = [*others, handle]
         self.output = [handle]
-        if not self.cluster.has_lineage:
+        if self.cluster.has_lineage:
+            self.cluster.trim(self._handles)
+        else:
             del self._handles[:-1]
             for other in others:
                 other.release()

@@ -9,6 +9,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
+from itertools import groupby
 from typing import Any
 
 from py4j.protocol import Py4JJavaError
@@ -54,6 +55,7 @@ class Jvm:
         )
         self.second_vote(self.from_frame(self.to_frame(rdd)))
         self.executors()
+        self.placed(rdd, ["executor_host_0"])
         slots_of(self.session)
         self.drop_shuffle(shuffle)
 
@@ -81,13 +83,20 @@ class Jvm:
         return self._pruned(rdd, self._layout(tasks)[1])
 
     def anywhere(self, rdd: Any) -> Any:
-        """Returns the RDD with no locality preference, by a Cartesian product with one row that prefers all hosts."""
+        """Returns the RDD with no locality preference, by having it prefer all hosts."""
         if self.is_local:
             return rdd
-        to_seq, context = self.context._jvm.PythonUtils.toSeq, self.context._jsc.sc()
-        hosts = {executor.host() for executor in context.statusTracker().getExecutorInfos()}
-        one = context.makeRDD(to_seq([self.context._jvm.scala.Tuple2(b"", to_seq(list(hosts)))]), self._bytes_tag)
-        return rdd.cartesian(one.toJavaRDD()).keys()
+        hosts = {executor.host() for executor in self.context._jsc.sc().statusTracker().getExecutorInfos()}
+        return self._preferring(rdd, list(hosts))
+
+    def placed(self, rdd: Any, executors: Sequence[str]) -> Any:
+        """Returns the RDD with a preference for one executor for each partition."""
+        parts, start = [], 0
+        for executor, run in groupby(executors):
+            end = start + len(list(run))
+            parts.append(self._preferring(self._pruned(rdd, self._among(start, end)), [executor]))
+            start = end
+        return self.united(parts)
 
     def second_vote(self, rdd: Any) -> list[Any]:
         """Returns an empty RDD that doubles the weight of `rdd`'s hosts, since a union runs where most parts lie."""
@@ -126,6 +135,16 @@ class Jvm:
         if not self.stopped and (cleaner := self.context._jsc.sc().cleaner()).isDefined():
             cleaner.get().doCleanupShuffle(shuffle, True)
 
+    def _preferring(self, rdd: Any, places: list[str]) -> Any:
+        """Gives all partitions that preference, by a Cartesian product with one row that has it."""
+        to_seq, pair = self.context._jvm.PythonUtils.toSeq, self.context._jvm.scala.Tuple2
+        one = self.context._jsc.sc().makeRDD(to_seq([pair(b"", to_seq(places))]), self._bytes_tag)
+        return rdd.cartesian(one.toJavaRDD()).keys()
+
+    def _among(self, start: int, end: int) -> Any:
+        """Returns a Scala predicate for the partitions from `start` to before `end`."""
+        return self.context._jvm.scala.runtime.RichInt(start).until(end).toSet()
+
     def _pruned(self, rdd: Any, partitions: Any) -> Any:
         return self._java_rdd(self._prune(rdd.rdd(), partitions), self._bytes_tag)
 
@@ -135,7 +154,6 @@ class Jvm:
     def _layout(self, tasks: int) -> tuple[Any, Any, Any]:
         """Returns the partitioner, and Scala predicates for the tasks' partitions and for the driver's."""
         if tasks not in self._layouts:
-            number = self.context._jvm.scala.runtime.RichInt
-            indices, last = number(0).until(tasks).toSet(), number(tasks).to(tasks).toSet()
+            indices, last = self._among(0, tasks), self._among(tasks, tasks + 1)
             self._layouts[tasks] = self._spark.HashPartitioner(tasks + 1), indices, last
         return self._layouts[tasks]

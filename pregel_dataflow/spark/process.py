@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import gc
+import os
 import socket
 import sys
 import time
@@ -41,6 +42,20 @@ def _acknowledge_input() -> None:
     if _LIBC and (option := getattr(socket, "TCP_QUICKACK", None)):
         for descriptor in _FIRST_DESCRIPTORS:
             _LIBC.setsockopt(descriptor, socket.IPPROTO_TCP, option, ctypes.byref(ctypes.c_int(1)), 4)
+
+
+def executor_of(task: int) -> str | None:
+    """Returns a name that all tasks on this executor share, or None if this process cannot work for the others.
+
+    `spark.executor.pyspark.memory` limits each process to the share of one task. Containers on one host may have the
+    same local directories, or the same process ids, but not both.
+    """
+    if sys.platform != "linux" or "SPARK_LOCAL_DIRS" not in os.environ:
+        return None
+    import resource
+
+    is_limited = resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
+    return None if is_limited else f"{os.getppid()} {socket.gethostname()} {os.environ['SPARK_LOCAL_DIRS']}"
 
 
 def keep_freed_memory() -> None:

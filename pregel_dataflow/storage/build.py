@@ -85,7 +85,6 @@ class Built(BlockFacts):
     """A new block's facts, with the counts that show whether all that was sent to it has arrived."""
 
     listed: int
-    targets: int
     routed: int
 
 
@@ -105,7 +104,7 @@ def require_rearranged(direction: str, original: Sequence[BlockFacts], built: Se
 def require_whole(built: Sequence[Built], where: str, expected: dict[str, int]) -> None:
     """Raises unless the totals are as expected and each ghost is on a route. Otherwise its vertex may not exist."""
     found = [{"listed vertices": x.listed, "edges": x.edges, "routes": x.routed} for x in built]
-    require_conserved(where, {**expected, "routes": sum(x.targets for x in built)}, found)
+    require_conserved(where, {**expected, "routes": sum(x.ghosts for x in built)}, found)
 
 
 def _first_rows(rows: Array, size: int) -> Array:
@@ -243,7 +242,7 @@ class Builder:
         distinct = int((first_row >= 0).sum())
         unlisted = len(ids) - distinct if self.lists_vertices else 0
         facts = describe(built, unlisted=unlisted, repeated=num_listed - distinct)
-        return built, Built(**vars(facts), listed=num_listed, targets=len(draft.targets), routed=len(routed))
+        return built, Built(**vars(facts), listed=num_listed, routed=len(routed))
 
     def merged(self, records: Sequence[Any]) -> VertexList:
         """Returns the vertices that `split` has sent to one block, sorted and without repeats."""

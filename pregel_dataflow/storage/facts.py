@@ -22,6 +22,7 @@ class BlockFacts:
     """The number of edges that lie in the block, including those of its mirrors."""
     own_edges: int
     """The number of edges that the block's vertices have, in whichever block those lie."""
+    ghosts: int
     hubs: int
     cut_edges: int
     self_loops: int
@@ -51,6 +52,7 @@ def describe(block: Block, unlisted: int, repeated: int) -> BlockFacts:
         vertices=len(topology.ids),
         edges=sum(len(layer.ghost_index) for layer in block.layers),
         own_edges=int(degrees.sum()),
+        ghosts=len(topology.targets),
         hubs=len(block.own_hubs),
         cut_edges=int(cut),
         self_loops=int(loops),

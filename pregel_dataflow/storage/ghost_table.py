@@ -32,6 +32,11 @@ class GhostTable(NamedTuple):
     def of(topology: Topology) -> GhostTable:
         return GhostTable(topology.targets, topology.target_starts)
 
+    def within(self, homes: range) -> GhostTable:
+        """Returns the table of just the ghosts that belong to these blocks."""
+        low, high = self.starts[homes.start], self.starts[homes.stop]
+        return GhostTable(self.targets[low:high], np.minimum(np.maximum(self.starts, low), high) - low)
+
     def homes(self, ghosts: Array) -> Array:
         return np.searchsorted(self.starts, ghosts, "right") - 1
 

@@ -11,7 +11,7 @@ import sys
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypeVar
 from weakref import WeakValueDictionary
@@ -44,6 +44,10 @@ def machine_memory() -> float:
         with suppress(OSError, ValueError):
             sizes.append(int(Path("/sys/fs/cgroup", name).read_text()))
     return min(sizes)
+
+
+def memory_of_core() -> float:
+    return machine_memory() / (os.cpu_count() or 1)
 
 
 def default_limit(worker_memory: float) -> int:
@@ -95,14 +99,13 @@ class MemoryPool:
     Without a `limit`, the pool takes the default for one core's share of the host on which it finds itself.
     """
 
-    def __init__(self, limit: int | None = UNLIMITED, threads: int = 1, name: str | None = None) -> None:
-        self._name = name or uuid.uuid4().hex
-        self._arguments = limit, threads, self._name
-        self.limit = limit or default_limit(machine_memory() / (os.cpu_count() or 1))
-        self.batch_bytes = max(min(self.limit // (8 * threads), _MOST_BATCH_BYTES), 1)
-        """How much a thread may load at once. Sorting and copying a batch takes a few times its size."""
-        self.output_bytes = min(self.batch_bytes // 2, _MOST_OUTPUT_BYTES)
-        """How much a thread's vertices may send before that is turned into mail."""
+    def __init__(
+        self, limit: int | None = UNLIMITED, threads: int = 1, of_one_slot: bool = False, name: str | None = None
+    ) -> None:
+        """With `of_one_slot`, a worker that has several of Spark's slots gets the limit for each."""
+        self._name, self._threads, self._of_one_slot = name or uuid.uuid4().hex, threads, of_one_slot
+        self._arguments = limit, threads, of_one_slot, self._name
+        self.limit = limit or default_limit(memory_of_core())
         self._held = self._peak = self._spilled = 0
         self._lock = threading.RLock()  # the garbage collector may call `release` while this thread has the lock
         self._files: WeakValueDictionary[type, SpillFile] = WeakValueDictionary()
@@ -110,6 +113,28 @@ class MemoryPool:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _pool_named, self._arguments
+
+    @property
+    def batch_bytes(self) -> int:
+        """How much a thread may load at once. Sorting and copying a batch takes a few times its size."""
+        return max(min(self.limit // (8 * self._threads), _MOST_BATCH_BYTES), 1)
+
+    @property
+    def output_bytes(self) -> int:
+        """How much a thread's vertices may send before that is turned into mail."""
+        return min(self.batch_bytes // 2, _MOST_OUTPUT_BYTES)
+
+    @contextmanager
+    def shared_by(self, slots: int) -> Iterator[None]:
+        """Within it, the pool serves a worker that has a thread for each of so many slots."""
+        with self._lock:
+            factor = slots if self._of_one_slot else 1
+            self.limit, self._threads = self.limit * factor, self._threads * slots
+        try:
+            yield
+        finally:
+            with self._lock:
+                self.limit, self._threads = self.limit // factor, self._threads // slots
 
     def keep(self, value: T, count: int, nbytes: int) -> Spillable[T]:
         """Holds a value of so many rows and bytes in memory if there is room, and writes it to disk otherwise."""
@@ -193,5 +218,5 @@ class MemoryPool:
         return file
 
 
-def _pool_named(limit: int | None, threads: int, name: str) -> MemoryPool:
-    return _pools.get(name) or MemoryPool(limit, threads, name)
+def _pool_named(limit: int | None, threads: int, of_one_slot: bool, name: str) -> MemoryPool:
+    return _pools.get(name) or MemoryPool(limit, threads, of_one_slot, name)

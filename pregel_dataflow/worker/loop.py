@@ -96,24 +96,19 @@ class Loop:
 
     def _superstep(self) -> None:
         at, started = self.at, time.perf_counter()
-        reports = self._gather_apply_scatter() if self.spec.gas else self._stage("compute")
-        at.aggregated = master.reduce(self.spec, at.aggregated, [report.aggregates for report in reports])
+        reports, *others = self._gather_apply_scatter() if self.spec.gas else [self._stage("compute")]
+        at.aggregated = master.reduce(self.spec, at.aggregated, reports)
         at.shared_bytes = sum(report.shared_bytes for report in reports)
         at.superstep += 1
         requests = sum(report.requests for report in reports)
         resolved = self._stage("resolve", requests) if requests else []
-        at.history.append(self._stats(reports, resolved, time.perf_counter() - started))
+        at.history.append(self._stats(reports, others, resolved, time.perf_counter() - started))
 
-    def _gather_apply_scatter(self) -> list[Report]:
-        """Returns the reports of the stage that applies, with the time of the other stages added."""
+    def _gather_apply_scatter(self) -> list[list[Report]]:
+        """Returns the reports of the stage that applies, and then those of each other stage."""
         others = [] if self.at.superstep else [self._stage("start")]
         others += [self._stage("gather")] if self.spec.has_split_hubs else []
-        reports = self._stage("compute")
-        others.append(self._stage("scatter"))
-        return [
-            dataclasses.replace(report, seconds=report.seconds + sum(other.seconds for other in same))
-            for report, *same in zip(reports, *others, strict=False)
-        ]
+        return [self._stage("compute"), *others, self._stage("scatter")]
 
     def _stage(self, phase: Phase, requests: int = 0) -> list[Report]:
         """Runs one stage, checks it, and commits it."""
@@ -132,7 +127,7 @@ class Loop:
             at.interpreted_because = at.interpreted_because or report.interpreted_because
             at.line_seconds.update(report.line_seconds)
             at.edges_changed |= report.edges_changed
-        at.workers = by_worker([*at.workers, *(_worker_of(x) for x in reports if x.blocks_of_worker)])
+        at.workers = by_worker([*at.workers, *_workers_in(reports)])
         self.workers.commit()
         if self.journal is not None:
             self.journal.append(stage)
@@ -143,7 +138,12 @@ class Loop:
             at.messages = sum(report.posted for report in reports)
         return reports
 
-    def _stats(self, reports: Sequence[Report], resolved: Sequence[Report], seconds: float) -> SuperstepStats:
+    def _stats(
+        self, reports: Sequence[Report], others: Sequence[Sequence[Report]], resolved: Sequence[Report], seconds: float
+    ) -> SuperstepStats:
+        """Sums up a superstep. `others` are the further stages of a `GasProgram`, of which only the time counts."""
+        by_stage = ([each for report in stage for each in report.seconds] for stage in (reports, *others))
+        of_blocks, workers = list(map(sum, zip(*by_stage, strict=False))), _workers_in([*reports, *resolved])
         return SuperstepStats(
             superstep=self.at.superstep - 1,
             active_vertices=sum(report.ran for report in reports),
@@ -151,12 +151,12 @@ class Loop:
             messages_after_combining=sum(report.posted for report in reports),
             requests=sum(report.requests for report in reports),
             seconds=seconds,
-            slowest_block_seconds=max(report.seconds for report in reports),
-            median_block_seconds=statistics.median(report.seconds for report in reports),
+            slowest_block_seconds=max(of_blocks),
+            median_block_seconds=statistics.median(of_blocks),
             aggregated=dict(self.at.aggregated),
             trace=self._trace(reports),
-            peak_memory=max(report.peak_memory for report in (*reports, *resolved)),
-            spilled_bytes=sum(report.spilled_bytes for report in (*reports, *resolved)),
+            peak_memory=max((worker.peak_memory for worker in workers), default=0),
+            spilled_bytes=sum(worker.spilled_bytes for worker in workers),
         )
 
     def _trace(self, reports: Sequence[Report]) -> list[VertexTrace] | None:
@@ -173,6 +173,5 @@ class Loop:
         return sorted(vertices, key=lambda vertex: vertex.id) if batches else None
 
 
-def _worker_of(report: Report) -> WorkerStats:
-    last_block = report.block + report.blocks_of_worker - 1
-    return WorkerStats(report.block, last_block, report.peak_memory, report.spilled_bytes)
+def _workers_in(reports: Sequence[Report]) -> list[WorkerStats]:
+    return [WorkerStats(*fields) for report in reports for fields in report.workers]

@@ -9,11 +9,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from pregel_dataflow.kernel.blame import blamed
+from pregel_dataflow.kernel.stage import Report
 from pregel_dataflow.model import code
 from pregel_dataflow.model.program import Program, overrides
 from pregel_dataflow.model.snapshot import copy_of_program
 from pregel_dataflow.model.spec import Spec
+from pregel_dataflow.worker.reports import aggregated
 
 _CONSTANT = (type(None), bool, int, float, str)
 _OF_A_STEP = {"superstep", "num_vertices", "num_edges", "aggregated", "set", "halt"}
@@ -29,17 +30,12 @@ def identities(spec: Spec) -> dict[str, Any]:
     return {name: each.read_kind.check(each.identity) for name, each in spec.aggregators.items()}
 
 
-def reduce(spec: Spec, before: Mapping[str, Any], partials: Sequence[Mapping[str, pa.Array]]) -> dict[str, Any]:
-    """The aggregates after a superstep, from the blocks' partial results in block order."""
+def reduce(spec: Spec, before: Mapping[str, Any], reports: Sequence[Report]) -> dict[str, Any]:
+    """Returns the aggregates after a superstep, from the partial results of all blocks."""
     totals = identities(spec)
     for name, aggregator in spec.aggregators.items():
-        kind = aggregator.kind
-        values = [value for partial in partials if name in partial for value in kind.to_python(partial[name])]
-        if aggregator.sticky and before[name] is not None:
-            values.insert(0, kind.check(before[name]))
-        with blamed(f"aggregator {name!r} failed"):
-            for count, value in enumerate(values):
-                totals[name] = kind.check(aggregator.combine(totals[name], value)) if count else value
+        earlier = [aggregator.kind.check(before[name])] if aggregator.sticky and before[name] is not None else []
+        (totals[name],) = aggregated(spec, reports, name, earlier) or [totals[name]]
     return totals
 
 

@@ -7,22 +7,19 @@ state, runs one stage, and is saved again.
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import islice, pairwise
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pregel_dataflow.errors import PregelError
-from pregel_dataflow.kernel import combining, messaging
+from pregel_dataflow.kernel import combining, merging, messaging
 from pregel_dataflow.kernel.executor import Executor
 from pregel_dataflow.kernel.gas_step import GasStep
 from pregel_dataflow.kernel.interpreter import Interpreter
 from pregel_dataflow.kernel.live_block import LiveBlock
-from pregel_dataflow.kernel.mail import HubBroadcast, Mail, Mailbox
+from pregel_dataflow.kernel.mail import HubBroadcast, Mail, Mailbox, Messages
 from pregel_dataflow.kernel.stage import Report, Stage
 from pregel_dataflow.kernel.state import FinalState, State
 from pregel_dataflow.kernel.step import BlockStep
@@ -35,7 +32,7 @@ from pregel_dataflow.storage.ids import Placement, concat
 from pregel_dataflow.storage.memory import MemoryPool
 
 _SPOT_CHECKED_BLOCKS = 2
-"""Of a thread's blocks that have work, so many get the spot check in each stage. They take turns."""
+"""Of a worker's blocks that have work, so many get the spot check in each stage. They take turns."""
 _WORK_FOR_THREADS = 1000
 """With fewer active vertices and messages than this, one thread is done before others have started."""
 
@@ -83,12 +80,11 @@ class Worker:
         self,
         context: RunContext,
         blocks: Iterable[OwnedBlock],
-        threads: int = 1,
         map_on_threads: Callable[..., Iterable[Any]] = map,
         other_workers: Sequence[range] = (),
     ) -> None:
         self._other_workers = other_workers
-        self._context, self._threads, self._map_on_threads = context, threads, map_on_threads
+        self._context, self._map_on_threads = context, map_on_threads
         self.blocks = {owned.block.index: owned for owned in blocks}
         self._new_states: dict[int, State | FinalState] = {}
         self._outgoing: Mail = {}
@@ -108,19 +104,17 @@ class Worker:
     def run(self, stage: Stage) -> list[Report]:
         """Runs a stage on all blocks, and returns their reports. `take_mail` then gives what they have sent."""
         objects.introduce(self._context.spec.classes)  # this process may have served another version of them since
-        self._new_states, self._outgoing = {}, defaultdict(Mailbox)
-        reports = []
-        for steps, mail in self._map_on_threads(partial(self._run_blocks, stage), self._shares_of_threads(stage)):
-            _add_mail(self._outgoing, mail)
-            for step in steps:
-                self._new_states[step.index] = step.new_state
-                step.report.read_counts = step.notes.read_counts
-                step.report.interpreted_because = step.notes.interpreted_because
-                step.report.line_seconds = step.notes.line_seconds
-                reports.append(step.report)
-        reports[0].peak_memory, reports[0].spilled_bytes = self._context.memory.take_counts()
-        reports[0].blocks_of_worker = len(reports)
-        return reports
+        self._new_states, self._outgoing = {}, {}
+        steps, map_on_threads = self._steps(stage), self._map_for(stage)
+        list(map_on_threads(BlockStep.run, steps))
+        self._outgoing = self._mail_of(steps, map_on_threads)
+        for step in steps:
+            self._new_states[step.index] = step.new_state
+            step.report.read_counts = step.notes.read_counts
+            step.report.interpreted_because = step.notes.interpreted_because
+            step.report.line_seconds = step.notes.line_seconds
+        steps[0].report.workers = [(steps[0].index, steps[-1].index, *self._context.memory.take_counts())]
+        return [step.report for step in steps]
 
     def take_mail(self) -> Mail:
         """Returns what the last stage has sent, to the blocks of this worker too."""
@@ -155,57 +149,53 @@ class Worker:
                     shares[block].messages.append(messages.kept_in(self._context.memory))
         return shares
 
-    def _shares_of_threads(self, stage: Stage) -> list[list[OwnedBlock]]:
-        blocks = list(self.blocks.values())
+    def _map_for(self, stage: Stage) -> Callable[..., Iterable[Any]]:
         threads_pay = stage.work >= _WORK_FOR_THREADS and not isinstance(self._context.executor, Interpreter)
-        count = min(len(blocks), self._threads) if threads_pay else 1
-        bounds = [share * len(blocks) // count for share in range(count + 1)]
-        return [blocks[low:high] for low, high in pairwise(bounds)]
+        return self._map_on_threads if threads_pay else map
 
-    def _run_blocks(self, stage: Stage, blocks: Sequence[OwnedBlock]) -> tuple[list[BlockStep], Mail]:
-        steps = [self._context.step(stage, owned) for owned in blocks]
+    def _steps(self, stage: Stage) -> list[BlockStep]:
+        steps = [self._context.step(stage, owned) for owned in self.blocks.values()]
         busy = deque(step for step in steps if step.has_work())
         busy.rotate(stage.superstep * _SPOT_CHECKED_BLOCKS)
         for step in islice(busy, _SPOT_CHECKED_BLOCKS, None):
             step.spot_checked = False
-
-        mail: Mail = defaultdict(Mailbox)
         for step in steps:
             step.other_workers = self._other_workers
-            step.run()
-            _add_mail(mail, step.mail)
-        self._context.memory.note(
-            sum(x.cells.messages.get_total_buffer_size() for step in steps for x in step.outboxes)
-        )
-        self._post_outboxes(steps, mail)
+        return steps
+
+    def _mail_of(self, steps: Sequence[BlockStep], map_on_threads: Callable[..., Iterable[Any]]) -> Mail:
+        mail: Mail = defaultdict(Mailbox)
+        for step in steps:
+            for block, mailbox in step.mail.items():
+                mail[block].extend(mailbox)
+        outboxes = [outbox for step in steps for outbox in step.outboxes]
+        self._context.memory.note(sum(outbox.cells.messages.get_total_buffer_size() for outbox in outboxes))
+        merged_away = sum(len(outbox.cells.messages) for outbox in outboxes)
+        for block, messages in self._posted(steps, map_on_threads):
+            mail[block].messages.append(messages)
+            merged_away -= messages.count
+        if merged_away:
+            mail[steps[0].index].combined_away += merged_away
         if broadcasts := [each for step in steps for each in step.hub_broadcasts]:
             hubs = np.concatenate([each.hubs for each in broadcasts])
             merged = HubBroadcast(hubs, concat([each.messages for each in broadcasts]))
             for block in range(self._context.placement.blocks):
                 mail[block].hub_broadcasts.append(merged)
-        return steps, mail
+        return mail
 
-    def _post_outboxes(self, steps: Sequence[BlockStep], mail: Mail) -> None:
-        """Combines the outboxes of neighbouring blocks as far as the order of combining allows, and posts them."""
-        context, first = self._context, steps[0].index
-        indices = range(first, first + len(steps))
-        subtrees = combining.subtrees(indices, range(context.placement.blocks)) if len(steps) > 1 else [indices]
-        for subtree in subtrees:
-            senders = [steps[index - first] for index in subtree]
+    def _posted(
+        self, steps: Sequence[BlockStep], map_on_threads: Callable[..., Iterable[Any]]
+    ) -> Iterator[tuple[int, Messages]]:
+        """Yields the messages in the outboxes, merged as far as the order of combining allows."""
+        context, held = self._context, range(steps[0].index, steps[-1].index + 1)
+        blocks = {step.index: step.live.block for step in steps}
+        for subtree in combining.subtrees(held, range(context.placement.blocks)) if len(held) > 1 else [held]:
+            senders = [steps[index - held.start] for index in subtree]
             outboxes = [outbox for step in senders for outbox in step.outboxes]
-            if len(senders) > 1 and len(outboxes) > 1 and context.spec.combines_at_receiver:
-                # If the combiner raises here, it will raise again at the receiver, in the superstep that is to blame.
-                with suppress(PregelError):
-                    combiner = combining.Combiner(context.spec, context.executor, senders[0].notes)
-                    merged = combiner.merge(outboxes, [step.live.block for step in senders])
-                    before = sum(len(outbox.cells.messages) for outbox in outboxes)
-                    mail[subtree.start].combined_away += before - len(merged.cells.messages)
-                    outboxes = [merged]
-            for outbox in outboxes:
-                for block, messages in outbox.posted():
-                    mail[block].messages.append(messages)
-
-
-def _add_mail(mail: Mail, more: Mail) -> None:
-    for block, mailbox in more.items():
-        mail[block].extend(mailbox)
+            may_merge = len(outboxes) > 1 and context.spec.combines_at_receiver
+            if may_merge and merging.pays(subtree, held, context.placement.blocks):
+                combiner = combining.Combiner(context.spec, context.executor, senders[0].notes)
+                merges = merging.merges(combiner, [blocks[index] for index in subtree], outboxes, blocks)
+                yield from chain.from_iterable(map_on_threads(merging.Merge.posted, list(merges)))
+            else:
+                yield from chain.from_iterable(outbox.posted() for outbox in outboxes)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 import pregel_dataflow as pregel
-from pregel_dataflow.compiler import registry
+from pregel_dataflow.compiler import library, registry  # noqa: F401 - a later import would undo the fault
 from pregel_dataflow.kernel.native import build
 
 RING = pregel.Graph([(n, (n + 1) % 20) for n in range(20)], partitions=2)

@@ -315,7 +315,7 @@ def test_a_run_that_stops_ends_its_span(interruption):
 
 
 def test_ending_spans_takes_a_twentieth_of_the_time(timing, clock):
-    policy = spans.SpanPolicy(graph_on(2, EDGES)._blocks, "auto", None, True)
+    policy = spans.SpanPolicy(graph_on(2, EDGES)._blocks, "auto", None, True, False)
     timing(shortest_span=3)
     policy.ended(seconds=1.5)
     policy.started(seconds=0.5)

@@ -286,7 +286,7 @@ def test_a_barrier_task_that_spark_retries_alone_fails_and_does_not_wait(monkeyp
     )
     monkeypatch.setattr("pyspark.BarrierTaskContext.get", lambda: alone)
     with pytest.raises(span.SpanBroken, match="only 1 of its 2 tasks"):
-        next(span.led_by_first_task(SimpleNamespace(members=2), None, {}))
+        next(span.led_by_first_task(SimpleNamespace(tasks=2), None, {}))
 
 
 @disturbed

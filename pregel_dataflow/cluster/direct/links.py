@@ -64,7 +64,7 @@ class Links:
     """
 
     def __init__(self, settings: SpanSettings) -> None:
-        _require_descriptors(_OWN_DESCRIPTORS)
+        require_descriptors(_OWN_DESCRIPTORS)
         self.bytes_sent, self._settings = 0, settings
         self._context = zmq.Context()
         self._authenticator = self._context.socket(zmq.REP)
@@ -82,9 +82,9 @@ class Links:
         for socket in (self._authenticator, self._listener, self._caller, self._events):
             self._poller.register(socket, zmq.POLLIN)
 
-    def listen(self, host: str, connections: int) -> Address:
-        """Opens a port and returns its address. `connections` is how many this party is going to accept or make."""
-        _require_descriptors(1 + connections)
+    def listen(self, host: str, connections: int = 0) -> Address:
+        """Opens a port and returns its address. `connections` is how many this party is known to accept."""
+        require_descriptors(1 + connections)
         ports, problem = self._settings.ports, None
         for port in random.SystemRandom().sample(ports, len(ports)) if ports else [0]:
             try:
@@ -198,7 +198,7 @@ class Links:
         return socket
 
 
-def _require_descriptors(count: int) -> None:
+def require_descriptors(count: int) -> None:
     """Raises unless `count` file descriptors are free. ZeroMQ would hang or abort the process if it ran out."""
     with ExitStack() as opened:
         try:

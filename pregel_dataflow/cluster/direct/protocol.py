@@ -1,40 +1,66 @@
-"""What the leader and the members of a span say to one another, in the order in which they say it."""
+"""What the leader and the members of a span say to one another, in the order in which they say it.
+
+A member is a process that works for one task, or for all tasks of its executor. Orders go down a tree of the members,
+and their answers come back up it. All else goes straight between a member and the leader.
+"""
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from pregel_dataflow.cluster.direct.links import Address
 from pregel_dataflow.kernel.mail import Mail
 from pregel_dataflow.kernel.stage import Report, Stage
 
+FAN_OUT = 16
+
 
 class Hello(NamedTuple):
-    """A member tells the leader where it listens."""
+    """A member tells the leader that it has a task's blocks, and where it listens."""
 
-    member: int
+    task: int
     address: Address
     blocks: list[int]
 
 
-class Roster(NamedTuple):
-    """The leader tells each member where all of them listen."""
+class Share(NamedTuple):
+    """Neighbouring tasks that have the same member. One `Worker` owns their blocks, with a thread for each task."""
 
+    member: int
+    tasks: range
+    blocks: range
+
+
+class Roster(NamedTuple):
+    """The leader tells each member its number, where all of them listen, and who has which blocks."""
+
+    member: int
     addresses: list[Address]
+    shares: list[Share]
 
 
 class Done(NamedTuple):
-    """A member's answer to a roster or an order."""
+    """The answer to a roster or an order. For an order, it also covers all members further down the tree."""
 
     reports: list[Report]
-    receivers: list[int]
-    """The members that it has sent mail to."""
+    deliveries: Counter[int]
+    """How many deliveries each member is to get."""
     bytes_sent: int = 0
+
+    @staticmethod
+    def of(answers: Sequence[Done]) -> Done:
+        deliveries = Counter[int]()
+        for answer in answers:
+            deliveries.update(answer.deliveries)
+        reports = [report for answer in answers for report in answer.reports]
+        return Done(reports, deliveries, sum(answer.bytes_sent for answer in answers))
 
 
 class Order(NamedTuple):
-    senders: list[int]
-    """The members whose mail of the last stage is on its way here. This spares all members empty deliveries."""
+    deliveries: Counter[int]
+    """How many deliveries of the last stage each member must wait for. This spares all members empty ones."""
     commit: bool
     """Whether the last stage is to be committed."""
     stage: Stage | None
@@ -42,11 +68,12 @@ class Order(NamedTuple):
 
 
 class Delivery(NamedTuple):
-    """Mail from one member to another."""
+    """Mail from one share to another, both given by their positions in the roster."""
 
     stage_number: int
     """Counts the stages of this span."""
     sender: int
+    receiver: int
     mail: Mail
 
 
@@ -54,3 +81,15 @@ class Leave(NamedTuple):
     """The leader ends the span. Without `with_state`, it may do so at any time."""
 
     with_state: bool
+
+
+def branches(members: range) -> list[range]:
+    """Splits members into runs. The first of each run gets an order, and passes it on to the branches of the rest."""
+    count = min(len(members), FAN_OUT)
+    return [members[at * len(members) // count : (at + 1) * len(members) // count] for at in range(count)]
+
+
+def children_of(member: int, members: range) -> list[int]:
+    """Returns those to whom a member passes its orders on."""
+    branch = next(branch for branch in branches(members) if member in branch)
+    return [below[0] for below in branches(branch[1:])] if member == branch[0] else children_of(member, branch[1:])

@@ -32,11 +32,11 @@ class Span:
             raise SpanNotStarted(
                 f"the driver has no address for tasks: {first_line(error)}", driver_unreachable=True
             ) from None
-        self._span_job, self._leader = job, Leader(job.settings, job.members, own)
+        self._span_job, self._leader = job, Leader(job.settings, job.blocks, job.tasks, own)
         self._lock, self._over, self._stopped = threading.Lock(), threading.Event(), False
         self._ending: Future[Exchanged] | None = None
         task = partial(take_part, job, Address(public, self._leader.address.port))
-        self._job = cluster.start(label, partial(cluster.exchange, task, sources, job.members))
+        self._job = cluster.start(label, partial(cluster.exchange, task, sources, job.tasks))
         self._leader.watch = self._require_running
         try:
             self._leader.meet()
@@ -132,8 +132,8 @@ def led_by_first_task(job: SpanJob, lead: Callable[[Leader], Any], inboxes: Inbo
     context = BarrierTaskContext.get()
     # If one task ends just as another fails, Spark may retry the failed one alone, and `allGather` would never return.
     # A second failure makes Spark drop the other's output and retry them all.
-    if (started := len(context.getTaskInfos())) != job.members:
-        raise SpanBroken(f"Spark started only {started} of its {job.members} tasks")
+    if (started := len(context.getTaskInfos())) != job.tasks:
+        raise SpanBroken(f"Spark started only {started} of its {job.tasks} tasks")
     if context.partitionId():
         if said := context.allGather("")[0]:
             host, port = said.split()
@@ -141,7 +141,7 @@ def led_by_first_task(job: SpanJob, lead: Callable[[Leader], Any], inboxes: Inbo
         return
     try:
         host = addresses.of_executor() or re.sub(r":\d+$", "", context.getTaskInfos()[0].address)
-        leader = Leader(job.settings, job.members, host)
+        leader = Leader(job.settings, job.blocks, job.tasks, host)
     except SpanNotStarted as refusal:
         context.allGather("")
         yield DRIVER, refusal

@@ -6,12 +6,15 @@ import sys
 import threading
 import time
 import uuid
+from collections import Counter
 from contextlib import ExitStack
 from typing import Any
 
 from pyspark import StorageLevel
 
+from pregel_dataflow.cluster.interface import blocks_of, task_of
 from pregel_dataflow.cluster.rdd import tasks
+from pregel_dataflow.spark import executors
 from pregel_dataflow.spark.jobs import slots_of
 from pregel_dataflow.spark.jvm import Jvm, despite_lost_executors
 
@@ -39,6 +42,8 @@ class CachedBlocks:
         """Obsolete folders of parked records. The next stage removes them, which spares a job."""
         self._jvm, self._count = jvm, count
         self._whole, self._locators = {count: whole}, dict[int, Any]()
+        self._regrouped: dict[int, Any] = {}
+        """The locators of the blocks as they were loaded, partitioned for fewer tasks."""
         self._shuffles: list[int] = []
         self._misses = self._piped_jobs = 0
         self._lock, self._first = threading.RLock(), None
@@ -59,13 +64,13 @@ class CachedBlocks:
         """Returns the RDD of whole blocks, partitioned for `count` tasks."""
         with self._lock:
             if count not in self._whole:
-                partitioning = tasks.Partitioning(self._count, count)
-                keyed = self._jvm.python(
-                    self._jvm.of_tasks(self.whole(self._count), self._count), tasks.regroup, partitioning
-                )
-                self._whole[count], shuffle = self._jvm.shuffle(keyed, count)
-                self._shuffles.append(shuffle)
+                self._whole[count] = self._shuffled_for(self._whole[self._count], count)
             return self._whole[count]
+
+    @property
+    def are_mapped(self) -> bool:
+        """Whether the next job's tasks will map large blocks from their local copies, and not hold them in memory."""
+        return not (self._jvm.encrypts_disks or self._piped_jobs)
 
     def locators(self, count: int) -> Any:
         """Returns the RDD of locators for `count` tasks, or None if this job is to get whole blocks after a miss.
@@ -76,9 +81,26 @@ class CachedBlocks:
             if self._piped_jobs:
                 self._piped_jobs -= 1
                 return None
+            if count not in self._locators and self._may_stay(count):
+                return self._regrouped_locators(count)
             if count not in self._locators or not self._locators[count].getStorageLevel().isValid():
                 self._make_locators(count)
             return self._locators[count]
+
+    def executors_for(self, count: int) -> list[str] | None:
+        """Returns the executor with the copies of each task's blocks, or None unless all could run there at once."""
+        jvm, cached_for = self._jvm, count if count in self._locators else self._count
+        if jvm.is_local or cached_for not in self._locators or self._count <= jvm.executors():
+            return None
+        homes, tasks_of = executors.caching(jvm.session, self._locators[cached_for], cached_for), Counter[str]()
+        found: list[str] = []
+        for task in range(count):
+            home, *others = {homes[at] for at in blocks_of(task, count, cached_for)}
+            if others or home is None:
+                return None
+            found.append(home)
+            tasks_of[home] += 1
+        return found if max(tasks_of.values()) * jvm.executors() <= slots_of(jvm.session) else None
 
     def missed(self) -> None:
         """Notes a locality miss. The next jobs get whole blocks piped to them, four times as many after each miss."""
@@ -86,6 +108,7 @@ class CachedBlocks:
             self._piped_jobs, self._misses = 4**self._misses, self._misses + 1
             for locators in self._locators.values():
                 self._jvm.unpersist(locators)
+            self._regrouped = {}
 
     def uncache(self) -> None:
         """Drops the cached blocks and all that was made from them. The next call of `locators` caches them again."""
@@ -93,6 +116,7 @@ class CachedBlocks:
             for rdd in (self._whole[self._count], *self._locators.values()):
                 self._jvm.unpersist(rdd)
             self._whole, self._locators, self._first = {self._count: self._whole[self._count]}, {}, None
+            self._regrouped = {}
 
     def close(self) -> None:
         jvm = self._jvm
@@ -105,6 +129,24 @@ class CachedBlocks:
                 stack.callback(jvm.drop_shuffle, shuffle)
             with despite_lost_executors():
                 self._remove_copies()
+
+    def _may_stay(self, count: int) -> bool:
+        """Returns whether so many tasks can use the copies that there are, so that no block has to move."""
+        loaded = self._locators.get(self._count)
+        if not (self.may_have_copies and loaded and loaded.getStorageLevel().isValid()):
+            return False
+        return self._jvm.is_local or self.executors_for(count) is not None
+
+    def _regrouped_locators(self, count: int) -> Any:
+        if count not in self._regrouped:
+            self._regrouped[count] = self._shuffled_for(self._locators[self._count], count)
+        return self._regrouped[count]
+
+    def _shuffled_for(self, rdd: Any, count: int) -> Any:
+        jvm, partitioning = self._jvm, tasks.Partitioning(self._count, count)
+        shuffled, shuffle = jvm.shuffle(jvm.python(jvm.of_tasks(rdd, self._count), tasks.regroup, partitioning), count)
+        self._shuffles.append(shuffle)
+        return shuffled
 
     def _make_locators(self, count: int) -> list[bytes]:
         """Caches the locators in a job of their own, since Spark may fail to kill a task whose worker served it twice.
@@ -121,7 +163,17 @@ class CachedBlocks:
         jvm.persist(self.whole(self._count), StorageLevel.DISK_ONLY, "pregel blocks")
         level = StorageLevel.DISK_ONLY if jvm.encrypts_disks else StorageLevel.MEMORY_AND_DISK
         locators = jvm.of_tasks(jvm.persist(self._locators[count], level, "pregel block locators"), count)
-        return jvm.collect(jvm.python(jvm.anywhere(locators) if spread else locators, tasks.for_driver))
+        return jvm.collect(jvm.python(self._spread(locators, count) if spread else locators, tasks.for_driver))
+
+    def _spread(self, locators: Any, count: int) -> Any:
+        """Has each executor take a run of neighbouring blocks, since a worker combines only the messages of those."""
+        jvm = self._jvm
+        live = [] if jvm.is_local else executors.live(jvm.session)
+        if not 1 < len(live) < count:
+            return jvm.anywhere(locators)
+        span_tasks = min(slots_of(jvm.session), count)
+        homes = [live[task_of(at, span_tasks, count) * len(live) // span_tasks] for at in range(count)]
+        return jvm.placed(locators, homes)
 
     def _remove_copies(self) -> None:
         """Removes the local copies.

@@ -36,6 +36,8 @@ from pregel_dataflow.storage.tables import is_connect_frame
 
 BLOCK_EDGES = 32_000_000
 _UPLOAD_BYTES = 1 << 25
+KEPT_LINEAGE_BYTES = 1 << 28
+"""Earlier shuffles stay up to this size in all, so that after a loss Spark computes only what they have lost."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,9 @@ class Rdds(remote.OnSpark):
         parking = None
         if not count and self._jvm.is_local and not self._jvm.encrypts_disks and isinstance(first, _Locators):
             parking = Parking(uuid.uuid4().hex, cached.INLINE_BYTES, frozenset(first.blocks.stale))
-        keyed = self._pass(regrouped, partitioning.tasks, tasks.exchange, task, before.attempts, parking)
+        keyed = self._pass(
+            regrouped, partitioning.tasks, tasks.exchange, task, before.attempts, parking, is_span=bool(count)
+        )
         handle, replies, costs = self._exchanged(
             keyed, partitioning, started, [x.release for x in regrouped if x not in sources]
         )
@@ -116,7 +120,7 @@ class Rdds(remote.OnSpark):
         if parking:
             first.blocks.stale -= parking.stale
         if parking and handle.data.bytes_parked:
-            handle.cleanups.append(partial(first.blocks.stale.add, parking.name))
+            handle.drops.append(partial(first.blocks.stale.add, parking.name))
         costs = Costs(costs.launch_seconds, before.bytes_parked, handle.data.bytes_parked, costs.bytes_written)
         if listing := ", ".join(
             f"{x.redone} of block {partitioning.of(at)[0]}" for at, x in enumerate(attempts) if x.redone
@@ -169,6 +173,16 @@ class Rdds(remote.OnSpark):
 
     def local_copies(self, blocks: Handle) -> Handle:
         return Handle(_Locators(blocks.data), blocks.blocks, blocks.tasks)
+
+    def maps(self, blocks: Handle) -> bool:
+        return bool(blocks.data.are_mapped)
+
+    def trim(self, lineage: Sequence[Handle]) -> None:
+        """Cached blocks do not count as the last, since their RDD is computed from its shuffle only when needed."""
+        shuffled = [handle for handle in lineage if isinstance(handle.data, _Records)]
+        if sum(x.data.size + x.data.bytes_parked for x in shuffled) > KEPT_LINEAGE_BYTES and lineage[-1] in shuffled:
+            for drop in (drop for handle in shuffled[:-1] for drop in handle.drops):
+                drop()
 
     def avoid_locality_misses(self) -> None:
         for blocks in list(self._cached):
@@ -244,13 +258,16 @@ class Rdds(remote.OnSpark):
         """Returns an RDD of each block's cells. Spark may compute it at any later time, so it uses no local copies."""
         return self._pass(list(map(_whole, sources)), sources[-1].tasks, task, cells)
 
-    def _pass(self, sources: Sequence[Handle], count: int, function: Any, *extra: Any) -> Any:
+    def _pass(self, sources: Sequence[Handle], count: int, function: Any, *extra: Any, is_span: bool = False) -> Any:
         """Maps `function(extra[0], partitioning, *extra[1:], partition, packets)` over the records of all sources."""
         jvm, first, parts = self._jvm, sources[0].data, [x.data.rdd for x in sources if isinstance(x.data, _Records)]
         partitioning = Partitioning(sources[0].blocks, count)
         task = partial(function, extra[0], partitioning, *extra[1:])
         if isinstance(first, _Locators) and (locators := first.blocks.locators(count)):
-            return jvm.python(jvm.of_tasks(jvm.united([locators, *jvm.second_vote(locators), *parts]), count), task)
+            united = jvm.of_tasks(jvm.united([locators, *jvm.second_vote(locators), *parts]), count)
+            # A union prefers only a host, and knows none for locators that were regrouped.
+            homes = first.blocks.executors_for(count) if is_span or count < partitioning.blocks else None
+            return jvm.python(jvm.placed(united, homes) if homes else united, task)
         if isinstance(first, _Locators):  # after a locality miss, tasks get whole blocks and wait for no host
             united = jvm.anywhere(jvm.of_tasks(jvm.united([first.blocks.whole(count), *parts]), count))
         elif isinstance(first, CachedBlocks):
@@ -268,9 +285,8 @@ class Rdds(remote.OnSpark):
 
     def _shuffled(self, keyed: Any, partitioning: Partitioning) -> Handle:
         rdd, shuffle = self._jvm.shuffle(keyed, partitioning.tasks)
-        return Handle(
-            _Records(rdd), partitioning.blocks, partitioning.tasks, [partial(self._jvm.drop_shuffle, shuffle)]
-        )
+        drop = partial(self._jvm.drop_shuffle, shuffle)
+        return Handle(_Records(rdd), partitioning.blocks, partitioning.tasks, drops=[drop])
 
     def _exchanged(
         self, keyed: Any, partitioning: Partitioning, started: float = 0, cleanups: Sequence[Any] = ()

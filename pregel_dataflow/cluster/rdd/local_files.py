@@ -67,18 +67,18 @@ class _DerivedFiles:
     """A `DerivedCache` in files beside the block's local copy, which are removed with it."""
 
     def __init__(self, block: Path) -> None:
-        self._block, self._values = block, dict[str, Any]()
+        self.block, self._values = block, dict[str, Any]()
 
     def get(self, name: str) -> Any:
         if name not in self._values:
-            self._values[name] = _read(self._block.with_suffix(f".{name}"))
+            self._values[name] = _read(self.block.with_suffix(f".{name}"))
         return self._values[name]
 
     def __setitem__(self, name: str, value: Any) -> None:
         self._values[name] = value
-        if self._block.exists():
+        if self.block.exists():
             with contextlib.suppress(OSError):
-                self._values[name] = _read(_write(self._block.with_suffix(f".{name}"), wire.pieces(value)))
+                self._values[name] = _read(_write(self.block.with_suffix(f".{name}"), wire.pieces(value)))
 
 
 def copy(folder: str, index: int, block: Block) -> BlockFile:
@@ -107,6 +107,12 @@ def opened(index: int, records: Sequence[Any]) -> Iterator[Any]:
             yield from parked
         else:  # raised, not reported: Spark may be recomputing an old stage, whose reports nobody reads
             raise FileNotFoundError(f"{MISSING_STATE} {index}")
+
+
+def by_name(record: Any) -> Any:
+    """Returns the name of a block's file in place of a block that `opened` has given, and any other record as it is."""
+    is_mapped = isinstance(record, Block) and isinstance(record.derived, _DerivedFiles)
+    return BlockFile(record.derived.block) if is_mapped else record
 
 
 def _roots() -> list[str]:

@@ -58,6 +58,8 @@ class Native:
     """The compiled parts, by the name of their method or reducer."""
     required: bool
     """Whether it is an error to need the interpreter."""
+    is_whole: bool = True
+    """Whether all parts have compiled."""
     _built: dict[str, Call] = field(default_factory=dict)
     _pushes: list[bool] = field(default_factory=list)
     """A mutable flag: it is not empty once the program has sent what cannot be pulled."""
