@@ -44,6 +44,7 @@ TABLES = [
     growth.long_run,
     sockets.sockets,
     on_cluster.cluster,
+    on_cluster.hosts,
     values.mutation,
     questions.costs,
     skew.hubs,

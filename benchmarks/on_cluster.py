@@ -1,7 +1,9 @@
 """Races on the test cluster, whose hosts share this machine's cores but talk through links that can be measured."""
 
 import contextlib
+import json
 import statistics
+import subprocess
 import sys
 import tempfile
 import warnings
@@ -77,3 +79,14 @@ def _race(spark, hosts, repeats, work, data, program, theirs, check):
             row(work, rate or "unthrottled", way, *medians, spread, round(sent[way]), round(sent["GraphX"]))
     peer.close()
     ours.close()
+
+
+def hosts(scale, repeats):
+    """Small supersteps on up to 128 hosts, each with two tasks. Plain processes stand in for Spark's executors."""
+    import many_hosts
+
+    lines = subprocess.check_output([sys.executable, many_hosts.__file__, "8", "16", "32", "64", "128"]).splitlines()
+    found = list(map(json.loads, lines))
+    row(*found[0])
+    for each in found:
+        row(*each.values())

@@ -93,7 +93,7 @@ class Campaign:
         """Returns what happened, and leaves the faults in `strikes`."""
         draws, self.strikes, stops = self._draws, [], 0
         options = {"exchange": draws.choice(["auto", "auto", "shuffle"]), "compile": draws.random() < 0.2}
-        case = {"seed": (seed := draws.getrandbits(32)), "blocks": draws.choice([2, 3, 3, 5]), "options": options}
+        case = {"seed": (seed := draws.getrandbits(32)), "blocks": draws.choice([2, 3, 6, 6, 12]), "options": options}
         if seed % 3 == 0:  # then most messages spill
             options |= {"memory": 1024, "trace": False}
         if draws.random() < 0.7:
@@ -183,9 +183,10 @@ def struck(cluster, strikes, deaths):
 @click.option("--faults", "wanted", default=100, show_default=True, help="It stops after the run that reaches this.")
 @click.option("--seed", default=0, show_default=True)
 @click.option("--connect", is_flag=True, help="Through Spark Connect.")
+@click.option("--cores", default=2, show_default=True, type=click.IntRange(1, 2), help="Of each executor.")
 @click.option("--driver-deaths", default=0.02, show_default=True, help="Their share of the faults.")
 @click.option("--tally", default="build/chaos.jsonl", show_default=True, type=click.Path(path_type=Path))
-def main(wanted, seed, connect, driver_deaths, tally):
+def main(wanted, seed, connect, cores, driver_deaths, tally):
     if network.obstacle():
         return click.echo(f"Skipped: {network.obstacle()}")
     tally.parent.mkdir(exist_ok=True)
@@ -193,7 +194,8 @@ def main(wanted, seed, connect, driver_deaths, tally):
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         cluster = stack.enter_context(standalone.cluster(folder, f"-Dspark.worker.timeout={2 * TIMEOUT_SECONDS}"))
-        settings = stack.enter_context(cluster.connect_server(SETTINGS)) if connect else cluster.settings(SETTINGS)
+        more = SETTINGS | standalone.with_cores(cores)
+        settings = stack.enter_context(cluster.connect_server(more)) if connect else cluster.settings(more)
         campaign = Campaign(cluster, settings, random.Random(f"{seed} {connect}"), driver_deaths)
         stack.callback(campaign.close)
         while own["faults"] < wanted:

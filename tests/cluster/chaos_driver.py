@@ -17,7 +17,8 @@ import pregel_dataflow as pregel
 from pregel_dataflow.cluster.direct.span import Span
 from pregel_dataflow.cluster.interface import SpanBroken
 from pregel_dataflow.cluster.rdd import cached
-from pregel_dataflow.driver import spans
+from pregel_dataflow.cluster.rdd import cluster as rdd_cluster
+from pregel_dataflow.driver import execution, spans
 from pregel_dataflow.driver.checkpoints.checkpointer import Checkpointer
 from pregel_dataflow.errors import first_line
 from pregel_dataflow.plan.graphs import Load
@@ -74,6 +75,9 @@ def perform(spark, runner, seed, blocks, options):
     def cached_rdds():
         return set(spark.sparkContext._jsc.getPersistentRDDs()) if runner == "spark" else set()
 
+    # Compiling takes long, so most interpreted runs share a worker on each executor as compiled ones do.
+    execution.suits_threads = lambda _: seed % 5 > 0
+    rdd_cluster.KEPT_LINEAGE_BYTES = seed % 2 << 28
     program, edges, ids = case_of(seed)
     with pregel.Graph(edges, ids, partitions=blocks) as graph:
         try:

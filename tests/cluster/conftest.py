@@ -29,6 +29,8 @@ SETTINGS = {
         "spark.executorEnv.PYTHONPATH": os.pathsep.join([os.path.dirname(__file__), os.getenv("PYTHONPATH", "")]),
         "spark.python.daemon.module": "hardened_daemon",
     },
+    "cores": standalone.with_cores(2),
+    "crowded": standalone.with_cores(2, executors=4),
     "roomy": {"spark.driver.memory": "3g"},
 }
 
@@ -44,6 +46,8 @@ def is_in_short_form(name):
         return has("own_disk_fail_before_the_first_superstep[spark", "not_trusted") if has("disks") else not longest
     if has("connect-defaults"):
         return has("mutating_program[above", "killed_executor[direct")
+    if has("classic-crowded"):
+        return has("one_worker")
     return has("classic-hardened") and not has("direct")
 
 

@@ -23,6 +23,10 @@ def _python_workers(host):
     return []
 
 
+def _one_or_all(processes, draws):
+    return draws.choice([processes, draws.sample(processes, min(len(processes), 1))])
+
+
 @contextlib.contextmanager
 def _while(context):
     with context:
@@ -43,7 +47,7 @@ def full_disk(cluster, host, draws):
 
 @contextlib.contextmanager
 def frozen_process(cluster, host, draws):
-    victims = draws.choice([_python_workers(host), host.processes(EXECUTOR), host.processes()])
+    victims = draws.choice([_one_or_all(_python_workers(host), draws), host.processes(EXECUTOR), host.processes()])
     try:
         yield _signalled(victims, signal.SIGSTOP)
     finally:
@@ -51,7 +55,7 @@ def frozen_process(cluster, host, draws):
 
 
 def killed_worker(cluster, host, draws):
-    return contextlib.nullcontext(_signalled(_python_workers(host), signal.SIGKILL))
+    return contextlib.nullcontext(_signalled(_one_or_all(_python_workers(host), draws), signal.SIGKILL))
 
 
 def killed_executor(cluster, host, draws):

@@ -4,6 +4,7 @@ This process is on a host too, at `HERE`. Only `disk` differs between hosts: all
 """
 
 import contextlib
+import ctypes
 import os
 import shutil
 import subprocess
@@ -25,16 +26,26 @@ def call(*words):
 
 class Host:
     def __init__(self, number, disk):
-        self.address, self.port = f"10.77.0.{number}", f"port{number}"
+        self.address, self.port, self._mac = f"10.77.0.{number}", f"port{number}", f"02:00:00:00:00:{number:02x}"
         setup = f"mount -t tmpfs -o size=6g disk {disk} && echo && exec sleep infinity"
         self._holder = subprocess.Popen(["unshare", "--net", "--mount", "sh", "-c", setup], stdout=subprocess.PIPE)
         self._holder.stdout.readline()
         self._mount, self.disk = disk, Path(f"/proc/{self._holder.pid}/root{disk}")
         self.enter = ["nsenter", f"--target={self._holder.pid}", "--net", "--mount", f"--wd={os.getcwd()}"]
-        call("ip link add name", self.port, "type veth peer name eth0 netns", self._holder.pid)
+        call("ip link add name", self.port, "type veth peer name eth0 address", self._mac, "netns", self._holder.pid)
         call("ip link set", self.port, "master switch up")
         for words in (f"address add {self.address}/24 dev eth0", "link set eth0 up", "link set lo up"):
             call(*self.enter, "ip", words)
+
+    def introduce(self, others):
+        """Spares it asking for their hardware addresses. Linux keeps only 1,024 such answers for all hosts together."""
+        lines = "".join(f"neighbour add {x.address} lladdr {x._mac} dev eth0 nud permanent\n" for x in others)
+        subprocess.run([*self.enter, "ip", "-batch", "-"], input=lines, text=True, check=True)
+
+    def move_in(self):
+        """Moves the calling thread into its network."""
+        with open(f"/proc/{self._holder.pid}/ns/net") as namespace:
+            assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
 
     def processes(self, marker=""):
         """Those with this text on their command line."""
@@ -57,6 +68,9 @@ class Host:
         """Addresses and ports."""
         lines = subprocess.check_output([*self.enter, "ss", "-Hltn"], text=True).splitlines()
         return {(host, int(port)) for host, _, port in (line.split()[3].rpartition(":") for line in lines)}
+
+    def connections(self):
+        return len(subprocess.check_output([*self.enter, "ss", "-Htn", "state", "established"]).splitlines())
 
     def bytes_sent(self):
         return psutil.net_io_counters(pernic=True)[self.port].bytes_recv

@@ -25,6 +25,10 @@ QUICK_START = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 EXECUTOR = "CoarseGrainedExecutorBackend"
 
 
+def with_cores(cores, executors=WORKERS):
+    return {"spark.cores.max": cores * executors, "spark.executor.cores": cores}
+
+
 def wait_until(condition, what, seconds=90):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
@@ -50,8 +54,8 @@ class Cluster:
         wait_until(lambda: self.status().get("aliveworkers") == WORKERS, "the workers")
 
     def start_worker(self, host):
-        """It has room for a second executor, so that a lost host's can be replaced."""
-        words = ["-h", host.address, "-c", 2, "-m", "12g", "-d", self.folder / host.address, self.url]
+        """It has room for a second executor of two cores, so that a lost host's can be replaced."""
+        words = ["-h", host.address, "-c", 4, "-m", "12g", "-d", self.folder / host.address, self.url]
         self._start(host, "spark-class", "org.apache.spark.deploy.worker.Worker", *words)
 
     def status(self):

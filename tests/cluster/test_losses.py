@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from programs import ShortestPaths
 from reference import answer_of
 from standalone import WORKERS, on, wait_until
 from survivor import EDGES, Survivor, undisturbed
@@ -29,6 +30,21 @@ def test_a_killed_executor(cluster, spark_on, runner, exchange, clock):
         # Spark's lineage is enough only if it reruns each lost task beside a copy of its block, which is up to Spark.
         assert re.search("a span broke" if exchange == "direct" else "from lineage|state was out of reach", notes)
         assert "rolled back" not in notes
+
+
+@on("classic-cores", "connect-cores")
+@pytest.mark.parametrize("blocks", [2 * WORKERS, 4 * WORKERS])
+def test_a_killed_executor_of_several_cores(cluster, spark_on, runner, blocks):
+    def disturb(step):
+        if step.superstep == 5:
+            cluster.executors()[0].kill()
+
+    with pregel.Graph([(n, n + 1) for n in range(11)], partitions=blocks) as graph:
+        result = pregel.run(ShortestPaths(0), graph, runner=runner, compile=True, progress=disturb)
+        assert result.to_dict() == {n: n for n in range(12)}
+    assert result.stats.recoveries
+    wait_until(lambda: len(cluster.executors()) == WORKERS, "a new executor")
+    spark_on.range(0, 12, 1, 12).selectExpr("reflect('java.lang.Thread', 'sleep', 1500 + 0 * id)").collect()
 
 
 @on("classic-defaults", "connect-defaults")

@@ -80,6 +80,27 @@ def test_a_loss_after_the_checkpoint_that_was_resumed_is_pruned(spark, tmp_path)
 
 
 @pytest.mark.spans
+def test_large_shuffles_go_as_the_run_goes_on_and_a_loss_is_still_mended(spark, mapped_blocks, monkeypatch):
+    def shuffles():
+        return {x.name.split("_")[1] for x in Path(spark.conf.get("spark.local.dir")).rglob("shuffle_*")} - before
+
+    def watch(step):
+        counts.append(len(shuffles()))
+        if step.superstep == 5:
+            drop_shuffles(spark)
+
+    monkeypatch.setattr("pregel_dataflow.cluster.rdd.cluster.KEPT_LINEAGE_BYTES", 0)
+    before, counts = set(), []
+    before = shuffles()
+    with pregel.Graph(EDGES, partitions=2) as graph:
+        result = by_shuffle(Survivor(9), graph, runner="spark", compile=False, progress=watch)
+        assert answer_of(result) == undisturbed(9)
+    assert result.stats.recoveries
+    assert max(counts[:6]) == 2  # that of the blocks, and that of the newest state
+    assert counts[-1] <= 3
+
+
+@pytest.mark.spans
 def test_deleted_local_copies_come_from_the_rdd(spark, mapped_blocks):
     def delete_copies():
         (folder,) = block_files(spark)
