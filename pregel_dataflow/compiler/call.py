@@ -42,6 +42,8 @@ class Unit:
     """The functions and constants that the code passes to Python."""
     remembered: int
     """How many objects the code remembers, so as not to repeat a call through Python with the same arguments."""
+    calls_python: bool
+    """Whether the user's code has a call through Python. The library's own, for rare values, do not count."""
     rounds_apart: bool
     """Whether the code has NumPy float operations, such as sums, whose last digits may differ from NumPy's own."""
     lines: tuple[tuple[str, int], ...]

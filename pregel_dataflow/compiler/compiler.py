@@ -49,6 +49,7 @@ class Compiler(Patterns):
             self.slots,
             tuple(self.objects),
             self.remembered,
+            any(call.always for call in self.python_calls),
             "rounding" in self.flags,
             lines,
             "profile" in self.flags,

@@ -32,6 +32,7 @@
     REMEMBERED,
     COPIES,
     OPEN_CALLS,
+    PYTHON_CALLS,  # how many there have been
     HAS_CALLED,
     LOCKED_AT,
     POLL,
@@ -50,7 +51,7 @@
     DECIMAL_CONTEXT,  # the fingerprint of the thread's decimal context
     CHANGES,  # counts the changes to data that an eagerly run generator has read
     SIZE,
-) = range(43)
+) = range(44)
 
 WORDS = 8192
 

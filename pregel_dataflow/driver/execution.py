@@ -90,6 +90,8 @@ class Execution(Dataset):
 
     def advance(self, loop: Loop, most_supersteps: int | None) -> None:
         """Advances the loop by one superstep on the driver, or by a batch of them if a task is to lead."""
+        if loop.at.needed_python:
+            self.policy.part_tasks()
         if not loop.at.has_work or loop.is_at_cap:
             return loop.advance()
         # Whether the driver can lead shows only when it tries, and that must be known before its master runs.
@@ -186,8 +188,6 @@ class Execution(Dataset):
             self._runner.commit(len(result.stages))
             job_seconds = time.perf_counter() - started
             self.policy.batch_ended(*result.apply_to(loop.at, loop.spec, job_seconds), job_seconds)
-        if loop.at.interpreted_because:
-            self.policy.interpreted()
         return bool(results)
 
     def _recovering(self, label: str, action: Callable[[], T], within_span: bool = False) -> T:

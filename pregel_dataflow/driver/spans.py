@@ -138,8 +138,8 @@ class SpanPolicy:
         self.batch_length = min(fitting, 16 * self.batch_length, _LONGEST_BATCH)
         self._broken_in_a_row = 0
 
-    def interpreted(self) -> None:
-        """Notes that the interpreter has taken over somewhere. It needs a process for each core, and so a new span."""
+    def part_tasks(self) -> None:
+        """Gives each task its own worker from the next stage on, since Python runs on one core in each process."""
         if self.on_threads:
             self.on_threads, self._due_at = False, -math.inf
 

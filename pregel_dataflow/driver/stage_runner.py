@@ -67,8 +67,6 @@ class StageRunner:
             if (reports := self.span.run(stage)) is not None:
                 if self.cluster.remote and self.stages == self._persisted_at:
                     _require_whole_input(stage, reports)
-                if any(report.interpreted_because for report in reports):
-                    self.policy.interpreted()
                 return reports
             # The span has ended itself, because it had to wait too long for this stage.
             self.persist()

@@ -41,7 +41,7 @@ def suits_threads(executor: Executor) -> bool:
     if not isinstance(executor, Native) or not executor.is_whole:
         return False
     has_handlers = any(overrides(executor.spec.program, name) for name in vars(Program) if name.startswith("on_"))
-    return not has_handlers and not any(unit.objects for unit, _ in executor.units.values())
+    return not has_handlers and not any(unit.calls_python for unit, _ in executor.units.values())
 
 
 @functools.cache

@@ -31,6 +31,8 @@ class Notes:
     read_counts: bool = False
     read_edges: bool = False
     interpreted_because: str | None = None
+    python_calls: int = 0
+    """How often machine code has called through Python."""
     line_seconds: dict[tuple[str, int], float] = field(default_factory=dict)
     """In a profiled run, the time that was spent on each file and line of the user's."""
 

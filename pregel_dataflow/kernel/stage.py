@@ -16,6 +16,7 @@ from pregel_dataflow.storage.conservation import require_conserved
 
 Phase: TypeAlias = Literal["compute", "resolve", "finish", "start", "gather", "scatter"]
 """The method of `BlockStep` or `GasStep` that a stage runs."""
+_FEW_CALLS = 1000
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,12 @@ class Report:
     """The fields of a `WorkerStats`, for each worker whose first block this report is about."""
     trace: pa.RecordBatch | None = None
     interpreted_because: str | None = None
+    python_calls: int = 0
     line_seconds: Mapping[tuple[str, int], float] = field(default_factory=dict)
     error: PregelError | None = None
     """A program's error travels as data, because a task that raised it would only be retried in vain."""
+
+    @property
+    def needed_python(self) -> bool:
+        """Whether so much of the work took Python's lock that threads would have waited for one another."""
+        return bool(self.interpreted_because) or self.python_calls > _FEW_CALLS + self.ran // 100

@@ -46,6 +46,7 @@ class LoopState:
     superstep: int = 0
     history: list[SuperstepStats] = field(default_factory=list)
     interpreted_because: str | None = None
+    needed_python: bool = False
     workers: list[WorkerStats] = field(default_factory=list)
     line_seconds: Counter[tuple[str, int]] = field(default_factory=Counter)
     edges_changed: bool = False
@@ -125,6 +126,7 @@ class Loop:
         stage.require_success(reports)
         for report in reports:
             at.interpreted_because = at.interpreted_because or report.interpreted_because
+            at.needed_python |= report.needed_python
             at.line_seconds.update(report.line_seconds)
             at.edges_changed |= report.edges_changed
         at.workers = by_worker([*at.workers, *_workers_in(reports)])

@@ -19,7 +19,7 @@ from pregel_dataflow.kernel.combining import halves
 from pregel_dataflow.kernel.stage import Report
 from pregel_dataflow.model.spec import Spec
 
-_SUMS = "vertices", "edges", "active", "ran", "sent", "posted", "shared_bytes", "requests", "created"
+_SUMS = "vertices", "edges", "active", "ran", "sent", "posted", "shared_bytes", "requests", "created", "python_calls"
 
 
 def merged(spec: Spec, reports: Sequence[Report], blocks: int) -> list[Report]:

@@ -112,6 +112,7 @@ class Worker:
             self._new_states[step.index] = step.new_state
             step.report.read_counts = step.notes.read_counts
             step.report.interpreted_because = step.notes.interpreted_because
+            step.report.python_calls = step.notes.python_calls
             step.report.line_seconds = step.notes.line_seconds
         steps[0].report.workers = [(steps[0].index, steps[-1].index, *self._context.memory.take_counts())]
         return [step.report for step in steps]

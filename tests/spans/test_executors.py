@@ -139,6 +139,23 @@ def test_the_tasks_part_when_the_interpreter_takes_over():
     assert blocks_of_workers(result) == [(0, 0), (0, 1), (1, 1)]
 
 
+class Shouts(pregel.Program[str, int]):
+    """Machine code leaves the case of letters beyond ASCII to Python."""
+
+    def compute(self, vertex, messages):
+        vertex.value = (vertex.id + str(vertex.superstep)).upper()
+        if vertex.superstep == 2:
+            vertex.vote_to_halt()
+
+
+@pytest.mark.parametrize(("letter", "workers"), [("e", [(0, 1)]), ("é", [(0, 0), (0, 1), (1, 1)])])
+def test_the_tasks_part_if_the_data_needs_many_calls_through_python(letter, workers):
+    edges = [(f"{letter}{n}", f"{letter}{n + 1}") for n in range(4000)]
+    result = pregel.run(Shouts(), graph_on("aa", edges, partitions=2), compile=True)
+    assert result.to_dict() == {f"{letter}{n}": f"{letter.upper()}{n}2" for n in range(4001)}
+    assert blocks_of_workers(result) == workers
+
+
 def test_a_given_memory_is_that_of_the_whole_worker(even_if_interpreted):
     program, edges, ids = scramble_case(3)
     result = pregel.run(program, graph_on("aaa", edges, ids, partitions=3), compile=False, memory=1024, trace=False)

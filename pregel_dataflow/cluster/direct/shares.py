@@ -6,6 +6,7 @@ are neighbours, as the spark runner arranges, and otherwise one for each run of 
 
 from __future__ import annotations
 
+import os
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
@@ -75,8 +76,8 @@ class HeldShares:
         if any(8 * len(block.topology.ids) > process.LARGE_BYTES for block in blocks):
             process.keep_freed_memory()
         others = [other.blocks for other in self._roster.shares if other != share]
-        threads = self._stack.enter_context(ThreadPoolExecutor(len(share.tasks)))
-        on_threads = partial(map_on, threads) if len(share.tasks) > 1 else map
+        count = min(len(share.tasks), os.cpu_count() or 1)  # Spark may be told of more cores than there are
+        on_threads = partial(map_on, self._stack.enter_context(ThreadPoolExecutor(count))) if count > 1 else map
         try:
             worker = Worker.restore(self._context.value, inboxes, map_on_threads=on_threads, other_workers=others)
         except PregelError as error:

@@ -82,6 +82,7 @@ def for_python(value: Any) -> Any:
 @seldom
 def open_call() -> None:
     hold_lock()
+    set_word(f.PYTHON_CALLS, plus(word(f.PYTHON_CALLS), 1))
     set_word(f.OPEN_CALLS, plus(word(f.OPEN_CALLS), 1))
 
 

@@ -362,6 +362,8 @@ def _ran(call: Call, notes: Notes) -> bool:
     succeeded = call.run()
     notes.read_counts |= bool(call.frame[f.READ_COUNTS])
     notes.read_edges |= bool(call.frame[f.READ_EDGES])
+    notes.python_calls += int(call.frame[f.PYTHON_CALLS])
+    call.frame[f.PYTHON_CALLS] = 0
     return succeeded
 
 
