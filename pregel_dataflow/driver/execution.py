@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
-from pregel_dataflow.cluster.interface import Handle, LocalityMiss, Shared, SpanBroken
+from pregel_dataflow.cluster.interface import Handle, LocalityMiss, Read, Shared, SpanBroken
 from pregel_dataflow.driver import chunks
 from pregel_dataflow.driver.batches import BatchResult, SuperstepBatch
 from pregel_dataflow.driver.spans import SpanPolicy
@@ -141,6 +141,11 @@ class Execution(Dataset):
 
     def sources(self, needs_block: bool) -> list[Handle]:
         return self.using(needs_block, list)
+
+    def collect(self, read: Read[T], needs_block: bool) -> list[T]:
+        if needs_block or not (results := self._runner.results):
+            return super().collect(read, needs_block)
+        return self.using(False, lambda _: [read([result.state]) for result in results])
 
     def using(self, needs_block: bool, action: Callable[[list[Handle]], T], label: str = "read the result") -> T:
         runner = self._runner

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -24,7 +25,12 @@ from pregel_dataflow.plan.block_set import Adjacency
 from pregel_dataflow.stats import Costs
 from pregel_dataflow.storage.build import DRIVER, Addressed, Inboxes, only
 from pregel_dataflow.worker.loop import Workers
-from pregel_dataflow.worker.worker import RunContext, Worker
+from pregel_dataflow.worker.worker import BlockResult, RunContext, Worker
+
+RETURNED_BYTES = 1 << 24
+"""A result up to this size comes back with its span. That takes less than half as long as a job to read it would."""
+_SLOWER_BY_JOB = 16
+"""A task that has no connection returns its result through Spark, where a byte costs far more."""
 
 
 class StageRunner:
@@ -41,6 +47,8 @@ class StageRunner:
         """While there is a span, its workers have the newest state."""
         self.state: Handle | None = None
         """The newest saved state. It is None before the first stage."""
+        self.results: list[BlockResult] = []
+        """A small result, as the last span has returned it."""
         self.failed_job: Stage | Literal["span"] | None = None
         """The stage whose own job has failed, or "span" if a span failed to start or was led by a task."""
 
@@ -90,7 +98,8 @@ class StageRunner:
             started = self.policy.timing.clock()
             try:
                 with self._noting_failure("span"):
-                    self.span = Span(self.cluster, self._span_job(), self.sources(self.state), f"{self.name}: {label}")
+                    job = replace(self._span_job(), result_bytes=RETURNED_BYTES)
+                    self.span = Span(self.cluster, job, self.sources(self.state), f"{self.name}: {label}")
                 return self.policy.started(self.policy.timing.clock() - started)
             except SpanNotStarted as why:
                 self.policy.not_started(why)
@@ -165,7 +174,7 @@ class StageRunner:
     def _span_led_by_task(self, lead: Lead) -> list[Any]:
         job, sources = self._span_job(), self.sources(self.state)
         if job.tasks == 1:
-            return self.run_job(partial(_lead_alone, self.context, lead), sources, 1)
+            return self.run_job(partial(_lead_alone, self.context, lead, RETURNED_BYTES // _SLOWER_BY_JOB), sources, 1)
         task = partial(led_by_first_task, job, partial(_lead, self.context, lead))
         exchanged = self.cluster.exchange_at_barrier(task, sources, job.tasks, job.settings.meeting_seconds)
         ((result, bytes_sent),) = self._received(exchanged)
@@ -192,7 +201,9 @@ class StageRunner:
     def _received(self, exchanged: Exchanged) -> list[Any]:
         self._uncommitted = self.own(exchanged.handle)
         self.costs.add(exchanged.costs)
-        return exchanged.replies
+        if len(results := only(BlockResult, exchanged.replies)) == self._blocks:
+            self.results = sorted(results, key=lambda result: result.block)
+        return [reply for reply in exchanged.replies if not isinstance(reply, BlockResult)]
 
     def _free(self, spared: Handle | None = None) -> None:
         span, self.span, self._uncommitted = self.span, None, None
@@ -227,7 +238,8 @@ def _lead(context: Shared, lead: Lead, workers: Workers) -> Any:
     return lead(context.value.spec, workers)
 
 
-def _lead_alone(context: Shared, lead: Lead, inboxes: Inboxes) -> Addressed:
+def _lead_alone(context: Shared, lead: Lead, result_bytes: int, inboxes: Inboxes) -> Addressed:
     worker = Worker.restore(context.value, inboxes)
     yield DRIVER, _lead(context, lead, worker)
+    yield from ((DRIVER, result) for result in worker.results(result_bytes))
     yield from worker.save()

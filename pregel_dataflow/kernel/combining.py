@@ -9,7 +9,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cache, reduce
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
@@ -32,6 +32,7 @@ T = TypeVar("T")
 _UFUNCS: dict[Any, np.ufunc] = {Sum: np.add, Min: np.minimum, Max: np.maximum}
 _FEW = 2000
 """Up to this many messages, NumPy finishes sooner than machine code can be called."""
+_COUNTED = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,9 @@ class Outbox:
             return self
         positions, ends = self.cells.positions, self.ghosts.starts[[homes.start, homes.stop]]
         low, high = positions.searchsorted(ends := ends.astype(positions.dtype)).tolist()
-        cells = Cells(positions[low:high] - ends[0], self.cells.messages[low:high])
+        is_full = high - low == ends[1] - ends[0] <= _COUNTED
+        own = _counting()[: high - low] if is_full else positions[low:high] - ends[0]
+        cells = Cells(own, self.cells.messages[low:high])
         return Outbox(self.sources, self.ghosts.within(homes), cells, self.routed)
 
     def apart(self, home: int) -> tuple[Outbox, Outbox]:
@@ -171,6 +174,12 @@ def _add_to(totals: Any, got_zero: Any, positions: Any, numbers: Any) -> None:
         totals[positions[at]] += numbers[at]
         if numbers[at] == 0.0:
             got_zero[positions[at]] = 1
+
+
+@cache
+def _counting() -> Array:
+    """Returns the positions of a full outbox, which are the same in every superstep."""
+    return np.arange(_COUNTED, dtype=np.int32)
 
 
 def subtrees(held: range, node: range) -> Iterator[range]:

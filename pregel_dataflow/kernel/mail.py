@@ -95,7 +95,10 @@ class Messages:
         messages = repeated_texts.looked_up(self.messages)
         if self.bounds is None:
             return self if messages is self.messages else replace(self, messages=messages)
-        messages = messages.take(np.repeat(np.arange(len(messages)), self.copies))
+        if isinstance(messages, pa.DoubleArray | pa.Int64Array) and not messages.null_count:
+            messages = pa.array(np.repeat(messages.to_numpy(), self.copies))  # this takes a third of the time
+        else:
+            messages = messages.take(np.repeat(np.arange(len(messages)), self.copies))
         runs = None if self.runs is None else np.diff(self.bounds[offsets_of(self.runs)])
         return replace(self, messages=messages, runs=runs, bounds=None)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -87,3 +88,10 @@ class FinalState:
 
     ids: pa.Array
     state: State
+
+    @property
+    def nbytes(self) -> float:
+        """The size of its ids, values and emitted rows, or infinity if it also has changed edges."""
+        if any(part is not None for part in self.state.changes):
+            return math.inf
+        return int(self.ids.nbytes + self.state.values.nbytes + sum(rows.nbytes for rows in self.state.emitted))

@@ -44,6 +44,13 @@ class OwnedBlock(NamedTuple):
     mailbox: Mailbox
 
 
+class BlockResult(NamedTuple):
+    """A copy of a block's final state for the driver, which spares that a job to read it."""
+
+    block: int
+    state: FinalState
+
+
 @dataclass(frozen=True)
 class RunContext:
     """What stays the same in all stages of a run. Every worker gets a copy."""
@@ -140,6 +147,12 @@ class Worker:
             if state is not None:
                 yield index, state
                 yield index, mailbox
+
+    def results(self, most_bytes: int) -> list[BlockResult]:
+        """Returns the final state of all blocks, if the run is over and the whole result is likely to be so small."""
+        found = [BlockResult(at, x.state) for at, x in self.blocks.items() if isinstance(x.state, FinalState)]
+        share = len(self.blocks) / self._context.placement.blocks
+        return found if sum(each.state.nbytes for each in found) <= share * most_bytes else []
 
     def _shared_out(self, mail: Mail) -> Mail:
         """Takes the messages that came once for all this worker's blocks out of the mail, and returns them by block."""

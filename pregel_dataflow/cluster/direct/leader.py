@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import groupby
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from pregel_dataflow.cluster.direct.links import Address, Links, SpanSettings
 from pregel_dataflow.cluster.direct.protocol import Done, Hello, Leave, Order, Roster, Share, branches
 from pregel_dataflow.cluster.interface import SpanBroken, SpanNotStarted, blocks_of
+from pregel_dataflow.worker.worker import BlockResult
 
 _MOST_FOR_INPUT = 50.0
 _TICK = 0.1
@@ -23,6 +24,7 @@ class Leader:
     def __init__(self, settings: SpanSettings, blocks: int, tasks: int, host: str) -> None:
         self.bytes_sent = 0
         """What the members have sent to one another."""
+        self.results: Sequence[BlockResult] = ()
         self._settings, self._blocks, self._tasks, self._links = settings, blocks, tasks, Links(settings)
         self._members: dict[bytes, list[Hello]] = {}
         """The tasks of each member, by the name of its connection."""
@@ -60,7 +62,7 @@ class Leader:
 
     def run(self, stage: Any) -> list[Any]:
         done = Done.of(self._ask(dict.fromkeys(self._children, Order(self._deliveries, self._commit, stage))))
-        self._deliveries, self._commit = done.deliveries, False
+        self._deliveries, self._commit, self.results = done.deliveries, False, done.results
         self.bytes_sent += done.bytes_sent
         return sorted(done.reports, key=lambda report: report.block)
 

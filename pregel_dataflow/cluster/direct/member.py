@@ -35,6 +35,8 @@ class SpanJob:
     settings: SpanSettings
     executor_of: Callable[[int], str | None] | None
     """A task calls this with its number to get a name for its executor. It is None if each task is to work alone."""
+    result_bytes: int = 0
+    """The leader gets a copy of a result up to this size."""
 
     def task_of(self, block: int) -> int:
         return task_of(block, self.tasks, self.blocks)
@@ -137,7 +139,7 @@ class _Member:
             del self._arrived[previous_stage]
             if order.stage is None:
                 records = self._given_back(shares)
-                self._answer(parent, Done([], Counter()))
+                self._answer(parent, Done([], Counter(), results=shares.results(self._job.result_bytes)))
                 return records
             own_reports, previous_stage = shares.run(order.stage), previous_stage + 1
             self._answer(parent, Done(own_reports, self._deliver(shares.take_mail(previous_stage))))

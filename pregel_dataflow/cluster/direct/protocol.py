@@ -13,6 +13,7 @@ from typing import NamedTuple
 from pregel_dataflow.cluster.direct.links import Address
 from pregel_dataflow.kernel.mail import Mail
 from pregel_dataflow.kernel.stage import Report, Stage
+from pregel_dataflow.worker.worker import BlockResult
 
 FAN_OUT = 16
 
@@ -48,6 +49,7 @@ class Done(NamedTuple):
     deliveries: Counter[int]
     """How many deliveries each member is to get."""
     bytes_sent: int = 0
+    results: Sequence[BlockResult] = ()
 
     @staticmethod
     def of(answers: Sequence[Done]) -> Done:
@@ -55,7 +57,8 @@ class Done(NamedTuple):
         for answer in answers:
             deliveries.update(answer.deliveries)
         reports = [report for answer in answers for report in answer.reports]
-        return Done(reports, deliveries, sum(answer.bytes_sent for answer in answers))
+        results = [result for answer in answers for result in answer.results]
+        return Done(reports, deliveries, sum(answer.bytes_sent for answer in answers), results)
 
 
 class Order(NamedTuple):

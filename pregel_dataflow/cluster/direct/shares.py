@@ -25,7 +25,7 @@ from pregel_dataflow.spark import process
 from pregel_dataflow.storage.block import Block
 from pregel_dataflow.storage.build import Addressed, Inboxes, only
 from pregel_dataflow.storage.conservation import BROKEN
-from pregel_dataflow.worker.worker import Worker
+from pregel_dataflow.worker.worker import BlockResult, Worker
 
 
 class HeldShares:
@@ -69,6 +69,9 @@ class HeldShares:
     def save(self) -> Addressed:
         for worker in self._workers.values():
             yield from worker.save()
+
+    def results(self, most_bytes: int) -> list[BlockResult]:
+        return [result for worker in self._workers.values() for result in worker.results(most_bytes)]
 
     def _restored(self, share: Share) -> Worker:
         inboxes = {at: records for task in share.tasks for at, records in self._inboxes_of_task[task].items()}

@@ -90,6 +90,7 @@ class Span:
         except SpanNotStarted as error:
             raise SpanBroken(str(error)) from None
         exchanged.costs.bytes_shuffled += self._leader.bytes_sent
+        exchanged.replies.extend(self._leader.results)
         return exchanged
 
     def abandon(self) -> None:
