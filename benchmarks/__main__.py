@@ -40,6 +40,7 @@ TABLES = [
     scaling.cores,
     scaling.billion,
     scaling.trees,
+    scaling.estimates,
     growth.checkpoints,
     growth.long_run,
     sockets.sockets,

@@ -1,6 +1,7 @@
 """The timed programs, written as a user would."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 
 import pregel_dataflow as pregel
@@ -73,3 +74,15 @@ class Hops(pregel.Program[int | None, int]):
             vertex.value = vertex.superstep
             vertex.send_to_neighbors(vertex.value)
         vertex.vote_to_halt()
+
+
+class Votes(pregel.Program[int, int]):
+    """Each vertex takes the label that most of its in-edges bring, three times over."""
+
+    def initial_value(self, vertex):
+        return vertex.id
+
+    def compute(self, vertex, messages):
+        if messages:
+            vertex.value = Counter(messages).most_common(1)[0][0]
+        vertex.send_to_neighbors(vertex.value) if vertex.superstep < 3 else vertex.vote_to_halt()

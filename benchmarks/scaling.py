@@ -1,5 +1,6 @@
 """How the cost of an edge holds up on many cores and on large graphs."""
 
+import multiprocessing
 import os
 import statistics
 import tempfile
@@ -9,14 +10,17 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 import pregel_dataflow as pregel
 from benchmarks import graphs
 from benchmarks.contenders import load, quiet, session
 from benchmarks.growth import row
 from benchmarks.huge_graphs import HugeDataset, check_written
-from benchmarks.programs import PageRank, ShortestPaths
+from benchmarks.programs import PageRank, ShortestPaths, Votes
 from benchmarks.timing import timed
+from examples.label_spreading import LabelSpreading
 from pregel_dataflow.io import generators
 
 
@@ -60,17 +64,17 @@ def cores(scale, repeats):
 
 
 @contextmanager
-def _peaks(folder):
+def _peaks(folder, processes=_family, seconds=0.5):
     """Yields a dict that gets the peaks of the folder's size, and of the memory that is not backed by a file."""
     peaks, done = {"disk": 0, "memory": 0}, threading.Event()
 
     def watch():
-        while not done.wait(1):
+        while not done.wait(seconds):
             with suppress(OSError, psutil.Error):
                 sizes = (os.path.getsize(Path(at, name)) for at, _, names in os.walk(folder) for name in names)
                 peaks["disk"] = max(peaks["disk"], sum(sizes))
             with suppress(psutil.Error):
-                used = [process.memory_info() for process in _family()]
+                used = [process.memory_info() for process in processes()]
                 peaks["memory"] = max(peaks["memory"], sum(each.rss - each.shared for each in used))
 
     (watcher := threading.Thread(target=watch)).start()
@@ -97,7 +101,7 @@ def _check(result, expected_of, count):
 def billion(scale, repeats):
     """PageRank and components on R-MAT with 64 times the edges, and default settings. It needs 40 GB of disk."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        spark, small = session("2g", **{"spark.local.dir": scratch}), graphs.rmat(scale)
+        spark, small = session("1g", **{"spark.local.dir": scratch}), graphs.rmat(scale)
         with load(spark, small.path) as graph:
             runs = [timed(lambda: pregel.run(PageRank(), graph))[0] for _ in range(1 + repeats)]
             pregel.algorithms.connected_components(graph)
@@ -124,7 +128,7 @@ def billion(scale, repeats):
 def trees(scale, repeats):
     """The paper's shortest paths on binary trees of 25 and 250 million vertices, with default settings."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        spark, costs = session("2g", **{"spark.local.dir": scratch}), []
+        spark, costs = session("1g", **{"spark.local.dir": scratch}), []
         with load(spark, graphs.binary_tree(2**scale - 1).path) as graph:
             pregel.run(ShortestPaths(0), graph)
         row("Work", "Seconds", "Peak GiB that cannot be paged out", "Peak GB of disk")
@@ -137,3 +141,40 @@ def trees(scale, repeats):
             costs.append(1e9 * seconds / size)
             data.delete()
         row("ns for each vertex: small, large, ratio", *costs, costs[1] / costs[0])
+
+
+def estimates(scale, repeats):
+    """`pregel.estimate` against the measured peaks of loading and running, each in a new process."""
+    plain, weighted, large = graphs.rmat(scale), graphs.rmat(scale, weighted=True), graphs.tenfold_rmat(scale)
+    cases = [
+        ("PageRank", plain.path, PageRank(5)),
+        ("PageRank, ten times the edges", large.path, PageRank(5)),
+        ("PageRank, string ids", graphs.with_text_ids(plain).path, PageRank(5)),
+        ("Weighted shortest paths", weighted.path, ShortestPaths(weighted.hub)),
+        ("Shortest paths, tree", graphs.binary_tree(24 << scale).path, ShortestPaths(0)),
+        ("Label spreading, both directions", plain.path, LabelSpreading()),
+        ("Votes, without a combiner", plain.path, Votes()),
+    ]
+    row("Work", "Runner", "Memory MB", "Estimate over that", "Disk MB", "Estimate over that")
+    for case in cases:
+        for runner in ("spark", "local"):
+            (child := multiprocessing.get_context("spawn").Process(target=_estimated, args=(*case, runner))).start()
+            child.join()
+            assert not child.exitcode
+
+
+def _estimated(name, path, program, runner):
+    def workers():
+        return [each for each in _family() if "pyspark.daemon" in each.cmdline()] if spark else [psutil.Process()]
+
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        spark = session("1g", **{"spark.local.dir": scratch}) if runner == "spark" else None
+        edges = spark.read.parquet(path) if spark else pq.read_table(path).combine_chunks()
+        pa.default_memory_pool().release_unused()
+        with pregel.Graph(edges) as graph:
+            with _peaks(scratch, workers, 0.03) as peaks:
+                pregel.run(program, graph)
+            expected = pregel.estimate(program, graph)
+        memory = peaks["memory"] - (0 if spark else edges.nbytes)  # the input table is the user's
+        disk = [round(peaks["disk"] / 1e6), expected.disk_bytes / peaks["disk"]] if spark else ["", ""]
+        row(name, runner, round(memory / 1e6), expected.peak_bytes / memory, *disk)

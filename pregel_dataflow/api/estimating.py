@@ -1,8 +1,9 @@
-"""Estimates what a run will hold in memory, from a sample of its first superstep."""
+"""Estimates what a run will need in memory and on disk, from a sample of its first superstep."""
 
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,6 +15,8 @@ import pyarrow as pa
 from pregel_dataflow.api.graph import Graph
 from pregel_dataflow.api.run import ProgramRun, run
 from pregel_dataflow.cluster import wire
+from pregel_dataflow.cluster.interface import blocks_of
+from pregel_dataflow.driver import sizing
 from pregel_dataflow.errors import PregelError
 from pregel_dataflow.kernel.mail import Mailbox
 from pregel_dataflow.kernel.output_buffer import size_of
@@ -21,17 +24,20 @@ from pregel_dataflow.kernel.stage import Stage
 from pregel_dataflow.kernel.state import State
 from pregel_dataflow.kernel.step import BlockStep
 from pregel_dataflow.model.program import Program
+from pregel_dataflow.spark.session import LEAST_OVERHEAD
 from pregel_dataflow.storage.block import Block
 from pregel_dataflow.worker import master
 from pregel_dataflow.worker.worker import OwnedBlock, RunContext
 
 _SAMPLED_VERTICES = 1000
 _BYTES_OF_AN_ADDRESS = 4
+_MARGIN = 1.5
+_HEAP_OF_A_CORE = 512
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """What the busiest worker of a run will hold, in bytes."""
+    """What the busiest executor of a run will need, in bytes. On the local runner, that is this process."""
 
     graph_bytes: int
     value_bytes: int
@@ -42,16 +48,22 @@ class Estimate:
     The first superstep's requests and emitted rows count too.
     """
     memory: int
-    """What it may hold in uncombined messages, as given or by default."""
+    """What its slots together may hold in uncombined messages, as given or by default."""
     spills: bool
     """Whether some of those messages will go to disk, if one such superstep follows another."""
+    peak_bytes: int
+    """The most that Python holds while it loads the graph or runs. Mapped files can be paged out, and do not count."""
+    disk_bytes: int
+    """The most that the graph and the run take on its local disk."""
+    settings: dict[str, str]
+    """Spark settings that give each executor room for that. They are empty on the local runner."""
 
 
 def estimate(program: Program[Any, Any], graph: Graph, **run_options: Any) -> Estimate:
-    """Estimate the memory of `run` with the same arguments, without running the program to its end.
+    """Estimate the memory and disk of `run` with the same arguments, without running the program to its end.
 
     It loads the graph, and runs superstep 0 on up to 1,000 vertices of each block. So it cannot foresee values or
-    messages that grow later, such as paths.
+    messages that grow later, such as paths. It counts on the executors that there are now, and on direct exchange.
     """
     arguments = inspect.signature(run).bind(program, graph, **run_options)
     arguments.apply_defaults()
@@ -62,19 +74,40 @@ def estimate(program: Program[Any, Any], graph: Graph, **run_options: Any) -> Es
         spec, cluster = execution.spec, execution.cluster
         state.program.master(master.MasterStep(spec, 0, state.vertices, state.edges, state.aggregated))
         stage = Stage("compute", 0, state.vertices, state.edges, master.stored(spec, state.aggregated))
-        sizes = np.array(execution.inspect(partial(_sizes_of_block, stage), "estimate"))
-        workers = np.array_split(sizes[:, :-1], min(len(sizes), cluster.slots()) if cluster.remote else 1)
+        blocks = execution.inspect(partial(_sizes_of_block, stage), "estimate")
+        count = min(cluster.executors(), len(blocks))
+        cores = math.ceil(cluster.slots() / cluster.executors())
     finally:
         execution.free(in_use=False)
-    graph_bytes, values, messages, others = np.max([blocks.sum(axis=0) for blocks in workers], axis=0).tolist()
-    memory = int(sizes[:, -1].min())
-    # The messages of two supersteps exist at once, and share the half of `memory` that is for waiting.
-    waiting = others + (0 if spec.combines_at_sender or spec.gas else 2 * messages)
-    return Estimate(graph_bytes, values, messages + others, memory, spills=waiting > memory // 2)
+    shares = [[blocks[at] for at in blocks_of(executor, count, len(blocks))] for executor in range(count)]
+    busiest = max(shares, key=lambda share: sum(block.graph + block.messages for block in share))
+    slots, total = min(cores, len(busiest)), sizing.total(busiest)
+    is_shared = not cluster.remote or (execution.policy.on_threads and arguments.arguments["memory"] is not None)
+    memory = min(block.memory for block in blocks) * (1 if is_shared else slots)
+    needs = sizing.Needs(cluster, spec, busiest, slots, memory)
+    return Estimate(
+        total.graph,
+        total.values,
+        total.messages + total.others,
+        memory,
+        needs.spilled_bytes > 0,
+        needs.peak_bytes,
+        needs.disk_bytes,
+        _settings(cores, needs.peak_bytes) if cluster.remote else {},
+    )
 
 
-def _sizes_of_block(stage: Stage, context: RunContext, block: Block, records: Sequence[Any]) -> list[int]:
-    """Returns the bytes of the block, its values, its messages, and its requests and rows, and then its memory."""
+def _settings(cores: int, peak_bytes: int) -> dict[str, str]:
+    """Python's memory comes out of the overhead. The heap only passes blocks and messages on."""
+    overhead = math.ceil(_MARGIN * peak_bytes / 2**20) + LEAST_OVERHEAD
+    return {
+        "spark.executor.cores": str(cores),
+        "spark.executor.memory": f"{max(cores, 2) * _HEAP_OF_A_CORE}m",
+        "spark.executor.memoryOverhead": f"{overhead}m",
+    }
+
+
+def _sizes_of_block(stage: Stage, context: RunContext, block: Block, records: Sequence[Any]) -> sizing.BlockSizes:
     state = _ran(context, replace(stage, phase="finish"), block, None).live.state
     vertices, ghosts, values = len(block.topology.ids), len(block.topology.targets), state.values.nbytes
     if context.spec.gas:  # its messages are the values of the ghosts
@@ -85,7 +118,18 @@ def _sizes_of_block(stage: Stage, context: RunContext, block: Block, records: Se
         scale = vertices / max(len(sample), 1)
         rows = [*step.live.state.emitted, *(part for mailbox in step.mail.values() for part in mailbox.requests)]
         messages, others = _message_bytes(step, scale), int(scale * sum(part.nbytes for part in rows))
-    return [sum(map(len, wire.pieces(block))), values, messages, others, context.memory.limit]
+    return sizing.BlockSizes(
+        vertices=vertices,
+        edges=sum(len(layer.ghost_index) for layer in block.layers),
+        ghosts=ghosts,
+        graph=sum(map(len, wire.pieces(block))),
+        ids=block.topology.ids.nbytes,
+        edge_values=sum(x.edge_values.nbytes for x in block.layers if x.edge_values is not None),
+        values=values,
+        messages=messages,
+        others=others,
+        memory=context.memory.limit,
+    )
 
 
 def _ran(context: RunContext, stage: Stage, block: Block, state: State | None) -> BlockStep:

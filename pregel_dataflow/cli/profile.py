@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ import pregel_dataflow as pregel
 from pregel_dataflow.storage.input_columns import InputColumns
 
 _LARGEST = 5
+_FEW_EDGES = 100
 
 
 class Degrees(NamedTuple):
@@ -50,6 +52,19 @@ class Count(pregel.BlockProgram[Degrees, int]):
             edges = np.flatnonzero(marks)
             once = pc.less_equal(block.ids.take(sources[edges]), block.targets.take(block.slots[edges]))
             block.aggregate(name, len(edges if self.directed else edges[np.asarray(once)]))
+
+
+class LikePageRank(pregel.Program[float, float]):
+    """Has the values and messages of PageRank, for an estimate of what such a run needs."""
+
+    combiner = pregel.Sum
+
+    def initial_value(self, vertex: pregel.Vertex[float, float]) -> float:
+        return 1.0
+
+    def compute(self, vertex: pregel.Vertex[float, float], messages: Sequence[float]) -> None:
+        if vertex.out_degree < _FEW_EDGES:  # one message tells the size, and interpreting a hub takes long
+            vertex.send_to_neighbors(vertex.value)
 
 
 def _degrees(block: pregel.ActiveBlock, into: Any) -> pa.Array:

@@ -9,6 +9,7 @@ from typing import Any
 
 from tabulate import tabulate
 
+from pregel_dataflow.api.estimating import Estimate
 from pregel_dataflow.api.graph import Graph
 from pregel_dataflow.api.result import Result
 from pregel_dataflow.io.reading import Reading
@@ -52,8 +53,11 @@ def of_saving(sources: Sources, graph: Graph, written: str) -> str:
     return facts([*sources, ("Graph", _size(graph, graph.num_vertices, graph.num_edges)), ("Wrote", written)])
 
 
-def of_graph(sources: Sources, graph: Graph, counts: Result, largest: dict[str, list[tuple[Any, int]]]) -> str:
+def of_graph(
+    sources: Sources, graph: Graph, counts: Result, largest: dict[str, list[tuple[Any, int]]], needs: Estimate
+) -> str:
     found, totals = counts.stats.graph, counts.aggregated
+    on_spark = f" for Python and {size(needs.disk_bytes)} of local disk, on each executor"
     listed = not sources.reading or sources.reading.vertices is not None
     return facts(
         [
@@ -67,6 +71,8 @@ def of_graph(sources: Sources, graph: Graph, counts: Result, largest: dict[str, 
             ("Unlisted vertices", f"{found.unlisted_vertices:,}" if listed and sources.reading else ""),
             ("Repeated vertices", f"{found.repeated_vertices:,}" if listed and sources.reading else ""),
             *((f"Largest {name}", ", ".join(f"{n:,} at {id!r}" for id, n in some)) for name, some in largest.items()),
+            ("PageRank needs", f"about {size(needs.peak_bytes)} of memory{on_spark if needs.settings else ''}"),
+            ("Spark settings", " ".join(f"--conf {name}={value}" for name, value in needs.settings.items())),
         ]
     )
 

@@ -24,6 +24,9 @@ It must yield the same records each time, since Spark may run it again.
 Read: TypeAlias = Callable[[list[Any]], T]
 """Takes the records of one block, and returns something for the driver or for a file."""
 
+KEPT_LINEAGE_BYTES = 1 << 28
+"""Earlier shuffles stay up to this size in all, so that after a loss Spark computes only what they have lost."""
+
 
 class SpanNotStarted(Exception):
     """The tasks of a span could not all start and connect."""
@@ -141,6 +144,10 @@ class Cluster(ABC):
     def cache(self, task: Task, sources: Sequence[Handle]) -> Exchanged:
         """Like `exchange`, for a task that makes the blocks themselves."""
         return self.exchange(task, sources)
+
+    def executors(self) -> int:
+        """Returns among how many executors the slots are shared."""
+        return 1
 
     def worker_memory(self) -> float | None:
         """Returns the bytes of memory that a worker has, or None if that is one core's share of its host."""

@@ -80,7 +80,8 @@ class Execution(Dataset):
         self._is_freed, self._lock = False, threading.RLock()
 
     def run(self, stage: Stage) -> list[Report]:
-        self._uncommitted, self.policy.messages_in_transit = stage, stage.expected.get("messages", 0)
+        self._uncommitted = stage
+        self.policy.vertices, self.policy.messages_in_transit = stage.num_vertices, stage.expected.get("messages", 0)
         within_span = self._runner.span is not None and not self.policy.is_due
         return self._recovering(str(stage), partial(self._runner.run, stage), within_span)
 

@@ -24,7 +24,7 @@ from pregel_dataflow.storage.facts import BlockFacts
 _log = logging.getLogger(__name__)
 EXCHANGES = ("auto", "direct", "shuffle")
 
-_SECONDS_TO_PERSIST_A_MESSAGE = 4e-7
+_SECONDS_TO_PERSIST_A_MESSAGE, _SECONDS_TO_PERSIST_A_VERTEX = 4e-7, 1e-7
 _LONGEST_FIRST_SPAN_SECONDS = 60.0
 _FIRST_BATCH, _LONGEST_BATCH = 32, 1 << 16
 _MOST_BROKEN_IN_A_ROW = 3
@@ -70,7 +70,7 @@ class SpanPolicy:
         self.fallback: str | None = None
         """Why spans were given up."""
         self.has_started = False
-        self.messages_in_transit = 0
+        self.vertices = self.messages_in_transit = 0
         self.batch_length = _FIRST_BATCH
         """How many supersteps a task that leads is to run next."""
 
@@ -89,9 +89,10 @@ class SpanPolicy:
 
     @property
     def is_due(self) -> bool:
-        """Whether the span should end now, so that its state is persisted. With many messages in transit it waits."""
+        """Whether the span should end now, so that its state is persisted. With much to persist it waits."""
         tasks = max(min(self._most_tasks, self._slots), 1)
-        ending_seconds = _SECONDS_TO_PERSIST_A_MESSAGE * self.messages_in_transit / tasks
+        of_messages = _SECONDS_TO_PERSIST_A_MESSAGE * self.messages_in_transit
+        ending_seconds = (of_messages + _SECONDS_TO_PERSIST_A_VERTEX * self.vertices) / tasks
         return TIMING.clock() > max(self._due_at, self._started_at + TIMING.work_per_span * ending_seconds)
 
     def idle_slots(self) -> int:
@@ -141,7 +142,7 @@ class SpanPolicy:
     def part_tasks(self) -> None:
         """Gives each task its own worker from the next stage on, since Python runs on one core in each process."""
         if self.on_threads:
-            self.on_threads, self._due_at = False, -math.inf
+            self.on_threads, self._started_at, self._due_at = False, -math.inf, -math.inf
 
     def idled(self) -> None:
         """Notes that a span ended because it got no order. If that happens again soon, spans do not pay."""

@@ -11,6 +11,8 @@ import pyarrow as pa
 from pregel_dataflow.spark.assumptions import assuming
 from pregel_dataflow.storage.batches import slices
 
+MOST_BYTES = 1 << 26
+"""The JVM keeps all batches of a task in direct memory until that ends. So an executor reads only so much at once."""
 _LAYOUTS = {kind: kind for kind in (pa.bool_(), pa.int32(), pa.int64(), pa.float32(), pa.float64(), pa.string())}
 _LAYOUTS[pa.large_string()] = pa.string()
 """The Arrow type that the JVM expects for each of ours. A cell carries no schema, so it must have that layout."""

@@ -11,7 +11,7 @@ from typing import Any
 from pregel_dataflow.errors import PregelError
 from pregel_dataflow.storage.memory import machine_memory
 
-_LEAST_OVERHEAD = 384
+LEAST_OVERHEAD = 384
 """The MiB that Spark adds to each executor's heap at least."""
 
 
@@ -54,7 +54,7 @@ def memory_of_task(session: Any) -> float | None:
     factor = 0.4 if context.master.startswith("k8s") else 0.1
     for name in ("spark.kubernetes.memoryOverheadFactor", "spark.executor.memoryOverheadFactor"):
         factor = float(conf.get(name, str(factor)))
-    overhead = max(int(factor * _mebibytes(context, conf.get("spark.executor.memory", "1g"))), _LEAST_OVERHEAD)
+    overhead = max(int(factor * _mebibytes(context, conf.get("spark.executor.memory", "1g"))), LEAST_OVERHEAD)
     own = conf.get("spark.executor.pyspark.memory", conf.get("spark.executor.memoryOverhead", str(overhead)))
     slots = max(int(conf.get("spark.executor.cores", "1")) // int(conf.get("spark.task.cpus", "1")), 1)
     return (_mebibytes(context, own) << 20) / slots

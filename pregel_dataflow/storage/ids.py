@@ -25,6 +25,7 @@ from pregel_dataflow.storage import text
 
 GOLDEN = words.GOLDEN % 2**64
 _SPARSE, _LEAST_SPARSE = 16, 8192
+_BITS = 32
 
 
 def scramble(x: Any) -> Any:
@@ -153,9 +154,10 @@ def ranked(ids: pa.Array) -> tuple[pa.Array, Array]:
     if is_int := pa.types.is_integer(ids.type):
         values = ids.to_numpy()
         low, high = (int(values.min()), int(values.max())) if len(ids) else (0, 0)
-        if high - low < 4 * len(values):  # dense enough for a table to beat hashing
+        if high - low < _BITS * len(values):  # dense enough for a bitmap to beat hashing
             found, ranks = np.empty(min(len(ids), high - low + 1), np.int64), np.empty(len(ids), np.int32)
-            found.resize(_rank(values, low, np.zeros(high - low + 1, np.int32), found, ranks), refcheck=False)
+            bitmap = np.zeros((high - low) // _BITS + 1, np.int64)
+            found.resize(_rank(values, low, bitmap, found, ranks), refcheck=False)
             return pa.array(found), ranks
     encoded = ids.cast(INT.stored).dictionary_encode() if is_int else text.encoded(ids)
     order = pc.sort_indices(encoded.dictionary).to_numpy()
@@ -163,16 +165,21 @@ def ranked(ids: pa.Array) -> tuple[pa.Array, Array]:
 
 
 @Kernel
-def _rank(values: Any, low: int, table: Any, found: Any, ranks: Any) -> int:
+def _rank(values: Any, low: int, bitmap: Any, found: Any, ranks: Any) -> int:
+    """Each word of the bitmap has a bit for each of 32 ints, and above those the number of bits in earlier words."""
     for row in indices(len(values)):
-        table[values[row] - low] = 1
+        at = values[row] - low
+        bitmap[at >> 5] |= 1 << (at & 31)
     count = 0
-    # This loop has no branch. The table's last entry is present, so `found` is long enough.
-    for at in indices(len(table)):
-        found[count] = low + at
-        table[at], count = count, count + table[at]
+    for word in indices(len(bitmap)):
+        bits = bitmap[word]
+        bitmap[word] = count << _BITS | bits
+        while bits:
+            found[count] = low + _BITS * word + ((bits & -bits) - 1).bit_count()
+            bits, count = bits & (bits - 1), count + 1
     for row in indices(len(values)):
-        ranks[row] = table[values[row] - low]
+        at = values[row] - low
+        ranks[row] = (bitmap[at >> 5] >> _BITS) + (bitmap[at >> 5] & ((1 << (at & 31)) - 1)).bit_count()
     return count
 
 

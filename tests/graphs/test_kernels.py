@@ -26,6 +26,15 @@ def either_way(request, monkeypatch):
     monkeypatch.setattr(wire, "_PACK_FROM", 1)
 
 
+@pytest.mark.parametrize("lowest", [-(2**63), -40, 2**63 - 3000])
+def test_ints_are_ranked_exactly(lowest):
+    draws = random.Random(lowest)
+    for span in (1, 31, 32, 33, 100, 3000):
+        some = [lowest + draws.randrange(span) for _ in range(200)]
+        names, ranks = ids.ranked(pa.array(some))
+        assert (names.to_pylist(), names.take(ranks).to_pylist()) == (sorted(set(some)), some)
+
+
 def test_hashes_are_those_of_the_first_release():
     """Saved graphs and `vertex.random()` depend on them."""
     assert ids.hashes(pa.array([0, -1, 2**63 - 1])).tolist() == HASHES_OF_INTS

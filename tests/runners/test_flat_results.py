@@ -39,6 +39,14 @@ def test_rows_reach_spark_unchanged(spark, count, as_id):
     assert repr(sorted(map(tuple, frame.collect()))) == repr(sorted((as_id(n), *row_of(n)) for n in range(count)))
 
 
+def test_large_tables_reach_spark_through_python_which_frees_each_batch(spark, monkeypatch):
+    monkeypatch.setattr("pregel_dataflow.spark.flat.MOST_BYTES", 1000)
+    with pregel.Graph([(n, n) for n in range(200)], partitions=3) as graph:
+        frame = pregel.run(Fill(), graph, runner="spark", compile=False).to_spark()
+    assert "MapInArrow" in frame._jdf.queryExecution().toString()
+    assert repr(sorted(map(tuple, frame.collect()))) == repr([(n, *row_of(n)) for n in range(200)])
+
+
 def test_a_session_with_large_texts(spark):
     other = spark.newSession()
     other.conf.set("spark.sql.execution.arrow.useLargeVarTypes", "true")

@@ -16,7 +16,7 @@ import pyarrow as pa
 from pyspark import StorageLevel
 
 from pregel_dataflow.cluster import remote
-from pregel_dataflow.cluster.interface import Exchanged, Handle, Read, Shared, Task
+from pregel_dataflow.cluster.interface import KEPT_LINEAGE_BYTES, Exchanged, Handle, Read, Shared, Task
 from pregel_dataflow.cluster.rdd import cached, tasks
 from pregel_dataflow.cluster.rdd.cached import CachedBlocks
 from pregel_dataflow.cluster.rdd.local_files import Parking
@@ -36,8 +36,6 @@ from pregel_dataflow.storage.tables import is_connect_frame
 
 BLOCK_EDGES = 32_000_000
 _UPLOAD_BYTES = 1 << 25
-KEPT_LINEAGE_BYTES = 1 << 28
-"""Earlier shuffles stay up to this size in all, so that after a loss Spark computes only what they have lost."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +77,9 @@ class Rdds(remote.OnSpark):
 
     def slots(self) -> int:
         return slots_of(self.session)
+
+    def executors(self) -> int:
+        return self._jvm.executors()
 
     def split(self, tables: Sequence[Any], builder: Callable[[int], Builder]) -> tuple[Builder, list[Handle], int]:
         """Sends the rows to their blocks, reading the input once. If its size was unknown, they may be sent again."""
@@ -196,7 +197,8 @@ class Rdds(remote.OnSpark):
         """Copies the records to two executors. It makes a new RDD, since only an RDD's first job checkpoints it."""
         jvm, partitioning = self._jvm, Partitioning(handle.blocks, handle.tasks)
         copy = jvm.python(handle.data.rdd, tasks.repack, partitioning, None)
-        persisted = Handle(_Records(copy), handle.blocks, handle.tasks, [partial(jvm.unpersist, copy)])
+        records = _Records(copy, size=handle.data.size + handle.data.bytes_parked)
+        persisted = Handle(records, handle.blocks, handle.tasks, [partial(jvm.unpersist, copy)])
         try:
             level = StorageLevel.DISK_ONLY if jvm.is_local else StorageLevel.DISK_ONLY_2
             jvm.persist(copy, level, "pregel state").rdd().localCheckpoint()
@@ -223,7 +225,7 @@ class Rdds(remote.OnSpark):
         if not jvm.is_local and self._cached and isinstance(result.data, _Records):
             self._exports[result] = jvm.persist(result.data.rdd, StorageLevel.DISK_ONLY_2, "pregel result")
             self._check(result)
-        if narrow := flat.schema_for(self.session, schema):
+        if self._are_small(sources) and (narrow := flat.schema_for(self.session, schema)):
             cells = self._read(partial(tasks.flat_cells, read, narrow), sources)
             if (frame := flat.frame_of(self.session, cells, narrow)) is not None:
                 return frame
@@ -241,6 +243,13 @@ class Rdds(remote.OnSpark):
         self._cached.clear()
         for handle in list(self._exports):
             self.uncache_export(handle)
+
+    def _are_small(self, sources: Sequence[Handle]) -> bool:
+        """Returns whether an executor's tasks read little at once. Blocks may give far more than they hold."""
+        if not all(isinstance(handle.data, _Records) for handle in sources):
+            return False
+        tasks_at_once = min(sources[-1].tasks, math.ceil(self.slots() / self.executors()))
+        return bool(sum(x.data.size for x in sources) / sources[-1].tasks * tasks_at_once <= flat.MOST_BYTES)
 
     def _check(self, handle: Handle) -> None:
         checked = self._jvm.python(handle.data.rdd, tasks.check, Partitioning(handle.blocks, handle.tasks))
@@ -294,9 +303,9 @@ class Rdds(remote.OnSpark):
         handle = self._shuffled(keyed, partitioning)
         handle.cleanups += cleanups
         try:
-            return Exchanged(
-                handle, *remote.replies(self._jvm.for_driver(handle.data.rdd, partitioning.tasks), started)
-            )
+            replies, costs = remote.replies(self._jvm.for_driver(handle.data.rdd, partitioning.tasks), started)
+            handle.data = _Records(handle.data.rdd, size=costs.bytes_written)
+            return Exchanged(handle, replies, costs)
         except BaseException:
             handle.release()
             raise

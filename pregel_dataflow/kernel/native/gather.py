@@ -69,13 +69,17 @@ def note_pass(block: Block, transposed: bool, edges: int) -> None:
             block.derived[name] = _built(topology, transposed) or ()
 
 
+def pays(edges: int, rows: int) -> bool:
+    """Returns whether a matrix of this shape is worth building."""
+    return edges >= max(LEAST_EDGES, LEAST_EDGES_A_ROW * rows, 1)
+
+
 def _name(transposed: bool) -> str:
     return "transposed" if transposed else "matrix"
 
 
 def _suits(topology: Topology, transposed: bool) -> bool:
-    rows = len(topology.targets if transposed else topology.ids)
-    return len(topology.ghost_index) >= max(LEAST_EDGES, LEAST_EDGES_A_ROW * rows, 1)
+    return pays(len(topology.ghost_index), len(topology.targets if transposed else topology.ids))
 
 
 def _built(topology: Topology, transposed: bool) -> Matrix | None:
