@@ -210,7 +210,7 @@ class ProgramRun:
             folder = os.fspath(options.checkpoint_dir)
             checkpointer = Checkpointer(self._spec, options.seed, execution, folder, options.checkpoint_every)
             checkpointer.resume(state) if options.resume else checkpointer.require_unused()
-        loop = Loop(execution.spec, execution, state, options.max_supersteps)
+        loop = Loop(execution.spec, execution, state, options.max_supersteps, is_watched=callable(options.progress))
         with reporter(options.progress, self._name) as report:
             while True:
                 self._guard.check(0 if state.converged is None else math.inf)

@@ -6,7 +6,8 @@ import ctypes
 import functools
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -158,7 +159,25 @@ class Call:
             shares = (counts[1:] * seconds / max(counts.sum(), 1)).tolist()
             line_samples.get().extend(pair for pair in zip(self.unit.lines, shares, strict=True) if pair[1])
 
+    @contextmanager
+    def moved_to(self, frame: Array) -> Iterator[None]:
+        """Within it, other machine code may call this unit on that array, which stands in for the frame."""
+        _kept = self._prepare()
+        frame[:] = self.frame
+        try:
+            yield
+        finally:
+            self.frame[:] = frame
+
     def _enter(self, entry: Callable[[int], int]) -> bool:
+        _kept = self._prepare()
+        try:
+            return bool(entry(address(self.frame)))
+        except Exception:  # a call through Python has raised; the interpreter will meet the same error, and report it
+            return False
+
+    def _prepare(self) -> object:
+        """Readies the frame. Returns the objects that it now refers to, which the caller must keep during the call."""
         _poll()
         words, objects = self._words, self.unit.addresses
         lists: tuple[list[Any], ...] = [], []
@@ -167,10 +186,7 @@ class Call:
         words[f.REMEMBERED], words[f.OPEN_CALLS], words[f.PACE] = id(self._remembered), 0, 0
         words[f.POLLED_AT] = words[f.PACE_SINCE] = time.clock_gettime_ns(time.CLOCK_MONOTONIC)
         words[f.PACE_ROW] = words[f.ROW]
-        try:
-            return bool(entry(address(self.frame)))
-        except Exception:  # a call through Python has raised; the interpreter will meet the same error, and report it
-            return False
+        return objects, lists
 
 
 def _word(thing: Any) -> int:

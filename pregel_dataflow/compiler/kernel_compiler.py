@@ -11,6 +11,7 @@ from pregel_dataflow.compiler import compilations, library, words  # noqa: F401 
 from pregel_dataflow.compiler.call import Unit
 from pregel_dataflow.compiler.compiler import Compiler, SourceLine, room_to_recurse, settle
 from pregel_dataflow.compiler.library import machine
+from pregel_dataflow.compiler.library.interpreter_lock import hold_lock
 from pregel_dataflow.compiler.library.machine import give_up, peek_small, poke_small, set_word, slot, unchecked, word
 from pregel_dataflow.compiler.library.memory import indices, plus
 from pregel_dataflow.compiler.library.reflection import each
@@ -139,6 +140,13 @@ def _checked_column(dtype: str, is_writable: bool) -> Callable[[int, int], _Chec
 
 replaces(words.indices)(indices)
 replaces(words.item)(lambda column, at: column.item(at))
+replaces(words.number_at)(lambda address, at, bits: peek_small(address, at, bits))
+
+
+@replaces(words.call_entry)
+def _call_entry(entry: int, frame: int) -> Any:
+    hold_lock()
+    return machine.c_call(entry, int, frame)
 
 
 @replaces(words.copy_items)

@@ -5,6 +5,7 @@ These are the interpreted versions; the compiler has its own.
 
 from __future__ import annotations
 
+import ctypes
 from typing import Any
 
 _MASK = 2**64 - 1
@@ -56,3 +57,16 @@ def copy_items(source: Any, first: int, target: Any, at: int, count: int) -> Non
 
 def expect(column: Any, at: int) -> None:
     """Prefetches an item that is soon needed. The position need not be valid."""
+
+
+def number_at(address: int, at: int, bits: int) -> int:
+    """Returns an item of the array of 32 or 64 bits at that address, without any check. One of 32 is not negative."""
+    return (ctypes.c_int64 if bits == 64 else ctypes.c_uint32).from_address(address + at * bits // 8).value
+
+
+def call_entry(entry: int, frame: int) -> int:
+    """Calls the machine code of a unit on the frame at that address. Returns 0 if it has given up."""
+    try:
+        return int(ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(entry)(frame))
+    except Exception:  # a call through Python has raised
+        return 0

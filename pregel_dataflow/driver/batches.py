@@ -33,7 +33,7 @@ class SuperstepBatch:
         at, journal = LoopState(spec.program, master.loaded(spec, self._aggregated), **self._counts), list[Stage]()
         loop = Loop(spec, workers, at, journal=journal)
         while at.converged is None and at.superstep < self._until:
-            loop.advance()
+            loop.advance(self._until - at.superstep)
         return BatchResult(objects.dumps({name: x for name, x in vars(at).items() if name != "program"}), journal)
 
 

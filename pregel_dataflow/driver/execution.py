@@ -80,14 +80,15 @@ class Execution(Dataset):
         self._is_freed, self._lock = False, threading.RLock()
 
     def run(self, stage: Stage) -> list[Report]:
-        self._uncommitted = stage
         self.policy.vertices, self.policy.messages_in_transit = stage.num_vertices, stage.expected.get("messages", 0)
         within_span = self._runner.span is not None and not self.policy.is_due
-        return self._recovering(str(stage), partial(self._runner.run, stage), within_span)
+        reports = self._recovering(str(stage), partial(self._runner.run, stage), within_span)
+        self._uncommitted = stage.one_by_one(reports)
+        return reports
 
     def commit(self) -> None:
-        self._journal.append(self._uncommitted)
-        self._runner.commit()
+        self._journal += self._uncommitted
+        self._runner.commit(len(self._uncommitted))
 
     def advance(self, loop: Loop, most_supersteps: int | None) -> None:
         """Advances the loop by one superstep on the driver, or by a batch of them if a task is to lead."""
@@ -100,7 +101,7 @@ class Execution(Dataset):
             label = f"supersteps from {loop.at.superstep}"
             self._recovering(label, partial(self._runner.start_span, label))
         if self.policy.leader != "task" or not self._run_batch(loop, most_supersteps):
-            loop.advance()
+            loop.advance(most_supersteps)
 
     def finish(self) -> None:
         """Has the workers save their final state, after the loop has ended."""

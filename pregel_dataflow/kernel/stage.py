@@ -6,8 +6,8 @@ A superstep is one stage, and one more if there are mutation requests. A `GasPro
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple, TypeAlias
 
 import pyarrow as pa
 
@@ -32,6 +32,17 @@ class Stage:
     expected: Mapping[str, int] = field(default_factory=dict)
     """The vertices, edges, messages and requests that the last stage left, all of which this one must find."""
     is_first: bool = False
+    most_supersteps: int = 1
+    """A worker that owns all blocks may run so many supersteps in this stage, if they are sparse."""
+
+    def one_by_one(self, reports: Sequence[Report]) -> list[Stage]:
+        """Returns a stage for each superstep that has run in this one, so that any workers can repeat them."""
+        stages = [replace(self, most_supersteps=1)]
+        for counts in reports[0].earlier:
+            last, expected = stages[-1], {**self.expected, "messages": counts.posted}
+            work = counts.active + counts.posted
+            stages.append(replace(last, superstep=last.superstep + 1, work=work, expected=expected))
+        return stages
 
     def require_found(self, reports: Sequence[Report]) -> None:
         """Raises if anything was lost or repeated since the last stage."""
@@ -49,6 +60,15 @@ class Stage:
     def __str__(self) -> str:
         names = {"resolve": "mutations before superstep {}", "finish": "result"}
         return names.get(self.phase, "superstep {}").format(self.superstep)
+
+
+class Counts(NamedTuple):
+    """The fields of the same names in `Report`, for one superstep on all blocks."""
+
+    ran: int
+    sent: int
+    posted: int
+    active: int
 
 
 @dataclass
@@ -79,6 +99,8 @@ class Report:
     """The time that each of its blocks took."""
     workers: Sequence[tuple[int, int, int, int]] = ()
     """The fields of a `WorkerStats`, for each worker whose first block this report is about."""
+    earlier: Sequence[Counts] = ()
+    """If the stage has run several supersteps, the first block has the counts of all but the last here."""
     trace: pa.RecordBatch | None = None
     interpreted_because: str | None = None
     python_calls: int = 0

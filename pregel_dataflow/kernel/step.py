@@ -26,10 +26,10 @@ from pregel_dataflow.kernel.stage import Report, Stage
 from pregel_dataflow.kernel.state import FinalState, State
 from pregel_dataflow.model.guesses import recast
 from pregel_dataflow.model.program import overrides
-from pregel_dataflow.model.spec import REQUESTS
+from pregel_dataflow.model.spec import REQUESTS, Spec
 from pregel_dataflow.model.types import FLOAT, INT, nullable
 from pregel_dataflow.storage.block import Topology
-from pregel_dataflow.storage.ids import Array, concat, offsets_of
+from pregel_dataflow.storage.ids import Array, Placement, concat, offsets_of
 from pregel_dataflow.storage.memory import MemoryPool
 
 MAX_TRACED_EDGES = 400
@@ -132,12 +132,7 @@ class BlockStep:
         self.live = live.updated(values=live.state.values, ghosts=None, priorities=None)
 
     def _extra_rounds(self) -> int:
-        """Returns the most extra rounds. Unless async, they pay only if a partitioner keeps neighbours together."""
-        placement = self.live.placement
-        local_work_pays = self.spec.is_async or (
-            self.spec.program.monotone and placement.partitioner and placement.blocks > 1
-        )
-        return min(len(self.live.ids), _MOST_ROUNDS) if local_work_pays else 0
+        return min(len(self.live.ids), _MOST_ROUNDS) if has_extra_rounds(self.spec, self.live.placement) else 0
 
     def _take_own_messages(self, first_outbox: int) -> Inbox:
         """Takes the messages for this block out of its mail, and out of the outboxes from that index on."""
@@ -261,6 +256,11 @@ class BlockStep:
             active=None if everyone else vertices[~effects.halted],
             emitted=tuple(emitted),
         )
+
+
+def has_extra_rounds(spec: Spec, placement: Placement) -> bool:
+    """Unless async, extra rounds within a block pay only if a partitioner keeps neighbours together."""
+    return spec.is_async or bool(spec.program.monotone and placement.partitioner and placement.blocks > 1)
 
 
 def trace(live: LiveBlock, work: Work) -> pa.RecordBatch:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import statistics
+import sys
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from typing import Any, Protocol
 from pregel_dataflow.kernel.blame import blamed
 from pregel_dataflow.kernel.stage import Phase, Report, Stage
 from pregel_dataflow.model.containers import ListOf
-from pregel_dataflow.model.program import Program
+from pregel_dataflow.model.program import Program, overrides
 from pregel_dataflow.model.spec import Spec
 from pregel_dataflow.model.types import nullable
 from pregel_dataflow.stats import SuperstepStats, VertexTrace, WorkerStats, by_worker
@@ -71,12 +72,16 @@ class Loop:
     max_supersteps: int | None = None
     journal: list[Stage] | None = None
     """If it is given, each stage that is committed is appended to it."""
+    is_watched: bool = False
+    """Whether a function of the user's is to hear of each superstep before the next begins."""
 
-    def advance(self) -> None:
-        """Runs the master and one superstep, or ends the run."""
+    def advance(self, most_supersteps: int | None = 1) -> None:
+        """Runs the master and one superstep, or ends the run. Without a master, it may run several sparse ones."""
         proceeds = self._proceeds()
         if proceeds and not self.is_at_cap:
-            self._superstep()
+            until_cap = self.max_supersteps and self.max_supersteps - self.at.superstep
+            one_at_a_time = self.is_watched or overrides(self.at.program, "master")
+            self._superstep(1 if one_at_a_time else min(filter(None, [most_supersteps, until_cap, sys.maxsize])))
         else:
             self._stage("finish")
             self.at.converged = not proceeds
@@ -95,15 +100,19 @@ class Loop:
             at.program.master(step)
         return not step.halted
 
-    def _superstep(self) -> None:
+    def _superstep(self, most: int) -> None:
         at, started = self.at, time.perf_counter()
-        reports, *others = self._gather_apply_scatter() if self.spec.gas else [self._stage("compute")]
+        reports, *others = self._gather_apply_scatter() if self.spec.gas else [self._stage("compute", most=most)]
         at.aggregated = master.reduce(self.spec, at.aggregated, reports)
         at.shared_bytes = sum(report.shared_bytes for report in reports)
-        at.superstep += 1
+        at.superstep += 1 + len(earlier := reports[0].earlier)
         requests = sum(report.requests for report in reports)
         resolved = self._stage("resolve", requests) if requests else []
-        at.history.append(self._stats(reports, others, resolved, time.perf_counter() - started))
+        last = self._stats(reports, others, resolved, (time.perf_counter() - started) / (1 + len(earlier)))
+        for superstep, (ran, sent, posted, _) in enumerate(earlier, last.superstep - len(earlier)):
+            counts: Any = {"active_vertices": ran, "messages_sent": sent, "messages_after_combining": posted}
+            at.history.append(dataclasses.replace(last, superstep=superstep, **counts))
+        at.history.append(last)
 
     def _gather_apply_scatter(self) -> list[list[Report]]:
         """Returns the reports of the stage that applies, and then those of each other stage."""
@@ -111,13 +120,13 @@ class Loop:
         others += [self._stage("gather")] if self.spec.has_split_hubs else []
         return [self._stage("compute"), *others, self._stage("scatter")]
 
-    def _stage(self, phase: Phase, requests: int = 0) -> list[Report]:
+    def _stage(self, phase: Phase, requests: int = 0, most: int = 1) -> list[Report]:
         """Runs one stage, checks it, and commits it."""
         at = self.at
         expected = {"vertices": at.vertices, "edges": at.edges, "messages": at.messages, "requests": requests}
         aggregated, work = master.stored(self.spec, at.aggregated), at.active + at.messages
         is_first = not at.superstep and (phase in ("start", "finish") or not self.spec.gas)
-        stage = Stage(phase, at.superstep, at.vertices, at.edges, aggregated, work, expected, is_first)
+        stage = Stage(phase, at.superstep, at.vertices, at.edges, aggregated, work, expected, is_first, most)
         reports = self.workers.run(stage)
         created = sum(report.created for report in reports)
         if created and any(report.read_counts for report in reports):
@@ -132,7 +141,7 @@ class Loop:
         at.workers = by_worker([*at.workers, *_workers_in(reports)])
         self.workers.commit()
         if self.journal is not None:
-            self.journal.append(stage)
+            self.journal += stage.one_by_one(reports)
         at.vertices = sum(report.vertices for report in reports)
         at.edges = sum(report.edges for report in reports)
         at.active = sum(report.active for report in reports)

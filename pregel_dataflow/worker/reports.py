@@ -73,6 +73,7 @@ def _added_up(spec: Spec, reports: Sequence[Report]) -> Report:
         edges_changed=any(report.edges_changed for report in reports),
         aggregates={name: spec.aggregators[name].kind.to_arrow(total) for name, total in totals.items() if total},
         seconds=[seconds for report in reports for seconds in report.seconds],
+        earlier=reports[0].earlier,
         workers=[worker for report in reports for worker in report.workers],
         interpreted_because=next(filter(None, (report.interpreted_because for report in reports)), None),
         line_seconds=dict(line_seconds),

@@ -20,6 +20,7 @@ from pregel_dataflow.kernel.gas_step import GasStep
 from pregel_dataflow.kernel.interpreter import Interpreter
 from pregel_dataflow.kernel.live_block import LiveBlock
 from pregel_dataflow.kernel.mail import HubBroadcast, Mail, Mailbox, Messages
+from pregel_dataflow.kernel.native.sparse import SparseSupersteps
 from pregel_dataflow.kernel.stage import Report, Stage
 from pregel_dataflow.kernel.state import FinalState, State
 from pregel_dataflow.kernel.step import BlockStep
@@ -93,6 +94,7 @@ class Worker:
         self._other_workers = other_workers
         self._context, self._map_on_threads = context, map_on_threads
         self.blocks = {owned.block.index: owned for owned in blocks}
+        self._sparse = SparseSupersteps(context.executor, context.placement, [x.block for x in self.blocks.values()])
         self._new_states: dict[int, State | FinalState] = {}
         self._outgoing: Mail = {}
 
@@ -113,7 +115,9 @@ class Worker:
         objects.introduce(self._context.spec.classes)  # this process may have served another version of them since
         self._new_states, self._outgoing = {}, {}
         steps, map_on_threads = self._steps(stage), self._map_for(stage)
-        list(map_on_threads(BlockStep.run, steps))
+        if stage.most_supersteps == 1 or not self._sparse.run(stage, steps):
+            list(map_on_threads(BlockStep.run, steps))
+            self._sparse.note(stage, steps)
         self._outgoing = self._mail_of(steps, map_on_threads)
         for step in steps:
             self._new_states[step.index] = step.new_state

@@ -1,149 +1,186 @@
-"""A few active vertices in a large block take other paths than many do."""
+"""Long runs of sparse supersteps stay in machine code. Nothing but the time may show that."""
 
-import pickle
+import math
 import random
-import tracemalloc
 from dataclasses import dataclass
+from typing import NamedTuple
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+import networkx as nx
 import pytest
-from programs import ShortestPaths, scramble_case
-from reference import World, answer_of
+from faulty_cluster import FaultyCluster, Killed
+from programs import ShortestPaths
 from seeds import seeds
 
 import pregel_dataflow as pregel
-from pregel_dataflow.kernel.columns import PatchedColumn
-from pregel_dataflow.storage import ids
+from pregel_dataflow.compiler import kernels
+from pregel_dataflow.kernel.native import sparse, sparse_loop
+
+CHAIN = [(n, n + 1) for n in range(120)]
 
 
-@pytest.mark.parametrize("compile", [False, True])
-@pytest.mark.parametrize(("combined", "text_ids"), [(False, True), (True, False)])
-@pytest.mark.slow
-def test_random_mutating_programs_on_the_thin_paths(monkeypatch, compile, combined, text_ids):
-    for seed in seeds(12):
-        monkeypatch.setattr(ids, "_SPARSE", seed % 3)
-        monkeypatch.setattr(ids, "_LEAST_SPARSE", -3)
-        program, edges, vertices = scramble_case(400 + seed, combined, text_ids, mutates=seed % 4 > 0)
-        result = pregel.run(program, pregel.Graph(edges, vertices, partitions=1 + seed % 2), compile=compile)
-        assert answer_of(result) == World(program, edges, vertices).answer(), seed
+@pytest.fixture(autouse=True)
+def in_machine_code(monkeypatch):
+    """Has the loop take over at once, and gives how many supersteps it has run each time."""
+
+    def noted(loop, seconds):
+        counts.append(loop.done)
+        leave_outcome(loop, seconds)
+
+    counts, leave_outcome = [], sparse._Loop.leave_outcome
+    monkeypatch.setattr(sparse, "LEAST_STREAK", 1)
+    monkeypatch.setattr(sparse._Loop, "leave_outcome", noted)
+    return counts
 
 
-@pytest.mark.parametrize("make", [float, str, lambda n: [n] * (n % 3) or None])
-def test_a_patched_column_is_a_list_that_never_changes(make):
-    draws, plain = random.Random(0), [make(n) for n in range(12_000)]
-    first, column = list(plain), (original := PatchedColumn(pa.array(plain)))
-    for step in range(200):
-        at = np.array(sorted(draws.sample(range(draws.choice([60, 12_000])), draws.choice([1, 3, 40]))))
-        assert column.take(at).to_pylist() == [plain[n] for n in at]
-        for n in at:
-            plain[n] = make(step + int(n))
-        column = column.put(at, pa.array([plain[n] for n in at], column.base.type))
-    assert (column.whole().to_pylist(), original.whole().to_pylist()) == (plain, first)
+def winding(seed, size=150):
+    """A long, thin graph with loops and parallel edges."""
+    draws = random.Random(seed)
+    near = [(n, min(max(n + draws.randint(-3, 2), 0), size), draws.randint(0, 9) / 4) for n in range(size)] * 2
+    return near + [(n, n + 1, draws.random()) for n in range(size)]
 
 
-def test_a_patched_column_of_long_lists():
-    draws, kind = random.Random(0), pa.large_list(pa.int64())
-    plain = [list(range(n, n + n % 2000)) for n in range(0, 3500, 7)]
-    column = PatchedColumn(pa.array(plain, kind))
-    for step in range(30):
-        at = np.array(sorted(draws.sample(range(draws.choice([20, 500])), 9)))
-        assert column.take(at).to_pylist() == [plain[n] for n in at]
-        for n in at:
-            plain[n] = [step] * draws.choice([0, 1, 900])
-        column = column.put(at, pa.array([plain[n] for n in at], kind))
-    assert column.whole().equals(pa.array(plain, kind))
+def all_of(result):
+    steps = result.stats.supersteps
+    counts = [
+        (x.superstep, x.active_vertices, x.messages_sent, x.messages_after_combining, x.aggregated) for x in steps
+    ]
+    return repr(result.to_list()), result.aggregated, result.converged, counts
 
 
-def test_a_patched_column_keeps_no_old_versions():
-    column, large = PatchedColumn(pa.array([[]] * 500_000, pa.list_(pa.int64()))), pa.array([list(range(50_000))])
-    for _ in range(50):
-        column = column.put(np.array([7]), large)
-    assert len(pickle.dumps(column)) < column.base.nbytes + 3 * large.nbytes
+class Visit(NamedTuple):
+    first: int | None
+    times: int
+    is_odd: bool
+    total: float
 
 
-class BlockWalker(pregel.BlockProgram[int, int]):
+class Tokens(pregel.Program[Visit, int]):
+    """Its messages may add up to the sum's identity, and a vertex stays active for a while."""
+
+    combiner = pregel.Sum
+
+    def initial_value(self, vertex):
+        return Visit(None, 0, False, -0.0)
+
+    def compute(self, vertex, messages):
+        seen = vertex.value
+        if seen.first is None and (messages or vertex.id == 0):
+            seen = seen._replace(first=vertex.superstep)
+            for edge in vertex.edges:
+                edge.send(edge.target % 3 - 1)
+        if messages:
+            vertex.value = Visit(seen.first, seen.times + 1, not seen.is_odd, seen.total + messages[0] / 7)
+        elif vertex.id == 0:
+            vertex.value = seen
+        if not messages or vertex.superstep % 3:
+            vertex.vote_to_halt()
+
+
+class Reached(pregel.Program[int | None, bool]):
+    combiner = pregel.Or
+
+    def compute(self, vertex, messages):
+        if vertex.value is None and (messages or vertex.id == 0):
+            vertex.value = 2 * vertex.superstep + any(messages)
+            vertex.send_to_neighbors(vertex.id % 2 == 0)
+        vertex.vote_to_halt()
+
+
+@pytest.mark.parametrize("program", [ShortestPaths(0), Tokens(), Reached()], ids=lambda x: type(x).__name__)
+@pytest.mark.parametrize("loop", ["interpreted", "compiled"])
+def test_values_and_statistics_are_the_interpreters(program, loop, in_machine_code, monkeypatch):
+    monkeypatch.setattr(kernels, "ITEMS_LIKE_COMPILING", 0 if loop == "compiled" else 2**62)
+    sparse_loop.loop_for.cache_clear()
+    for seed in seeds(6):
+        graph = pregel.Graph(winding(seed), partitions=[1, 2, 7][seed % 3])
+        assert all_of(result := pregel.run(program, graph, compile=True)) == all_of(
+            pregel.run(program, graph, compile=False)
+        )
+        assert sum(in_machine_code) > result.supersteps / 2
+        in_machine_code.clear()
+
+
+@dataclass(frozen=True)
+class Surprise(pregel.Program[float, float]):
+    """Does one thing at vertex 60 that the loop leaves to Python."""
+
+    action: str
     combiner = pregel.Min
-
-    def __init__(self, source):
-        self.source = source
-
-    def compute(self, block, messages):
-        started = pc.equal(block.ids, self.source).to_numpy(zero_copy_only=False) | bool(block.superstep)
-        block.values = np.full(len(started), block.superstep)
-        slots = block.slots[np.repeat(started, np.diff(block.offsets))]
-        block.send_to_slots(slots, np.ones(len(slots), int))
-        block.vote_to_halt()
-
-
-@dataclass(frozen=True)
-class Walker(pregel.Program[int | None, int]):
-    source: pregel.VertexId
     row_type = int
+    aggregators = {"now": pregel.Aggregator(pregel.Sum, int), "ever": pregel.Aggregator(pregel.Sum, int, sticky=True)}
 
     def compute(self, vertex, messages):
-        if messages or vertex.id == self.source:
-            vertex.value = vertex.superstep
+        if messages or (vertex.id, vertex.superstep) == (0, 0):
+            vertex.value += min(messages, default=0.0) + vertex.aggregated("now") + vertex.aggregated("ever")
+            vertex.send_to_neighbors(vertex.value + 1)
+            if vertex.id == 60:
+                self.act(vertex)
+        vertex.vote_to_halt()
+
+    def act(self, vertex):
+        if self.action == "aggregate":
+            vertex.aggregate("now", 5)
+            vertex.aggregate("ever", 7)
+        elif self.action == "emit":
             vertex.emit(vertex.superstep)
-            for edge in vertex.edges:
-                vertex.send(edge.target, 1)
-        vertex.vote_to_halt()
+        elif self.action == "send":
+            vertex.send(1000, 0.5)
+        elif self.action == "remove":
+            vertex.remove()
+        elif self.action == "rewire":
+            vertex.request_add_edge(70, 100, 1.0)
+        else:
+            vertex.value = math.sqrt(-vertex.value)
 
 
-@dataclass(frozen=True)
-class Builder(Walker):
-    """Changes an edge in each way as it goes."""
-
-    def compute(self, vertex, messages):
-        Walker.compute(self, vertex, messages)
-        if vertex.value is not None and vertex.superstep:
-            for edge in vertex.edges:
-                edge.value = 2.0
-            if vertex.superstep > 4:
-                vertex.add_edge(vertex.id)
-                vertex.request_add_edge(self.source, vertex.id)
-                vertex.request_remove_edge(self.source, self.source)
-                vertex.request_add_edge(self.source, self.source)
+@pytest.mark.parametrize("action", ["aggregate", "emit", "send", "remove", "rewire"])
+def test_a_superstep_that_does_more_is_left_to_python(action, in_machine_code):
+    graph = pregel.Graph(CHAIN, partitions=3)
+    ours, theirs = (pregel.run(Surprise(action), graph, compile=compile) for compile in (True, False))
+    assert (all_of(ours), ours.emitted.to_list()) == (all_of(theirs), theirs.emitted.to_list())
+    assert 30 in in_machine_code  # from the spot check of superstep 29 to the surprise
 
 
-class Pruner(pregel.Program[int, int]):
-    def compute(self, vertex, messages):
-        for edge in vertex.edges:
-            if edge.target % 2:
-                vertex.remove_edge(edge.target)
-                vertex.add_edge(-edge.target)
-                vertex.remove_edge(-edge.target)
-        vertex.value = vertex.out_degree
-        vertex.vote_to_halt()
+def test_an_error_names_its_vertex_and_superstep():
+    with pytest.raises(pregel.ProgramError, match="vertex 60 in superstep 60: ValueError"):
+        pregel.run(Surprise("fail"), pregel.Graph(CHAIN, partitions=3), compile=True)
 
 
-def test_a_hub_removes_half_its_edges():
-    """In quadratic time this would take hours."""
-    leaves = np.arange(1, 500_001)
-    result = pregel.run(Pruner(), pregel.Graph(pa.table({"src": 0 * leaves, "dst": leaves})), compile=True)
-    assert result.to_arrow()["value"][0].as_py() == 250_000
-    assert np.array_equal(result.edges.to_arrow()["dst"], leaves[1::2])
+def test_it_stops_for_a_dense_superstep(in_machine_code):
+    edges = CHAIN + [(50, 1000 + n) for n in range(2 * sparse_loop.MOST_VERTICES)]
+    result = pregel.run(ShortestPaths(0), pregel.Graph(edges, partitions=2), compile=True)
+    assert result.to_dict() == nx.shortest_path_length(nx.DiGraph(edges), 0)
+    assert 21 in in_machine_code
 
 
-@pytest.mark.parametrize("program", [ShortestPaths, Walker, Builder, BlockWalker])
-@pytest.mark.parametrize("id_type", [pa.int64(), pa.string()], ids=str)
-@pytest.mark.slow
-def test_a_thin_superstep_allocates_nothing_by_the_size_of_the_graph(program, id_type):
-    def measure(step):
-        peaks.append(tracemalloc.get_traced_memory()[1] + pool.total_bytes_allocated() - before[0])
-        tracemalloc.stop()
-        tracemalloc.start()
-        before[0] = pool.total_bytes_allocated()
+def test_the_cap_and_checkpoints_fall_where_they_should(tmp_path, in_machine_code):
+    graph, options = pregel.Graph(CHAIN, partitions=2), {"checkpoint_dir": tmp_path, "checkpoint_every": 20}
+    with pytest.warns(pregel.ConvergenceWarning):
+        stopped = pregel.run(ShortestPaths(0), graph, compile=True, max_supersteps=50, **options)
+    assert [n for n, hops in stopped.to_list() if hops < math.inf] == list(range(50))
+    resumed = pregel.run(ShortestPaths(0), graph, compile=True, resume=True, **options)
+    assert resumed.to_dict() == {n: n for n in range(121)}
+    assert 10 < max(in_machine_code) <= 20
 
-    size, peaks, before, pool = 200_000, [], [0], pa.default_memory_pool()
-    if not hasattr(pool, "total_bytes_allocated"):
-        pytest.skip("this pyarrow does not count allocations")
-    chain = pa.array(np.arange(size + 1)).cast(id_type)
-    graph = pregel.Graph(pa.table({"src": chain[:-1], "dst": chain[1:]}))
-    try:
-        result = pregel.run(program(chain[size - 9].as_py()), graph, progress=measure)
-    finally:
-        tracemalloc.stop()
-    assert result.to_dict()[chain[size].as_py()] == 9
-    assert max(peaks[4:]) < size
+
+def test_a_progress_function_hears_of_each_superstep_before_the_next(in_machine_code):
+    heard = []
+    pregel.run(ShortestPaths(0), pregel.Graph(CHAIN), compile=True, progress=heard.append)
+    assert (len(heard), in_machine_code) == (121, [])
+
+
+def test_after_a_loss_the_supersteps_are_repeated_one_by_one(in_machine_code):
+    (cluster := FaultyCluster(2, executors="aa")).strike(Killed, [84], block=1)
+    result = pregel.run(ShortestPaths(0), cluster.graph(CHAIN, partitions=4), compile=True)
+    assert (result.to_dict(), result.supersteps) == ({n: n for n in range(121)}, 121)
+    assert "84 stages ran again" in result.stats.recoveries[0]
+    assert 54 in in_machine_code
+
+
+@pytest.mark.parametrize("blocks", [1, 2])
+def test_on_spark(spark, blocks):
+    with pregel.Graph(CHAIN, partitions=blocks) as graph:
+        result = pregel.run(ShortestPaths(0), graph, runner="spark", compile=True)
+        assert result.to_dict() == {n: n for n in range(121)}
+    assert [step.superstep for step in result.stats.supersteps] == list(range(121))
+    assert len({step.slowest_block_seconds for step in result.stats.supersteps[55:80]}) <= 2  # they were timed as one

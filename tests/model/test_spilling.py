@@ -221,9 +221,9 @@ def test_an_estimate_on_spark_has_the_disk_and_the_settings(spark, monkeypatch):
     def on_disk():
         return sum(x.stat().st_size for x in Path(spark.conf.get("spark.local.dir")).rglob("*") if x.is_file())
 
-    src, dst = np.random.default_rng(0).integers(2**16, size=(2, 800_000))
+    edges = spark.range(800_000).selectExpr("pmod(xxhash64(id), 65536) src", "pmod(xxhash64(id, 1), 65536) dst")
     monkeypatch.setattr("pregel_dataflow.cluster.rdd.cached.INLINE_BYTES", 0)
-    with pregel.Graph(pa.table({"src": src, "dst": dst}), partitions=2) as graph:
+    with pregel.Graph(edges, partitions=2) as graph:
         expected = pregel.estimate(Diffusion(), graph, compile=False, runner="spark")
         used = on_disk()
     assert 1 / 1.5 < expected.disk_bytes / (used - on_disk()) < 1.5

@@ -164,7 +164,7 @@ class Native:
         return _cells(call, name, kind)
 
     def initialize_natively(self, work: Work) -> pa.Array:
-        call = self._call_for("initial_value", work, self.spec.input)
+        call = self.call_for("initial_value", work, self.spec.input)
         if not _ran(call, work.notes):
             raise GaveUp(call, int(call.frame[f.ROW]))
         return call.take("values", self.spec.value)
@@ -195,7 +195,7 @@ class Native:
             gather.note_pass(work.block, False, len(work.topology.ghost_index))
             return None
         shares = matrix.new_shares(identity_of(spec.message, spec.combine) if phase == APPLY else False)
-        call = self._call_for("compute", work, spec.value)
+        call = self.call_for("compute", work, spec.value)
         call.give({("ghost shares", phase): lambda: shares, "places": lambda: matrix.places})
         if not _ran(call, work.notes):
             raise GaveUp(call)
@@ -208,18 +208,11 @@ class Native:
         if self._may_race(work):
             self._race.require_not_lost(work.stage.superstep)
         spec, count, reducers = self.spec, len(work.vertices), reducers_of(self.spec)
-        call, outcomes = self._call_for("compute", work, spec.value), np.empty(count, np.uint8)
+        call, outcomes = self.call_for("compute", work, spec.value), np.empty(count, np.uint8)
         call.give({"outcomes": lambda: outcomes})
         output = OutputBuffer(spec, work, self.interpreter.budget, partial(self._reduce, work.notes))
-        parts = dict(zip(("edge_senders", "edge_ghosts", "sent"), spec.logs["ghost_messages"].fields, strict=True))
-        for name, kind in parts.items():
-            call.open(name, kind, f.PENDING)
-        for name, kind in spec.logs.items():
-            call.open(name, kind, 0 if name in EDITS else f.LOGGED)
-        for reducer in reducers.values():
-            call.open(("pending", str(reducer)), reducer.kind, f.PENDING)
-            call.open(("positions", str(reducer)), INT)
-            call.open(("combined", str(reducer)), reducer.kind)
+        for name, (kind, account) in outputs_of(spec).items():
+            call.open(name, kind, account)
         for name, earlier in work.aggregates.items():
             reducer = reducers[name]
             if reducer.earlier in call.unit.slots:
@@ -303,7 +296,7 @@ class Native:
         self._pushes.append(True)
         return self._run_vertices(work)
 
-    def _call_for(self, name: str, work: Work, value_kind: ValueType) -> Call:
+    def call_for(self, name: str, work: Work, value_kind: ValueType) -> Call:
         call, spec, stage, topology = self._call(name), self.spec, work.stage, work.topology
         call.frame[f.COUNT] = len(work.vertices)
         if spec.program.sequential is True:
@@ -356,6 +349,17 @@ _SLACK = 4
 _LOOKED_UP_BYTES = 1 << 23
 _MOST_OF_A_VERTEX = 2**32
 """Without `message_budget`, this stops a vertex that sends without end before memory runs out."""
+
+
+def outputs_of(spec: Spec) -> dict[Any, tuple[ValueType, int]]:
+    """Returns each output of `compute` besides the values, with its type and the frame's counter of its bytes."""
+    parts = zip(("edge_senders", "edge_ghosts", "sent"), spec.logs["ghost_messages"].fields, strict=True)
+    outputs: dict[Any, tuple[ValueType, int]] = {name: (kind, f.PENDING) for name, kind in parts}
+    outputs |= {name: (kind, 0 if name in EDITS else f.LOGGED) for name, kind in spec.logs.items()}
+    for reducer in reducers_of(spec).values():
+        outputs["pending", str(reducer)] = reducer.kind, f.PENDING
+        outputs["positions", str(reducer)], outputs["combined", str(reducer)] = (INT, 0), (reducer.kind, 0)
+    return outputs
 
 
 def _ran(call: Call, notes: Notes) -> bool:
