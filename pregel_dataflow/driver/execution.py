@@ -93,7 +93,7 @@ class Execution(Dataset):
     def advance(self, loop: Loop, most_supersteps: int | None) -> None:
         """Advances the loop by one superstep on the driver, or by a batch of them if a task is to lead."""
         if loop.at.needed_python:
-            self.policy.part_tasks()
+            self.policy.stop_sharing_workers()
         if not loop.at.has_work or loop.is_at_cap:
             return loop.advance()
         # Whether the driver can lead shows only when it tries, and that must be known before its master runs.

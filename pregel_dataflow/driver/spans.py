@@ -139,7 +139,7 @@ class SpanPolicy:
         self.batch_length = min(fitting, 16 * self.batch_length, _LONGEST_BATCH)
         self._broken_in_a_row = 0
 
-    def part_tasks(self) -> None:
+    def stop_sharing_workers(self) -> None:
         """Gives each task its own worker from the next stage on, since Python runs on one core in each process."""
         if self.on_threads:
             self.on_threads, self._started_at, self._due_at = False, -math.inf, -math.inf

@@ -33,6 +33,7 @@ _UFUNCS: dict[Any, np.ufunc] = {Sum: np.add, Min: np.minimum, Max: np.maximum}
 _FEW = 2000
 """Up to this many messages, NumPy finishes sooner than machine code can be called."""
 _COUNTED = 1 << 19
+"""Full outboxes of up to so many cells share one array of positions."""
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from pregel_dataflow.storage.ids import Array, cuts_of, is_sparse
 
 MESSAGES_OF_A_MERGE = 1 << 21
 _FEW_SENDERS = 4
-"""Up to so many blocks that have only one another to send to gain nothing from a merge, as no message travels."""
+"""In a worker that holds all blocks no message travels, so merging pays only if there are more blocks than this."""
 
 
 @dataclass(frozen=True)

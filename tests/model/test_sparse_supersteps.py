@@ -28,6 +28,7 @@ def in_machine_code(monkeypatch):
 
     counts, leave_outcome = [], sparse._Loop.leave_outcome
     monkeypatch.setattr(sparse, "LEAST_STREAK", 1)
+    monkeypatch.setattr(sparse, "MOST_SECONDS", math.inf)
     monkeypatch.setattr(sparse._Loop, "leave_outcome", noted)
     return counts
 
@@ -153,6 +154,30 @@ def test_it_stops_for_a_dense_superstep(in_machine_code):
     assert 21 in in_machine_code
 
 
+def test_what_a_split_hub_sends_arrives():
+    edges = CHAIN + [(28, 500)] + [(500, 1000 + n) for n in range(200)]
+    result = pregel.algorithms.bfs(pregel.Graph(edges, partitions=4, split_hubs=100), 0, compile=True)
+    assert (result.to_dict(), result.stats.split_hubs) == (nx.shortest_path_length(nx.DiGraph(edges), 0), 1)
+
+
+def test_a_second_failure_leaves_no_half_superstep(monkeypatch):
+    def run(loop):
+        real_run(loop)
+        loop._arrays.has_mail[:] = 0
+        return False
+
+    real_run = sparse._Loop.run
+    monkeypatch.setattr(sparse._Loop, "run", run)
+    result = pregel.run(ShortestPaths(0), pregel.Graph(CHAIN[:40]), compile=True)
+    assert result.to_dict() == {n: n for n in range(41)}
+
+
+def test_slow_supersteps_run_one_at_a_time(in_machine_code, monkeypatch):
+    monkeypatch.setattr(sparse, "MOST_SECONDS", 0)
+    assert pregel.run(ShortestPaths(0), pregel.Graph(CHAIN), compile=True).supersteps == 121
+    assert not in_machine_code
+
+
 def test_the_cap_and_checkpoints_fall_where_they_should(tmp_path, in_machine_code):
     graph, options = pregel.Graph(CHAIN, partitions=2), {"checkpoint_dir": tmp_path, "checkpoint_every": 20}
     with pytest.warns(pregel.ConvergenceWarning):
@@ -183,4 +208,4 @@ def test_on_spark(spark, blocks):
         result = pregel.run(ShortestPaths(0), graph, runner="spark", compile=True)
         assert result.to_dict() == {n: n for n in range(121)}
     assert [step.superstep for step in result.stats.supersteps] == list(range(121))
-    assert len({step.slowest_block_seconds for step in result.stats.supersteps[55:80]}) <= 2  # they were timed as one
+    assert len({step.slowest_block_seconds for step in result.stats.supersteps}) < 100  # many were timed as one

@@ -157,7 +157,10 @@ class _Member:
         return Counter(members)
 
     def _send_unsent(self) -> None:
-        """Makes the connections that the last stage lacked. Only now can their handshakes not meet a busy peer."""
+        """Makes the connections that the last stage lacked, and sends their mail.
+
+        Each of those peers is now waiting for that mail. Earlier, it may have been too busy to answer a handshake.
+        """
         unsent, self._unsent = self._unsent, []
         members = [self._roster.shares[delivery.receiver].member for delivery in unsent]
         try:

@@ -29,7 +29,7 @@ from pregel_dataflow.kernel.mail import Messages
 from pregel_dataflow.kernel.native.executor import GaveUp, Native, outputs_of
 from pregel_dataflow.kernel.native.gather import ON_INTS
 from pregel_dataflow.kernel.native.signature import has_text, identity_of
-from pregel_dataflow.kernel.native.sparse_loop import MOST_VERTICES, Arrays, loop_for
+from pregel_dataflow.kernel.native.sparse_loop import DONE, MOST_VERTICES, Arrays, loop_for
 from pregel_dataflow.kernel.output_buffer import reducers_of
 from pregel_dataflow.kernel.spot_check import SpotChecked
 from pregel_dataflow.kernel.stage import Counts, Stage
@@ -39,10 +39,12 @@ from pregel_dataflow.storage.block import Block
 from pregel_dataflow.storage.ids import Array, Placement, concat, offsets_of
 
 LEAST_STREAK = 16
+MOST_SECONDS = 5.0
+"""One call of the loop should last no longer, since checkpoints and the end of a span must wait for it."""
 _FEWEST_SUPERSTEPS, _MOST_SUPERSTEPS = 4, 1 << 13
-_CELLS_LIKE_A_STAGE = 100_000
+_SIZE_LIKE_A_STAGE = 100_000
 """Preparing the loop for so many vertices and ghosts takes as long as Python does for one sparse stage."""
-_MOST_CELLS, _MOST_BLOCKS = 1 << 25, 256
+_LARGEST_SIZE, _MOST_BLOCKS = 1 << 25, 256
 """The loop needs about 20 bytes for each vertex and ghost, and a frame for each block."""
 
 
@@ -51,40 +53,53 @@ class SparseSupersteps:
 
     def __init__(self, executor: Executor, placement: Placement, blocks: Sequence[Block]) -> None:
         native = executor.native if isinstance(executor, SpotChecked) else executor
-        cells = sum(len(block.topology.ids) + len(block.topology.targets) for block in blocks)
-        fits = placement.blocks == len(blocks) <= _MOST_BLOCKS and cells <= _MOST_CELLS
+        size = sum(len(block.topology.ids) + len(block.topology.targets) for block in blocks)
+        fits = placement.blocks == len(blocks) <= _MOST_BLOCKS and size <= _LARGEST_SIZE
+        fits = fits and not any(block.mirrors for block in blocks)  # the loop knows nothing of split hubs
         self._native = native if fits and isinstance(native, Native) and _suits(native, placement) else None
-        self._streak, self._needed = 0, LEAST_STREAK + cells // _CELLS_LIKE_A_STAGE
+        self._streak, self._needed = 0, LEAST_STREAK + size // _SIZE_LIKE_A_STAGE
+        self._seconds = 0.0
+        """The time of the last superstep."""
 
     def note(self, stage: Stage, steps: Sequence[BlockStep]) -> None:
         """Notes a stage that has run as usual. After one without aggregates, those stay as they are."""
         is_plain = not any(step.report.aggregates or step.notes.interpreted_because for step in steps)
         self._streak = self._streak + 1 if is_plain and stage.phase == "compute" and stage.work <= MOST_VERTICES else 0
+        self._seconds = sum(sum(step.report.seconds) for step in steps)
 
     def run(self, stage: Stage, steps: Sequence[BlockStep]) -> bool:
         """Runs some supersteps in place of these steps, and leaves the outcome in them. Returns whether it did."""
         if not self._native or self._streak < self._needed or stage.work > MOST_VERTICES:
             return False
-        most = min(stage.most_supersteps, _MOST_SUPERSTEPS)
+        most = int(min(stage.most_supersteps, _MOST_SUPERSTEPS, MOST_SECONDS / (self._seconds or 1e-9)))
         most = next((count for count in range(most) if is_due(stage.superstep + count)), most)  # for the spot check
         if most < _FEWEST_SUPERSTEPS or any(step.traced or not _is_as_loaded(step) for step in steps):
             return False
-        with suppress(PregelError, GaveUp, Unavailable, Unreadable):
-            started, loop = time.perf_counter(), _Loop(self._native, stage, steps, most)
-            if not loop.run() and (done := loop.done):
-                self._streak, loop = 0, _Loop(self._native, stage, steps, done)
-                loop.run()
-            if loop.done:
-                loop.leave_outcome(time.perf_counter() - started)
-                self._streak *= loop.done == most
-                return True
-        self._streak, self._needed = 0, 2 * self._needed
-        return False
+        started = time.perf_counter()
+        if not (loop := _completed_loop(self._native, stage, steps, most)):
+            self._streak, self._needed = 0, 2 * self._needed  # a program that never suits the loop seldom pays for it
+            return False
+        self._seconds = (time.perf_counter() - started) / loop.done
+        loop.leave_outcome(self._seconds)
+        if loop.done < most:
+            self._streak = 0
+        return True
+
+
+def _completed_loop(native: Native, stage: Stage, steps: Sequence[BlockStep], most: int) -> _Loop | None:
+    """Returns a loop that has run some supersteps and has stopped between two, or None if there is none."""
+    with suppress(PregelError, GaveUp, Unavailable, Unreadable):
+        while most:
+            loop = _Loop(native, stage, steps, most)
+            if loop.run():
+                return loop if loop.done else None
+            most = min(loop.done, most - 1)
+    return None
 
 
 def _suits(native: Native, placement: Placement) -> bool:
     spec = native.spec
-    if not native.is_whole or "compute" not in native.units or spec.gas or spec.has_split_hubs:
+    if not native.is_whole or "compute" not in native.units or spec.gas:
         return False
     unit, has_rounds = native.units["compute"][0], has_extra_rounds(spec, placement)
     # The loop combines the messages of blocks from left to right, and not along their tree.
@@ -100,7 +115,10 @@ def _suits(native: Native, placement: Placement) -> bool:
 
 
 def _is_as_loaded(step: BlockStep) -> bool:
-    return messaging.is_routed(step.live) and step.live.state.fresh is None
+    """Returns whether the block has its loaded edges, a value for each vertex, and no mail but messages."""
+    mailbox = step.mailbox
+    has_only_messages = mailbox.message_count == mailbox.combined_away + sum(each.count for each in mailbox.messages)
+    return messaging.is_routed(step.live) and step.live.state.fresh is None and has_only_messages
 
 
 class _Loop:
@@ -158,7 +176,7 @@ class _Loop:
 
     @property
     def done(self) -> int:
-        return int(self._arrays.tally[0])
+        return int(self._arrays.tally[DONE])
 
     def run(self) -> bool:
         """Returns False if it had to stop within a superstep, which leaves the arrays unusable."""
@@ -173,7 +191,10 @@ class _Loop:
         return False
 
     def leave_outcome(self, seconds: float) -> None:
-        """Gives each step its new state, its mail and its report. The first report has the counts of all blocks."""
+        """Gives each step its new state, its mail and its report. The first report has the counts of all blocks.
+
+        `seconds` is the time of one superstep.
+        """
         a, spec, steps = self._arrays, self._spec, self._steps
         *earlier, last = (Counts(*each) for each in a.counts.reshape(-1, 4)[: self.done].tolist())
         lanes = a.values.reshape(-1, len(a.has_mail))
@@ -185,7 +206,7 @@ class _Loop:
                 column = pa.array(a.inbox[low:high][receivers].astype(spec.message.python))
                 step.mail[step.index].messages.append(Messages(range(len(steps)), column, receivers, by_index=True))
             step.report.vertices, step.report.edges = len(step.live.ids), step.live.num_edges
-            step.report.seconds = (seconds / self.done,)
+            step.report.seconds = (seconds,)
         steps[0].mail[0].combined_away = last.posted - int(np.count_nonzero(a.has_mail))
         steps[0].notes.python_calls = sum(int(call.frame[f.PYTHON_CALLS]) for call in self._calls)
         steps[0].report = replace(steps[0].report, **last._asdict(), earlier=earlier)

@@ -17,6 +17,8 @@ MOST_VERTICES, MOST_SENT = 1 << 14, 1 << 18
 """A superstep with more is not sparse: threads would gain more than Python costs."""
 RAN, SENT, POSTED, ACTIVE = range(4)
 """The places of a superstep's counts, in the order of `stage.Counts`."""
+DONE, DUE = range(2)
+"""The places in `Arrays.tally`."""
 
 
 class Arrays(NamedTuple):
@@ -79,18 +81,18 @@ def loop_for(combine: Any) -> Kernel:
         a, sent = Arrays(*arrays), 0
         for row in indices(first_count):
             _make_due(a, a.running[row])
-        while 4 * a.tally[0] < len(a.counts) and 0 < a.tally[1] <= MOST_VERTICES and sent <= MOST_SENT:
+        while 4 * a.tally[DONE] < len(a.counts) and 0 < a.tally[DUE] <= MOST_VERTICES and sent <= MOST_SENT:
             if not _superstep(a, combine):
                 return 1
-            sent = a.counts[4 * a.tally[0] + SENT]
-            a.tally[0] += 1
+            sent = a.counts[4 * a.tally[DONE] + SENT]
+            a.tally[DONE] += 1
         return 0
 
     return Kernel(supersteps)
 
 
 def _superstep(a: Arrays, combine: Any) -> bool:
-    counts, count, low = 4 * a.tally[0], _list_due(a), 0
+    counts, count, low = 4 * a.tally[DONE], _list_due(a), 0
     _fill_rows(a, count)
     a.counts[counts + RAN] = count
     for block in indices(len(a.offsets_addresses)):
@@ -111,7 +113,7 @@ def _superstep(a: Arrays, combine: Any) -> bool:
 
 def _make_due(a: Arrays, vertex: int) -> None:
     word, bit = vertex >> 5, 1 << (vertex & 31)
-    a.tally[1] += int(not a.due[word] & bit)
+    a.tally[DUE] += int(not a.due[word] & bit)
     a.due[word] |= bit
     a.due_words[word >> 5] |= 1 << (word & 31)
 
@@ -122,7 +124,7 @@ def _lowest(bits: int) -> int:
 
 def _list_due(a: Arrays) -> int:
     """Moves the vertices that are due to `running`, in rising order, and returns their number."""
-    count = a.tally[1] = 0
+    count = a.tally[DUE] = 0
     for group in indices(len(a.due_words)):
         while a.due_words[group]:
             word = 32 * group + _lowest(a.due_words[group])
@@ -153,7 +155,7 @@ def _computed(a: Arrays, block: int, low: int, high: int) -> bool:
     frame = block * f.WORDS
     a.frames[frame + f.ROW], a.frames[frame + f.COUNT], a.frames[frame + f.SENT] = low, high, 0
     if a.superstep_slot:
-        a.frames[frame + a.superstep_slot] = a.first_superstep + a.tally[0]
+        a.frames[frame + a.superstep_slot] = a.first_superstep + a.tally[DONE]
     if not call_entry(a.entry, a.frames_address + 8 * frame) or a.frames[frame + f.ROW] < high:
         return False
     others = 0
