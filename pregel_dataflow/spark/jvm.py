@@ -39,6 +39,10 @@ class Jvm:
         self._values, self._prune = spark.api.python.PythonRDD.valueOfPair, spark.rdd.PartitionPruningRDD.create
         self._java_rdd, self._binary = spark.api.java.JavaRDD, spark.sql.Encoders.BINARY()
         self._bytes_tag = self._binary.clsTag()
+        # Our shuffles carry only bytes. Kryo would be set up anew for each pair of tasks, which takes milliseconds.
+        # Without the reset, Java's serializer would keep the last hundred packets of each stream in the heap.
+        own_settings = spark.SparkConf(False).set("spark.serializer.objectStreamReset", "1")
+        self._serializer = spark.serializer.JavaSerializer(own_settings)
         self._layouts: dict[int, tuple[Any, Any, Any]] = {}
         self.is_local = self.context._jsc.sc().isLocal()
         self.encrypts_disks = self.context._jsc.sc().conf().getBoolean("spark.io.encryption.enabled", False)
@@ -69,7 +73,8 @@ class Jvm:
     def shuffle(self, rdd: Any, tasks: int) -> tuple[Any, int]:
         """Shuffles an RDD in which keys and packets alternate. Returns the packets by task, and the shuffle's id."""
         pairs = self._pairwise(rdd.rdd()).asJavaPairRDD().partitionBy(self._layout(tasks)[0])
-        return self._values(pairs), pairs.rdd().dependencies().head().shuffleId()
+        shuffle = pairs.rdd().setSerializer(self._serializer).dependencies().head().shuffleId()
+        return self._values(pairs), shuffle
 
     def united(self, rdds: Sequence[Any]) -> Any:
         """Returns the union of the RDDs, which is partition by partition if all have the same partitioner."""
