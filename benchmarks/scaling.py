@@ -19,7 +19,7 @@ from benchmarks.contenders import load, quiet, session
 from benchmarks.growth import row
 from benchmarks.huge_graphs import HugeDataset, check_written
 from benchmarks.programs import PageRank, ShortestPaths, Votes
-from benchmarks.timing import timed
+from benchmarks.timing import race, report, timed
 from examples.label_spreading import LabelSpreading
 from pregel_dataflow.io import generators
 
@@ -178,3 +178,15 @@ def _estimated(name, path, program, runner):
         memory = peaks["memory"] - (0 if spark else edges.nbytes)  # the input table is the user's
         disk = [round(peaks["disk"] / 1e6), expected.disk_bytes / peaks["disk"]] if spark else ["", ""]
         row(name, runner, round(memory / 1e6), expected.peak_bytes / memory, *disk)
+
+
+def sparse(scale, repeats):
+    """Shortest paths across a grid on the local runner. A progress function makes each superstep return to Python."""
+    data = graphs.grid(500 >> (20 - scale) // 2)
+    graph, check = pregel.Graph(pq.read_table(data.path)), data.distance_check(0)
+    ways = {
+        "in machine code": lambda: pregel.run(ShortestPaths(0), graph),
+        "through Python": lambda: pregel.run(ShortestPaths(0), graph, progress=lambda _: None),
+    }
+    seconds = race(ways, 1 + repeats, lambda _, result: check(result.to_arrow()))
+    report("Shortest paths across a grid", "With a progress function", *(times[1:] for times in seconds.values()))
