@@ -20,7 +20,6 @@ from pregel_dataflow.kernel.gas_step import GasStep
 from pregel_dataflow.kernel.interpreter import Interpreter
 from pregel_dataflow.kernel.live_block import LiveBlock
 from pregel_dataflow.kernel.mail import HubBroadcast, Mail, Mailbox, Messages
-from pregel_dataflow.kernel.native.sparse import SparseSupersteps
 from pregel_dataflow.kernel.stage import Report, Stage
 from pregel_dataflow.kernel.state import FinalState, State
 from pregel_dataflow.kernel.step import BlockStep
@@ -31,6 +30,7 @@ from pregel_dataflow.storage.build import Addressed, Inboxes, only
 from pregel_dataflow.storage.deriving import BlockReader, Values, one
 from pregel_dataflow.storage.ids import Placement, concat
 from pregel_dataflow.storage.memory import MemoryPool
+from pregel_dataflow.worker.sparse import SparseSupersteps
 
 _SPOT_CHECKED_BLOCKS = 2
 """Of a worker's blocks that have work, so many get the spot check in each stage. They take turns."""

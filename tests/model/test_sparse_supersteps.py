@@ -13,7 +13,7 @@ from seeds import seeds
 
 import pregel_dataflow as pregel
 from pregel_dataflow.compiler import kernels
-from pregel_dataflow.kernel.native import sparse, sparse_loop
+from pregel_dataflow.worker import sparse, sparse_loop
 
 CHAIN = [(n, n + 1) for n in range(120)]
 

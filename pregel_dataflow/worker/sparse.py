@@ -29,7 +29,6 @@ from pregel_dataflow.kernel.mail import Messages
 from pregel_dataflow.kernel.native.executor import GaveUp, Native, outputs_of
 from pregel_dataflow.kernel.native.gather import ON_INTS
 from pregel_dataflow.kernel.native.signature import has_text, identity_of
-from pregel_dataflow.kernel.native.sparse_loop import DONE, MOST_VERTICES, Arrays, loop_for
 from pregel_dataflow.kernel.output_buffer import reducers_of
 from pregel_dataflow.kernel.spot_check import SpotChecked
 from pregel_dataflow.kernel.stage import Counts, Stage
@@ -37,6 +36,7 @@ from pregel_dataflow.kernel.step import BlockStep, has_extra_rounds
 from pregel_dataflow.model.lanes import Unreadable
 from pregel_dataflow.storage.block import Block
 from pregel_dataflow.storage.ids import Array, Placement, concat, offsets_of
+from pregel_dataflow.worker.sparse_loop import DONE, MOST_VERTICES, Arrays, loop_for
 
 LEAST_STREAK = 16
 MOST_SECONDS = 5.0
