@@ -30,9 +30,7 @@ def test_a_run_logs_its_start_its_supersteps_and_its_end(caplog):
 
 
 @pytest.mark.spans
-@pytest.mark.parametrize(
-    ("exchange", "blocks"), [("direct", [(0, 1), (2, 3)]), ("shuffle", [(n, n) for n in range(4)])]
-)
+@pytest.mark.parametrize(("exchange", "blocks"), [("direct", [(0, 3)]), ("shuffle", [(n, n) for n in range(4)])])
 def test_each_worker_has_its_own_figures(spark, tmp_path, exchange, blocks):
     with pregel.Graph(CHAIN, partitions=4) as graph:
         result = pregel.run(Flood(), graph, runner="spark", exchange=exchange, memory="64KB")

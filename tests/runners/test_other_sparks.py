@@ -158,6 +158,7 @@ def test_frames_list_a_folder_however_it_is_spelled(spark, tmp_path, spelling):
 def test_a_large_result_comes_in_pieces_and_one_too_large_is_refused(spark, monkeypatch, runner):
     monkeypatch.setattr(remote, "PIECE_BYTES", 30_000)
     monkeypatch.setattr(remote, "_CELL_BYTES", 1000)
+    monkeypatch.setattr("pregel_dataflow.driver.stage_runner.RETURNED_BYTES", 1000)
     star = [(0, leaf) for leaf in range(1, 5000)]
     with pregel.Graph(star, partitions=3, partitioner=lambda id: 0 if id < 9 else 1 + id % 2) as graph:
         result = pregel.run(ShortestPaths(0), graph, runner=runner)

@@ -211,6 +211,19 @@ def test_on_spark(runner):
     assert blocks_of_workers(result) == [(0, 4)]
 
 
+@pytest.mark.spans
+@pytest.mark.parametrize("blocks", [1, 2])
+def test_a_small_result_comes_with_its_span(spark, blocks):
+    def jobs():
+        spark._jsc.sc().listenerBus().waitUntilEmpty(600_000)  # the store hears of a job a little later
+        return spark._jsc.sc().statusStore().jobsList(None).head().jobId()
+
+    with pregel.Graph(RING, partitions=blocks) as graph:
+        result, before = pregel.run(ShortestPaths(0), graph, runner="spark"), jobs()
+        assert (result.to_dict(), jobs()) == ({n: n for n in range(12)}, before)
+        assert sorted(result.to_spark().collect()) == result.to_list()
+
+
 def lenders(spark):
     """Returns the Python workers that are connected to a borrower. Only a borrower's end has the socket's name."""
     found, ends = [], psutil.net_connections("unix")
