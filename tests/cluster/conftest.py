@@ -30,7 +30,7 @@ SETTINGS = {
         "spark.python.daemon.module": "hardened_daemon",
     },
     "cores": standalone.with_cores(2),
-    "crowded": standalone.with_cores(2, executors=4),
+    "crowded": standalone.with_cores(2, executors=4) | {"spark.locality.wait": "600s"},
     "roomy": {"spark.driver.memory": "3g"},
 }
 

@@ -53,18 +53,19 @@ def test_a_random_mutating_program(spark_on, runner, exchange, blocks):
 
 @on("classic-cores", "classic-crowded", "connect-cores")
 @pytest.mark.parametrize("blocks_a_slot", [1, 3])
-def test_each_executor_has_one_worker(cluster, spark_on, runner, blocks_a_slot):
+def test_each_executor_has_one_worker(cluster, spark_on, runner, blocks_a_slot, timing):
     def watch(step):
         listeners.append(sum(port in PORTS for host in cluster.workers for _, port in host.listeners()))
 
     edges, listeners, executors = random_edges(300, 3000), [], int(spark_on.conf.get("spark.cores.max")) // 2
     size = 2 * blocks_a_slot
+    timing(meeting=600)
     with pregel.Graph(edges, partitions=executors * size) as graph:
         options = {"compile": True, "exchange": "direct", "ports": PORTS, "progress": watch}
         result = pregel.run(ShortestPaths(0), graph, runner=runner, **options)
         assert result.to_dict() == nx.shortest_path_length(nx.DiGraph(edges), 0)
     assert (set(listeners), result.stats.recoveries) == ({executors}, [])
-    if runner == "spark":  # the dataframe runner has no say in where its tasks run
+    if spark_on.conf.get("spark.locality.wait", None):  # by default a task that waits for 3 s may run anywhere
         held = [(worker.first_block, worker.last_block) for worker in result.stats.workers]
         assert held == [(first, first + size - 1) for first in range(0, executors * size, size)]
 
