@@ -4,7 +4,6 @@ import multiprocessing
 import os
 import statistics
 import tempfile
-import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -19,7 +18,7 @@ from benchmarks.contenders import load, quiet, session
 from benchmarks.growth import row
 from benchmarks.huge_graphs import HugeDataset, check_written
 from benchmarks.programs import PageRank, ShortestPaths, Votes
-from benchmarks.timing import race, report, timed
+from benchmarks.timing import race, report, sampling, timed
 from examples.label_spreading import LabelSpreading
 from pregel_dataflow.io import generators
 
@@ -66,23 +65,18 @@ def cores(scale, repeats):
 @contextmanager
 def _peaks(folder, processes=_family, seconds=0.5):
     """Yields a dict that gets the peaks of the folder's size, and of the memory that is not backed by a file."""
-    peaks, done = {"disk": 0, "memory": 0}, threading.Event()
+    peaks = {"disk": 0, "memory": 0}
 
-    def watch():
-        while not done.wait(seconds):
-            with suppress(OSError, psutil.Error):
-                sizes = (os.path.getsize(Path(at, name)) for at, _, names in os.walk(folder) for name in names)
-                peaks["disk"] = max(peaks["disk"], sum(sizes))
-            with suppress(psutil.Error):
-                used = [process.memory_info() for process in processes()]
-                peaks["memory"] = max(peaks["memory"], sum(each.rss - each.shared for each in used))
+    def sample():
+        with suppress(OSError, psutil.Error):
+            sizes = (os.path.getsize(Path(at, name)) for at, _, names in os.walk(folder) for name in names)
+            peaks["disk"] = max(peaks["disk"], sum(sizes))
+        with suppress(psutil.Error):
+            used = [process.memory_info() for process in processes()]
+            peaks["memory"] = max(peaks["memory"], sum(each.rss - each.shared for each in used))
 
-    (watcher := threading.Thread(target=watch)).start()
-    try:
+    with sampling(sample, seconds):
         yield peaks
-    finally:
-        done.set()
-        watcher.join()
 
 
 def _measured(name, scratch, action):

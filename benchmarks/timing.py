@@ -34,19 +34,31 @@ def report(work, peer, ours, theirs, unit="s"):
 
 
 @contextmanager
-def peak_memory(pid):
-    """Yields a list that ends up with the peak, in GiB, of a process and its children. Shared pages count once."""
-    peak, done, root = [0.0], threading.Event(), psutil.Process(pid)
+def sampling(sample, seconds=0.5):
+    """Within it, another thread calls `sample` at that interval."""
+    done = threading.Event()
 
     def watch():
-        while not done.wait(0.5):
-            with suppress(psutil.Error):
-                total = sum(each.memory_full_info().pss for each in (root, *root.children(recursive=True)))
-                peak[0] = max(peak[0], total / 2**30)
+        while not done.wait(seconds):
+            sample()
 
     (watcher := threading.Thread(target=watch)).start()
     try:
-        yield peak
+        yield
     finally:
         done.set()
         watcher.join()
+
+
+@contextmanager
+def peak_memory(pid):
+    """Yields a list that ends up with the peak, in GiB, of a process and its children. Shared pages count once."""
+    peak, root = [0.0], psutil.Process(pid)
+
+    def sample():
+        with suppress(psutil.Error):
+            total = sum(each.memory_full_info().pss for each in (root, *root.children(recursive=True)))
+            peak[0] = max(peak[0], total / 2**30)
+
+    with sampling(sample):
+        yield peak
