@@ -32,7 +32,9 @@ from pregel_dataflow.worker.worker import OwnedBlock, RunContext
 _SAMPLED_VERTICES = 1000
 _BYTES_OF_AN_ADDRESS = 4
 _MARGIN = 1.5
+"""The settings leave room for an estimate that is too low by this factor."""
 _HEAP_OF_A_CORE = 512
+"""The MiB of heap that the settings give an executor for each core."""
 
 
 @dataclass(frozen=True)

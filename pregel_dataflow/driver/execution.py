@@ -91,7 +91,7 @@ class Execution(Dataset):
         self._runner.commit(len(self._uncommitted))
 
     def advance(self, loop: Loop, most_supersteps: int | None) -> None:
-        """Advances the loop by one superstep on the driver, or by a batch of them if a task is to lead."""
+        """Advances the loop by one superstep or a run of sparse ones, or by a batch if a task is to lead."""
         if loop.at.needed_python:
             self.policy.stop_sharing_workers()
         if not loop.at.has_work or loop.is_at_cap:

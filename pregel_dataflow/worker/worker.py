@@ -46,7 +46,7 @@ class OwnedBlock(NamedTuple):
 
 
 class BlockResult(NamedTuple):
-    """A copy of a block's final state for the driver, which spares that a job to read it."""
+    """A copy of a block's final state for the driver, so that reading the result takes no job."""
 
     block: int
     state: FinalState
