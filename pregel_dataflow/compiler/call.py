@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import signal
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -173,8 +175,10 @@ class Call:
         _kept = self._prepare()
         try:
             return bool(entry(address(self.frame)))
-        except Exception:  # a call through Python has raised; the interpreter will meet the same error, and report it
-            return False
+        except Exception as error:
+            if _comes_from_a_signal(error):
+                raise
+            return False  # a call through Python has raised; the interpreter will meet the same error, and report it
 
     def _prepare(self) -> object:
         """Readies the frame. Returns the objects that it now refers to, which the caller must keep during the call."""
@@ -191,6 +195,13 @@ class Call:
 
 def _word(thing: Any) -> int:
     return address(thing) if isinstance(thing, np.ndarray) else (int(thing or 0) + 2**63) % 2**64 - 2**63
+
+
+def _comes_from_a_signal(error: Exception) -> bool:
+    """Whether a handler of a signal has raised the error, as a user's time limit does. It would not do so again."""
+    handlers = [_poll, *map(signal.getsignal, signal.valid_signals())]
+    codes = {getattr(handler, "__code__", None) for handler in handlers}
+    return any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
 def _poll() -> None:

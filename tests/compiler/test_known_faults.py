@@ -223,6 +223,18 @@ def test_ctrl_c_stops_an_endless_loop(partitions, request):
         pregel.run(Endless(0), graph, compile=True)
 
 
+def test_an_error_from_a_handler_of_signals_stops_an_endless_loop(request):
+    def out_of_time(*_):
+        raise TimeoutError
+
+    before = signal.signal(signal.SIGINT, out_of_time)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+    pregel.run(Endless(1), graph := pregel.Graph([], range(8), partitions=1), compile=True)
+    with pytest.raises(TimeoutError):
+        threading.Thread(target=interrupt_once_busy).start()
+        pregel.run(Endless(0), graph, compile=True)
+
+
 class Thirds(pregel.Program[decimal.Decimal, int]):
     def compute(self, vertex, messages):
         vertex.value = decimal.Decimal("1.2345") * vertex.id
