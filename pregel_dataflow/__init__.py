@@ -11,6 +11,7 @@ from pregel_dataflow.errors import (
     ConvergenceWarning,
     GraphError,
     InputWarning,
+    PatternError,
     PregelError,
     PregelWarning,
     ProgramError,
@@ -23,7 +24,10 @@ if TYPE_CHECKING:
     from pregel_dataflow.api.comparison import compare
     from pregel_dataflow.api.estimating import estimate
     from pregel_dataflow.api.graph import Graph
+    from pregel_dataflow.api.matches import Matches
     from pregel_dataflow.api.phases import Phases
+    from pregel_dataflow.api.property_files import read_property_graph
+    from pregel_dataflow.api.property_graph import PropertyGraph
     from pregel_dataflow.api.reading import open_graph, read_graph
     from pregel_dataflow.api.result import Result
     from pregel_dataflow.api.rows import Rows
@@ -51,14 +55,17 @@ __all__ = [
     "Graph",
     "GraphError",
     "InputWarning",
+    "Matches",
     "Max",
     "Min",
     "Or",
+    "PatternError",
     "Phases",
     "PregelError",
     "PregelWarning",
     "Program",
     "ProgramError",
+    "PropertyGraph",
     "Reduction",
     "Result",
     "Rows",
@@ -72,6 +79,7 @@ __all__ = [
     "estimate",
     "open_graph",
     "read_graph",
+    "read_property_graph",
     "run",
     "testing",
     "toolkit",
@@ -80,7 +88,9 @@ __all__ = [
 # Imported on first use, so that `pregel --help` does not wait for NumPy and Arrow.
 _HOMES = {
     "Graph": "api.graph",
+    "Matches": "api.matches",
     "Phases": "api.phases",
+    "PropertyGraph": "api.property_graph",
     "Result": "api.result",
     "Rows": "api.rows",
     "Vector": "model.inference",
@@ -88,6 +98,7 @@ _HOMES = {
     "estimate": "api.estimating",
     "open_graph": "api.reading",
     "read_graph": "api.reading",
+    "read_property_graph": "api.property_files",
     "run": "api.run",
     **dict.fromkeys(("ActiveBlock", "BlockMessages", "BlockProgram"), "model.block_program"),
     **dict.fromkeys(("Aggregator", "And", "Max", "Min", "Or", "Reduction", "Sum"), "model.reductions"),

@@ -1,7 +1,9 @@
 """Errors and warnings that users can catch."""
 
+import difflib
 import importlib
 import re
+from collections.abc import Iterable
 from typing import Any
 
 CHANGED_INPUT = "Spark lost a block and read the input again, but got other rows. Save the input to a table first"
@@ -21,6 +23,10 @@ class ProgramError(PregelError):
 
 class CompileError(ProgramError):
     """The program cannot run as machine code, and `compile=True` demands that it does."""
+
+
+class PatternError(PregelError, ValueError):
+    """A pattern, or a name that goes with it, is wrong."""
 
 
 class CheckpointError(PregelError):
@@ -53,6 +59,15 @@ def first_line(error: BaseException) -> str:
     text = re.sub(r"(?s)\A.{,200}Exception thrown by job.*?Caused by", "", str(error))
     lines = [line.strip(": ") for line in text.splitlines() if not line.startswith("An error occurred while")]
     return next(iter(lines), type(error).__name__)[:300]
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """Returns a sentence with the known names that are most like this one, or else with the first few."""
+    names = list(dict.fromkeys(known))
+    alike = difflib.get_close_matches(name.casefold(), {each.casefold() for each in names})
+    if close := [each for folded in alike for each in names if each.casefold() == folded]:
+        return f"Did you mean {' or '.join(map(repr, close))}?"
+    return f"There are {', '.join(map(repr, names[:12])) or 'none'}{' and more' * (len(names) > 12)}."
 
 
 def extra(module: str, extra: str = "formats") -> Any:

@@ -4,7 +4,11 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -19,6 +23,7 @@ from pregel_dataflow.io.places import extension
 from pregel_dataflow.io.writing import LocalFile, write_csv
 from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.types import required
+from pregel_dataflow.patterns.catalog import Catalog
 
 Cells = dict[str, pa.Array]
 _FILES = {"gephi": ("nodes.csv", "edges.csv"), "neo4j": ("nodes.csv", "relationships.csv")}
@@ -127,18 +132,66 @@ def _for_neo4j(rows: Rows, named: str | None) -> pa.RecordBatchReader:
     title, usual, default = (":LABEL", "labels", "Vertex") if are_nodes else (":TYPE", "type", "EDGE")
     if named == usual and usual not in rows._view.parts:
         raise GraphError(f"there is no column {usual!r}; name it with edge_value or vertex_value as you read the graph")
-    arrays = {field.name for field in rows._typed_view.schema if imports.is_list(field.type)}
-    for batch in rows._batches() if arrays else ():
-        arrays = {name for name in arrays if imports.fits_array(batch[name])}
 
-    def convert(ids: list[pa.Array], others: Cells) -> Cells:
+    def first_columns(ids: list[pa.Array], others: Cells) -> Cells:
         kind = "{id-type:long}" if pa.types.is_signed_integer(ids[0].type) else "{id-type:string}"
         titles = ["id:ID"] if are_nodes else [":START_ID", ":END_ID"]
         names = others.pop(named or usual, pa.repeat(named or default, len(ids[0])))
         if imports.is_list(names.type):
             names = pa.array([DELIMITER.join(map(str, x or ())) for x in names.to_pylist()], pa.string())
         first = {name + kind: column for name, column in zip(titles, ids, strict=True)}
-        first[title] = names.cast(pa.string()).fill_null(default)
+        return first | {title: names.cast(pa.string()).fill_null(default)}
+
+    return _with_properties(rows, first_columns)
+
+
+def _with_properties(rows: Rows, first_columns: Callable[[list[pa.Array], Cells], Cells]) -> pa.RecordBatchReader:
+    """Returns the columns that a function makes, followed by those that it leaves, as Neo4j's properties."""
+    arrays = {field.name for field in rows._typed_view.schema if imports.is_list(field.type)}
+    for batch in rows._batches() if arrays else ():
+        arrays = {name for name in arrays if imports.fits_array(batch[name])}
+
+    def convert(ids: list[pa.Array], others: Cells) -> Cells:
+        first = first_columns(ids, others)
         return first | dict(imports.as_property(name, column, name in arrays) for name, column in others.items())
 
     return _mapped(rows, convert)
+
+
+def write_labelled(path: str, catalog: Catalog, vertices: list[Rows], edges: list[Rows], overwrite: bool) -> None:
+    """Writes a folder for Neo4j, from the rows of each label and relation. Each label has an id space of its own."""
+    spaces = _safe_names([label.name for label in catalog.labels])
+    kinds = ["long" if label.id.python is int else "string" for label in catalog.labels]
+    ids = [f"({space}){{id-type:{kind}}}" for space, kind in zip(spaces, kinds, strict=True)]
+    types = _safe_names([relation.name for relation in catalog.relations])
+    names = [f"nodes_{space}.csv" for space in spaces]
+    names += [
+        f"relationships_{spaces[x.source]}_{type}_{spaces[x.target]}.csv"
+        for x, type in zip(catalog.relations, types, strict=True)
+    ]
+    headers = [([f"id:ID{id}"], ":LABEL", label.name) for id, label in zip(ids, catalog.labels, strict=True)]
+    headers += [([f":START_ID{ids[x.source]}", f":END_ID{ids[x.target]}"], ":TYPE", x.name) for x in catalog.relations]
+    files = [LocalFile(os.path.join(path, name), overwrite) for name in names]
+    for other in (x for x in Path(path).expanduser().glob("*.csv") if x.name not in names):
+        raise GraphError(
+            f"{other} is no part of this graph, but would be read with it. Remove it, or name another folder"
+        )
+
+    def first_columns(titles: list[str], title: str, name: str, ids: list[pa.Array], others: Cells) -> Cells:
+        return dict(zip(titles, ids, strict=True)) | {title: pa.repeat(name, len(ids[0]))}
+
+    with ExitStack() as stack:
+        for file, rows, header in zip(files, [*vertices, *edges], headers, strict=True):
+            batches = _with_properties(rows, partial(first_columns, *header))
+            write_csv(stack.enter_context(file.staged()), batches.schema, batches, ",", True)
+
+
+def _safe_names(names: Sequence[str]) -> list[str]:
+    """Returns names that suit files and id spaces, and that differ even if letter case is ignored."""
+    safe: dict[str, str] = {}
+    for name in names:
+        word = re.sub(r"\W", "_", name)[:40]
+        while word.casefold() in safe:
+            word += str(len(safe))
+        safe[word.casefold()] = word
+    return list(safe.values())

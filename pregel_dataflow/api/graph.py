@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import pyarrow as pa
 
@@ -25,10 +25,11 @@ from pregel_dataflow.model.reductions import Sum
 from pregel_dataflow.model.snapshot import Snapshot
 from pregel_dataflow.model.spec import GraphTypes
 from pregel_dataflow.model.types import BOOL, FLOAT, INT, ValueType, required
+from pregel_dataflow.patterns.catalog import Catalog
 from pregel_dataflow.plan import graphs, selecting
 from pregel_dataflow.plan.block_set import BlockSet
 from pregel_dataflow.plan.functions import merging
-from pregel_dataflow.plan.lineage import GraphOperation, Plan
+from pregel_dataflow.plan.lineage import GraphOperation, Plan, Reference
 from pregel_dataflow.plan.place import Place
 from pregel_dataflow.plan.subgraph import Subgraph
 from pregel_dataflow.plan.table_view import EDGES, TableView
@@ -38,6 +39,9 @@ from pregel_dataflow.storage.facts import GraphStats
 from pregel_dataflow.storage.hubs import Rule
 from pregel_dataflow.storage.ids import Placement
 from pregel_dataflow.storage.input_columns import OF_A_SAVED_GRAPH, InputColumns, doubt_from_unused
+
+if TYPE_CHECKING:
+    from pregel_dataflow.api.matches import Matches
 
 Columns = str | Sequence[str]
 
@@ -360,6 +364,27 @@ class Graph:
         graph.partitions, graph.partitioner = placement.blocks, placement.partitioner
         return graph
 
+    def match(
+        self,
+        pattern: str,
+        where: Any = None,
+        *,
+        along: Any = None,
+        distinct: str | None = None,
+        shortest: bool | str = False,
+        **run_options: Any,
+    ) -> Matches:
+        """The matches of a pattern without labels, such as "(a)-[e]->(b)-->(a)". See `PropertyGraph.match`.
+
+        A vertex has `id`, and an edge `src` and `dst`. Both have `value` and each of its fields. A plain value of an
+        edge is also its `weight`, or has the name of its column. In an undirected graph every edge matches either way.
+        """
+        from pregel_dataflow.api.matches import Matches  # most programs need not wait for the parser's library
+
+        graph = self.weighted_by(None) if self._types.edge_field else self
+        catalog = Catalog.of_plain(graph._types, self.edge_columns)
+        return Matches(graph, catalog, run_options, pattern, where, along, distinct, shortest)
+
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the built blocks to a folder for `open_graph`, here or wherever Spark can reach."""
         folder = saving.Folder.for_writing(os.fspath(path), overwrite, self._plan.place.session)
@@ -461,6 +486,19 @@ class Graph:
         """Returns the graph as it is loaded at that place: a `BlockSet`, or else Beam's files."""
         return self._plan.open(place, partial(beam.load, self._plan) if place.runner == "beam" else None)
 
+    def _directed(self, place: Place) -> Graph:
+        """Returns the graph itself if it is directed, or else a graph with each of its edges once.
+
+        That one stays loaded for as long as this one is open and the user has it.
+        """
+        if self.directed:
+            return self
+        self._load(place)
+        graph = self._as_directed[0] if self._as_directed else self._derived(graphs.Directed(self._plan))._unowned()
+        graph.directed = True
+        self._as_directed = graph, graph._plan.refer(place, graph._load(place))
+        return graph
+
     def _rows(self, blocks: BlockSet, view: TableView) -> Rows:
         return Rows(self._plan.refer(self._plan.place, blocks), view, self._input_columns)
 
@@ -506,6 +544,7 @@ class Graph:
 
     def _follow(self, plan: Plan) -> None:
         self._plan = plan
+        self._as_directed: tuple[Graph, Reference] | None = None
         self._owner: _Owner | None = _Owner()
         plan.owner = weakref.ref(self._owner)
 
@@ -517,7 +556,7 @@ class Graph:
     def _unowned(self) -> Graph:
         """Returns a copy for a result to keep, which does not count as the user's having the graph."""
         graph = copy.copy(self)
-        graph._owner = None
+        graph._owner = graph._as_directed = None
         return graph
 
     def _unloaded(self) -> Graph:

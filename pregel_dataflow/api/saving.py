@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -97,7 +97,8 @@ class Folder:
             return not self.path.startswith(TABLE) and any(map(ENTRY.fullmatch, self.manifests.names()))
         return False
 
-    def open(self, session: Any = None) -> Open:
+    def open(self, session: Any = None, with_labels: bool = False) -> Open:
+        """Returns the operation that reads the graph. Raises for a property graph, unless `with_labels`."""
         try:
             names, name, text = self.manifests.newest()
         except Exception as error:  # each file system raises its own errors
@@ -116,18 +117,23 @@ class Folder:
             ) from None
         except Exception as error:
             raise damaged(self.path, f"{name} cannot be read: {first_line(error)}") from None
+        if manifest.catalog and not with_labels:
+            raise GraphError(
+                f"{self.path} is a saved PropertyGraph. Open it with read_property_graph, whose project gives a Graph"
+            )
         found = Open(self, manifest, self.session or session)
         if manifest.folder not in names and found.is_current() and manifest.folder not in self.manifests.names():
             raise damaged(self.path, f"its folder {manifest.folder} is missing")
         return found
 
-    def save(self, blocks: BlockSet, weighted: bool, doubt: str) -> None:
+    def save(self, blocks: BlockSet, weighted: bool, doubt: str, catalog: dict[str, Any] | None = None) -> None:
         """Saves the blocks. After an error the path is unchanged, but an interrupt may come once they are published."""
         is_new = self.session is None and not os.path.exists(self.path)
         with self._saving():
             save = Save(self.manifests, self.overwrite)
             try:
-                save.publish(self._write_graph(blocks, save.chunks, weighted, doubt).to_bytes())
+                manifest = self._write_graph(blocks, save.chunks, weighted, doubt)
+                save.publish(replace(manifest, catalog=catalog).to_bytes())
             except BaseException as error:
                 if not save.is_published():
                     with suppress(Exception):

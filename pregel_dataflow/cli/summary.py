@@ -12,6 +12,7 @@ from tabulate import tabulate
 from pregel_dataflow.api.estimating import Estimate
 from pregel_dataflow.api.graph import Graph
 from pregel_dataflow.api.result import Result
+from pregel_dataflow.api.rows import Rows
 from pregel_dataflow.io.reading import Reading
 from pregel_dataflow.model.ids import name_of
 from pregel_dataflow.model.types import required
@@ -118,7 +119,7 @@ def of_run(sources: Sources, loaded: Graph, read_seconds: float, result: Result,
     )
 
 
-def top_rows(result: Result, count: int) -> str:
+def top_rows(result: Rows, count: int) -> str:
     """Returns a table of the vertices with the highest values in the first numeric column, or else the lowest ids."""
     view = result._typed()
     by = [name for name, kind in view.parts.items() if required(kind).python in (int, float)][:1]
@@ -126,6 +127,16 @@ def top_rows(result: Result, count: int) -> str:
     rows = [row.values() for row in first.to_pylist()]
     title = f"Highest {printable(view.part_names(by[0])[0])}" if by else "First vertices"
     return f"{title}:\n{grid(rows, first.column_names)}"
+
+
+def first_matches(rows: Rows, count: int) -> str:
+    """Returns a table of a few of the rows. Only those come to this process."""
+    view = rows._view
+    parts = rows._reference.dataset.collect(
+        lambda records: view.published([x[:count] for x in view.read(records)]), False
+    )
+    first = [row.values() for part in parts for row in part.to_pylist()][:count]
+    return f"Some matches (--output writes all):\n{grid(first, view.schema.names)}"
 
 
 def as_json(result: Result) -> str:

@@ -150,10 +150,10 @@ def _as_chunks(read: Read[Iterator[bytes]], block: int, records: list[Any]) -> I
     return read(records)
 
 
-def split(builder: Shared, batch: pa.RecordBatch) -> Addressed:
+def split(builder: Shared, batch: pa.RecordBatch, table: int) -> Addressed:
     """Splits a batch of input. An error is sent to block 0, whose next task reports it."""
     try:
-        yield from list(builder.value.split(batch))
+        yield from list(builder.value.split(batch, table))
     except PregelError as error:
         yield 0, error
 

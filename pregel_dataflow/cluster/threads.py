@@ -44,11 +44,12 @@ class Threads(Cluster):
         if max(map(len, tables)) >= THREADS_FROM_EDGES and self._open:
             self._count = os.cpu_count() or 1
         chosen = builder(self._count)
-        pieces = [table.slice(at, _ROWS_PER_SPLIT) for table in tables for at in range(0, len(table), _ROWS_PER_SPLIT)]
+        pieces = [(number, at) for number, table in enumerate(tables) for at in range(0, len(table), _ROWS_PER_SPLIT)]
 
-        def split(piece: pa.Table) -> Addressed:
-            for batch in coalesced(piece.to_batches()):
-                yield from chosen.split(batch)
+        def split(piece: tuple[int, int]) -> Addressed:
+            number, first = piece
+            for batch in coalesced(tables[number].slice(first, _ROWS_PER_SPLIT).to_batches()):
+                yield from chosen.split(batch, number)
 
         return chosen, [self._exchanged(split, pieces, chosen.placement.blocks).handle], sum(map(len, tables))
 

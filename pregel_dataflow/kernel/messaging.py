@@ -18,10 +18,11 @@ from pregel_dataflow.kernel.combining import Outbox
 from pregel_dataflow.kernel.executor import Effects, Executor, Posted, Work
 from pregel_dataflow.kernel.live_block import LiveBlock
 from pregel_dataflow.kernel.mail import HubBroadcast, Messages, Requests, runs_in
+from pregel_dataflow.kernel.output_buffer import SHARED
 from pregel_dataflow.model.spec import REQUESTS
 from pregel_dataflow.storage.block import Topology
 from pregel_dataflow.storage.ghost_table import GhostTable, ghost_table_of
-from pregel_dataflow.storage.ids import Array, cuts_of, groups, locate, ranked
+from pregel_dataflow.storage.ids import Array, cuts_of, groups, locate, offsets_of, ranked
 from pregel_dataflow.storage.memory import MemoryPool
 
 
@@ -67,9 +68,13 @@ def _along_edges(
     own, known, routed = range(live.block.index, live.block.index + 1), GhostTable.of(topology), is_routed(live)
     if name == "edge_messages":
         firsts, counts, ghosts = log.field("first").to_numpy(), log.field("count").to_numpy(), topology.ghost_index
+    elif name == "chosen_messages":
+        counts, first_edges = log.field("count").to_numpy(), topology.offsets[log.field("sender").to_numpy()]
+        edges = log.field("positions").flatten().to_numpy() + np.repeat(first_edges, counts)
+        firsts, ghosts = offsets_of(counts)[:-1], topology.ghost_index[edges]
     else:
         firsts, counts, ghosts = np.arange(len(log)), np.ones(len(log), np.int64), log.field("ghost").to_numpy()
-    shares = routed and name == "edge_messages"
+    shares = routed and name in SHARED
     destinations = _destinations(live.placement.blocks, tuple(shared) if shares else ())
     # One row may name many receivers, so a small log can still make more mail than a thread may hold.
     bytes_of_receiver = 4 if routed else 8 + known.targets.nbytes // len(known.targets)

@@ -21,7 +21,10 @@ Parts = Sequence[tuple[Array, pa.Array]]
 EDITS = "edge_values", "dead_edges", "activations"
 """The logs that do not count against the budget, since the number of edges or vertices bounds their size."""
 
-POSTED = "edge_messages", "ghost_messages", "id_messages", *REQUESTS, "emitted"
+SHARED = "edge_messages", "chosen_messages"
+"""The logs in which one row is a message along `count` edges."""
+
+POSTED = *SHARED, "ghost_messages", "id_messages", *REQUESTS, "emitted"
 """The logs that leave the buffer as they fill, in the order in which their mail is delivered."""
 
 _LEAST_TO_FOLD = 1 << 24
@@ -111,6 +114,8 @@ class OutputBuffer:
             return self.reduce(None, rows.field("ghost").to_numpy(), rows.field("message"))
         if self._budget and name not in EDITS:
             self._charge(name, rows)
+        if name == "chosen_messages":
+            self.sent += int(rows.field("count").to_numpy().sum())
         self._logs[name].append(rows)
         if name in POSTED and self._work.post:
             self._bytes_until_posting -= rows.get_total_buffer_size()
@@ -121,13 +126,13 @@ class OutputBuffer:
     def _charge(self, name: str, rows: pa.StructArray) -> None:
         topology, senders = self._work.topology, rows.field("sender").to_numpy()
         copies: Any = 1
-        if name == "edge_messages":
+        if name in SHARED:
             copies = rows.field("count").to_numpy()
         elif name == "hub_broadcasts" and topology.away is not None:
             copies = topology.away[senders]
             if not self._spec.combines_at_receiver:
                 self.bytes_left -= int(size_of(rows) * copies.mean() / (len(topology.target_starts) - 1))
-        self.bytes_left -= size_of_copies(rows) if name == "edge_messages" else size_of(rows)
+        self.bytes_left -= size_of_copies(rows) if name in SHARED else size_of(rows)
         sizes = np.bincount(senders - senders.min(), sizes_of_rows(rows) * copies)
         self._bytes_by_sender[senders.min() : senders.max() + 1] += sizes
         if self.bytes_left < 0:

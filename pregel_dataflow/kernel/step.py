@@ -21,7 +21,7 @@ from pregel_dataflow.kernel.combining import Outbox
 from pregel_dataflow.kernel.executor import Effects, Executor, Notes, Posted, Work
 from pregel_dataflow.kernel.live_block import LiveBlock
 from pregel_dataflow.kernel.mail import HubBroadcast, Inbox, Mail, Mailbox
-from pregel_dataflow.kernel.output_buffer import POSTED, size_of_copies
+from pregel_dataflow.kernel.output_buffer import POSTED, SHARED, size_of_copies
 from pregel_dataflow.kernel.stage import Report, Stage
 from pregel_dataflow.kernel.state import FinalState, State
 from pregel_dataflow.model.guesses import recast
@@ -190,7 +190,7 @@ class BlockStep:
         return {"post": partial(self._post, self.live, topology), "output_bytes": self.memory.output_bytes}
 
     def _post(self, live: LiveBlock, topology: Topology, name: str, log: pa.StructArray) -> Posted:
-        if name == "edge_messages" and self.spec.message.mutable and log.field("count").to_numpy().max() > 1:
+        if name in SHARED and self.spec.message.mutable and log.field("count").to_numpy().max() > 1:
             self.report.shared_bytes += size_of_copies(log)
         # Messages that go once to a whole worker arrive ahead of the others. Sorting by sender restores the order,
         # but not if the receiver combines, or if a vertex sends in several rounds.

@@ -249,6 +249,14 @@ class Vertex(Reader):
             for edge in self.edges:
                 edge.send(message)
 
+    def _send_along(self, positions: list[int], message: Any) -> None:
+        """Sends along some of `edges`, and stores the message only once.
+
+        It is for programs that have no combiner and change no edges, as those of patterns.
+        """
+        if positions:
+            self._block.log("chosen_messages", self._row, positions, len(positions), message)
+
     def aggregate(self, name: str, value: Any) -> None:
         self._block.aggregate(name, value)
 

@@ -85,6 +85,8 @@ class Annotations:
 
     def read(self, annotation: Any) -> ValueType:
         origin, args = typing.get_origin(annotation) or annotation, typing.get_args(annotation)
+        if isinstance(annotation, ValueType):  # a program that we have generated names its types directly
+            return annotation
         if annotation is VertexId:
             return self.id
         if annotation is EdgeValue:

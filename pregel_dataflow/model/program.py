@@ -167,6 +167,9 @@ class Program(Generic[V, M]):
     missing_target: str = "create"
     """What a message to a missing vertex does: "create", "drop" or "raise"."""
 
+    _may_race = True
+    """Whether the interpreter may be timed on a few vertices. One vertex of a pattern could take it hours."""
+
     def compute(self, vertex: Vertex[V, M], messages: Sequence[M]) -> None:
         """Run one active vertex for one superstep."""
         raise NotImplementedError

@@ -14,6 +14,7 @@ from pregel_dataflow.errors import ProgramError
 from pregel_dataflow.model import code, exact, objects
 from pregel_dataflow.model.block_program import BlockProgram
 from pregel_dataflow.model.composites import Record
+from pregel_dataflow.model.containers import ListOf
 from pregel_dataflow.model.gas_program import GasProgram
 from pregel_dataflow.model.program import Program
 from pregel_dataflow.model.quantities import Timestamp
@@ -184,11 +185,13 @@ class Spec:
     def logs(self) -> dict[str, Record]:
         """The row type of each list of effects that `compute` can add to. `sender` is a vertex's index.
 
-        A row of "edge_messages" stands for `count` messages, along the edges from position `first` on.
+        A row of "edge_messages" stands for `count` messages, along the edges from position `first` on. One of
+        "chosen_messages" does so for the sender's edges at `positions`, which count from its first edge.
         """
         columns: dict[str, dict[str, ValueType]] = {
             "ghost_messages": {"ghost": INT, "message": self.message},
             "edge_messages": {"first": INT, "count": INT, "message": self.message},
+            "chosen_messages": {"positions": ListOf(INT), "count": INT, "message": self.message},
             "id_messages": {"id": self.id, "message": self.message},
             "hub_broadcasts": {"message": self.message},
             "own_edges": {"target": self.id, "value": self.edge},

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,11 +19,13 @@ from pregel_dataflow.plan.dataset import CLOSED, Computed, Dataset, Input
 from pregel_dataflow.plan.pipeline import Pipeline
 from pregel_dataflow.spark.failures import Loss
 from pregel_dataflow.storage import hubs
-from pregel_dataflow.storage.block import Block
-from pregel_dataflow.storage.build import Addressed, Builder, require_rearranged
+from pregel_dataflow.storage.block import Block, Memoizing
+from pregel_dataflow.storage.build import DRIVER, Addressed, Builder, only, require_rearranged
 from pregel_dataflow.storage.deriving import BlockReader, Values, one
 from pregel_dataflow.storage.facts import BlockFacts, count_hubs, observed_types
 from pregel_dataflow.storage.ids import locate
+
+T = TypeVar("T")
 
 
 class BuildSummary(NamedTuple):
@@ -47,7 +49,7 @@ class Arrangement(NamedTuple):
 AS_LOADED = Arrangement()
 
 
-class BlockSet(Dataset):
+class BlockSet(Dataset, Memoizing):
     """Has the blocks with their out-edges, and any other arrangement of the edges that a run has asked for."""
 
     def __init__(self, loaded: Computed[BuildSummary], owns_cluster: bool) -> None:
@@ -70,6 +72,20 @@ class BlockSet(Dataset):
 
     def sources(self, needs_block: bool = True) -> list[Handle]:
         return self.adjacency().sources()
+
+    def survey(self, look: Callable[[Block], T], arrangement: Arrangement) -> list[T]:
+        """Returns what a function finds in each block of that arrangement. Unlike `collect`, it reads local copies."""
+        adjacency = self.adjacency(arrangement)
+
+        def make(pipeline: Pipeline) -> list[T]:
+            pipeline.exchange(partial(_look, adjacency.reader, look), adjacency.local_copies(), self.placement.blocks)
+            return [finding.value for finding in only(_Finding, pipeline.replies)]
+
+        found = Computed(self.cluster, self.placement, [Input(self)], "sample the graph", make)
+        try:
+            return found.summary
+        finally:
+            found.free(in_use=False)
 
     def invalidate(self, loss: Loss | None) -> None:
         with self._lock:
@@ -151,6 +167,15 @@ class BlockSetWithValues(BlockSet):
         """Returns how many of the listed ids are not vertices, and the smallest of them."""
         found = self.collect(partial(_unknown_ids, self.builder.types), needs_block=True)
         return sum(count for count, _ in found), min((id for count, id in found if count), default=None)
+
+
+@dataclass(frozen=True)
+class _Finding:
+    value: Any
+
+
+def _look(reader: Read[Block], look: Callable[[Block], Any], index: int, records: list[Any]) -> Addressed:
+    yield DRIVER, _Finding(look(reader(records)))
 
 
 def _unknown_ids(types: GraphTypes, records: Sequence[Any]) -> tuple[int, Any]:

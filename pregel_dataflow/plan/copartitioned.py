@@ -19,7 +19,7 @@ from pregel_dataflow.plan.pipeline import BlockTask, Pipeline
 from pregel_dataflow.plan.place import Place
 from pregel_dataflow.storage.build import DRIVER, Addressed, Builder, VertexList, only
 from pregel_dataflow.storage.deriving import Values
-from pregel_dataflow.storage.tables import Table, is_spark_frame
+from pregel_dataflow.storage.tables import Conversion, Table, is_spark_frame
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,17 @@ def _split(builder: Builder, read: Read[pa.RecordBatch], index: int, records: li
     batch = read(records)
     yield from builder.split(batch)
     yield DRIVER, len(batch)
+
+
+def _converted(convert: Conversion, read: Read[pa.RecordBatch], records: list[Any]) -> pa.RecordBatch:
+    return convert(read(records))
+
+
+def with_conversion(table: Table, convert: Conversion) -> Table:
+    """Returns the table with that function applied to its batches, by the tasks that read them."""
+    if not isinstance(data := table.data, CopartitionedTable):
+        return replace(table, convert=convert)
+    return replace(table, data=replace(data, read=partial(_converted, convert, data.read), is_placed_by_id=False))
 
 
 def current(data: Any) -> Any:
@@ -108,7 +119,7 @@ def placed_beside(other: Dataset, id: ValueType, table: Table, record: type[Vert
             pipeline.exchange(merge, [], blocks)
         else:
             plain = data.collected() if isinstance(data, CopartitionedTable) else data
-            _, rows = pipeline.split([plain], lambda _: builder)
+            _, rows = pipeline.split([plain], lambda _: replace(builder, conversions=[table.convert]))
             pipeline.sent = {"listed vertices": rows}
             pipeline.exchange(merge, [], blocks)
         return sorted(only(Listing, pipeline.replies), key=lambda listing: listing.block)

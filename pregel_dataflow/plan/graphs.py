@@ -58,16 +58,17 @@ class Load(GraphOperation):
             for x in data
             if isinstance(x, CopartitionedTable) and cluster.remote and cluster.reaches(x.dataset.cluster)
         ]
-        others = [x for x in data if not any(x is each for each in colocated)]
+        others = [at for at, x in enumerate(data) if not any(x is each for each in colocated)]
         least_blocks, builder = max((table.dataset.placement.blocks for table in colocated), default=0), self.builder
 
         def builder_for(suggested_blocks: int) -> Builder:
             blocks = builder.placement.blocks or max(suggested_blocks, least_blocks)
-            return replace(builder, placement=replace(builder.placement, blocks=blocks))
+            conversions = [self.tables[at].convert for at in others]
+            return replace(builder, placement=replace(builder.placement, blocks=blocks), conversions=conversions)
 
         def make(pipeline: Pipeline) -> BuildSummary:
             nonlocal builder  # blocks that are lost must be loaded again in the same number
-            plain = [x.collected() if isinstance(x, CopartitionedTable) else x for x in others]
+            plain = [x.collected() if isinstance(x, CopartitionedTable) else x for x in map(data.__getitem__, others)]
             builder, rows = pipeline.split(plain, builder_for) if plain else (builder_for(0), 0)
             for table in colocated:
                 rows += table.split(branch := pipeline.branch(), builder)
@@ -173,6 +174,13 @@ class Reverse(Derivation):
 class Undirected(Derivation):
     def derive(self, parent: BlockSet) -> BlockSet:
         return _rebuilt(parent, replace(parent.builder, directed=False), [partial(deriving.reorient, False)])
+
+
+class Directed(Derivation):
+    """Gives each edge of an undirected graph one direction, from its smaller id."""
+
+    def derive(self, parent: BlockSet) -> BlockSet:
+        return _rebuilt(parent, replace(parent.builder, directed=True), [deriving.direct])
 
 
 @dataclass(frozen=True, eq=False)

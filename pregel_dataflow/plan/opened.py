@@ -36,7 +36,7 @@ def replaced(path: str) -> GraphError:
 class _Scatterer(Builder):
     path: str
 
-    def split(self, batch: pa.RecordBatch) -> Addressed:
+    def split(self, batch: pa.RecordBatch, table: int | None = None) -> Addressed:
         for cell in batch.column(0):
             try:
                 block = range(self.placement.blocks)[saved.block_number(cell.as_buffer())]

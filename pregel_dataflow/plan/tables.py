@@ -1,4 +1,4 @@
-"""The operations that make tables: a run, a join, and a cut to the top rows. Rows stay with the block of their id."""
+"""The operations that make tables: a run, a join, and a cut to the top rows. Rows lie with the block of their id."""
 
 from __future__ import annotations
 
@@ -102,6 +102,27 @@ class Top(TableOperation):
         return self.referred(
             Computed(rows.cluster, rows.placement, [Input(rows, view.needs_block)], "top", make)
         ), plain
+
+
+@dataclass(frozen=True, eq=False)
+class PlaceById(TableOperation):
+    """Moves rows of vertices to the blocks of their ids, after a view has given them other ids."""
+
+    def apply(self, view: TableView) -> tuple[Reference, TableView]:
+        rows = self.source.dataset
+        placement = Placement(rows.placement.blocks, id=view.id)
+
+        def make(pipeline: Pipeline) -> None:
+            pipeline.exchange(partial(_to_ids, view, placement), rows.sources(view.needs_block), placement.blocks)
+
+        placed = Computed(rows.cluster, placement, [Input(rows, view.needs_block)], "place a table", make)
+        return self.referred(placed), replace(view, read=of_columns, needs_block=False)
+
+
+def _to_ids(view: TableView, placement: Placement, index: int, records: list[Any]) -> Addressed:
+    stored = view.read(records)
+    yield index, Columns([column[:0] for column in stored])  # a block without any record would count as lost
+    yield from _sent(stored, placement.of(stored[0]), placement.blocks)
 
 
 def _with_gaps(kind: ValueType) -> ValueType:

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
@@ -28,6 +28,7 @@ from pregel_dataflow.storage.block import Block, EdgeList, Topology, all_in, ind
 from pregel_dataflow.storage.conservation import require_conserved
 from pregel_dataflow.storage.facts import BlockFacts, describe
 from pregel_dataflow.storage.ids import Array, Placement, concat, groups, locate, offsets_of, ranked
+from pregel_dataflow.storage.tables import Conversion
 
 DRIVER = -1
 """The address of records that go back to the driver."""
@@ -125,9 +126,17 @@ class Builder:
     column_names: dict[str, str]
     """The user's names for "src", "dst" and "id"."""
     split_hubs: hubs.Rule = field(default="auto", kw_only=True)
+    conversions: Sequence[Conversion | None] = field(default=(), kw_only=True, compare=False)
+    """The `Table.convert` of each table that the cluster splits."""
+    name_vertex: Callable[[Any], str] = field(default=repr, kw_only=True, compare=False)
 
-    def split(self, batch: pa.RecordBatch) -> Addressed:
-        """Yields a batch's rows, addressed to blocks. Its columns are src and dst, or id, and maybe value."""
+    def split(self, batch: pa.RecordBatch, table: int | None = None) -> Addressed:
+        """Yields a batch's rows, addressed to blocks. Its columns are src and dst, or id, and maybe value.
+
+        `table` is the position of the batch's table among those that the cluster splits.
+        """
+        if table is not None and self.conversions and (convert := self.conversions[table]):
+            batch = convert(batch)
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
         values = columns.pop("value", None)
         if nulls := {self.column_names[name]: count for name, ids in columns.items() if (count := count_nulls(ids))}:
@@ -300,7 +309,7 @@ class Builder:
         for row, (first, again) in zip(repeats, pairs, strict=True):
             if repr(first) != repr(again):
                 raise GraphError(
-                    f"vertex {self.types.id.at(ids, rows[row])!r} is listed twice, with the values {first!r} and "
-                    f"{again!r}. Merge or drop such rows first"
+                    f"vertex {self.name_vertex(self.types.id.at(ids, rows[row]))} is listed twice, with the values "
+                    f"{first!r} and {again!r}. Merge or drop such rows first"
                 )
         return values.take(pa.array(first_row, mask=first_row < 0))

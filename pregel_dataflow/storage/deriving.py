@@ -90,6 +90,12 @@ def reorient(reverses: bool, builder: Builder, block: Block, records: Sequence[A
     yield from builder.placed(EdgeList(edges.dst, edges.src, edges.values) if reverses else edges)
 
 
+def direct(builder: Builder, block: Block, records: Sequence[Any]) -> Addressed:
+    """Sends each edge of an undirected graph to a directed one, once."""
+    yield block.index, VertexList(block.topology.ids, block.input_values)
+    yield from builder.by_source(listed_once(block.edge_list()))
+
+
 def move(builder: Builder, block: Block, records: Sequence[Any]) -> Addressed:
     """Sends a block's vertices and edges to their blocks under the builder's placement."""
     yield from builder.by_id(VertexList(block.topology.ids, block.input_values))

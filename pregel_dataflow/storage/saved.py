@@ -19,9 +19,9 @@ from pregel_dataflow.storage.block import Block, Topology, all_in
 from pregel_dataflow.storage.hubs import Rule
 from pregel_dataflow.storage.ids import Array
 
-FORMAT = 2
-_SINCE_2 = {"split_hubs": "auto", "hubs": 0, "lookup": None}
-"""The fields that format 2 added, with their defaults. A graph that has just these defaults is saved in format 1."""
+FORMAT = 3
+_ADDED = {3: {"catalog": None}, 2: {"split_hubs": "auto", "hubs": 0, "lookup": None}}
+"""The fields that each format added, with their defaults. A graph is saved in the oldest format that can hold it."""
 
 
 class Newer(Exception):
@@ -46,12 +46,15 @@ class Manifest:
     hubs: int = 0
     lookup: list[Any] | None = None
     """The description of a `Lookup`, if one places the vertices."""
+    catalog: dict[str, Any] | None = None
+    """The labels and relations of a property graph."""
 
     def to_bytes(self) -> bytes:
         kinds = {"id": self.types.id, "edge": self.types.edge, "vertex": self.types.vertex}
         body = {"format": FORMAT, **vars(self), "types": {name: x and describe(x) for name, x in kinds.items()}}
-        if all(body[name] == usual for name, usual in _SINCE_2.items()):
-            body = {name: value for name, value in body.items() if name not in _SINCE_2} | {"format": 1}
+        for format, added in _ADDED.items():
+            if body["format"] == format and all(body[name] == usual for name, usual in added.items()):
+                body = {name: value for name, value in body.items() if name not in added} | {"format": format - 1}
         return json.dumps({**body, "crc32": _checksum(body)}, indent=1).encode()
 
     @staticmethod

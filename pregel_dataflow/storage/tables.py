@@ -6,7 +6,7 @@ import dataclasses
 import inspect
 import re
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
@@ -29,6 +29,8 @@ ValueColumns: TypeAlias = str | Sequence[str] | None
 IdColumns: TypeAlias = Mapping[str, str | Sequence[str]]
 """Maps "src" and "dst", or "id", to the user's column, or to the columns of a composite id."""
 
+Conversion: TypeAlias = Callable[[pa.RecordBatch], pa.RecordBatch]
+
 ALL_OTHERS = "*"
 """A `default_value` that selects the column `value` if there is one, and otherwise all columns but the ids."""
 
@@ -45,6 +47,8 @@ class Table:
     """The names of the input's other columns."""
     found: ValueType | None = None
     """The exact type of the values, if `value_type` pickles some part of them."""
+    convert: Conversion | None = None
+    """Brings each batch of the rows to the graph's ids and values. It runs wherever the rows are split."""
 
 
 def is_connect_frame(data: Any) -> bool:

@@ -67,11 +67,13 @@ class DataFrames(remote.OnSpark):
 
         It persists the input first, so that counting does not read it twice.
         """
-        uploads = self._store.persist(_numbered(_united([self._uploads(data) for data in tables])))
+        frames = [self._uploads(data).selectExpr("*", f"{number} origin") for number, data in enumerate(tables)]
+        uploads = self._store.persist(_numbered(_united(frames)))
         rows, sample = uploads.data.selectExpr("sum(rows)").collect()[0][0] or 0, builder(1)
         edges = rows * (1 if sample.directed else 2) * (1 if sample.types.id.python is int else 3)
         chosen = builder(1 if rows <= remote.ONE_BLOCK_EDGES else 2 * math.ceil(edges / (2 * BLOCK_EDGES)))
-        parts = self._scattered(partial(tasks.split, self.share(chosen)), uploads.data, chosen.placement.blocks)
+        cells = uploads.data.select("batch", "origin", "sender")
+        parts = self._scattered(partial(tasks.split, self.share(chosen)), cells, chosen.placement.blocks)
         return chosen, [uploads, parts], rows
 
     def exchange(self, task: Task, sources: Sequence[Handle], count: int | None = None) -> Exchanged:
@@ -176,7 +178,7 @@ class DataFrames(remote.OnSpark):
         keys = ", ".join(str(self._keys(count)[task_of(block, count, blocks)]) for block in range(blocks))
         return rows.selectExpr("*", f"array({keys})[address] key").repartition(count, "key"), in_files
 
-    def _scattered(self, function: Callable[[bytes], Addressed], cells: Any, blocks: int) -> Handle:
+    def _scattered(self, function: Callable[..., Addressed], cells: Any, blocks: int) -> Handle:
         return Handle(mapped(cells, shipped(tasks.scatter, function), tasks.PACKETS), blocks, blocks)
 
     def _uploads(self, data: Any) -> Any:

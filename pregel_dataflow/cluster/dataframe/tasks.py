@@ -28,14 +28,15 @@ def pack(some: Batches) -> Iterator[pa.RecordBatch]:
         yield pa.record_batch([[len(batch)], [batches.serialize(batch)]], schema=_UPLOADS)
 
 
-def split(builder: Shared, upload: bytes) -> Addressed:
-    return remote.split(builder, batches.deserialize(upload))
+def split(builder: Shared, upload: bytes, table: int) -> Addressed:
+    return remote.split(builder, batches.deserialize(upload), table)
 
 
-def scatter(function: Callable[[bytes], Addressed], some: Batches) -> Iterator[pa.RecordBatch]:
+def scatter(function: Callable[..., Addressed], some: Batches) -> Iterator[pa.RecordBatch]:
+    """Calls the function on each row's cells. The last column has the row's number as a sender."""
     for batch in some:
-        for cell, sender in zip(*batch.columns[-2:], strict=True):
-            yield from _rows(wire.send(function(cell.as_py()), sender.as_py()))
+        for *cells, sender in zip(*batch.columns, strict=True):
+            yield from _rows(wire.send(function(*(cell.as_py() for cell in cells)), sender.as_py()))
 
 
 def exchange(

@@ -82,9 +82,10 @@ def _context() -> TaskContext:
 
 
 def _split(builder: Shared, sender: int, some: Iterable[pa.RecordBatch]) -> Iterator[bytes]:
+    """The upper half of `sender` is the number of the table."""
     blocks = builder.value.placement.blocks
     for number, batch in enumerate(batches.coalesced(some)):
-        addressed = [*remote.split(builder, batch), (DRIVER, len(batch))]
+        addressed = [*remote.split(builder, batch, sender >> 32), (DRIVER, len(batch))]
         yield from Partitioning(blocks, blocks).keyed(wire.send(addressed, sender, number))
 
 

@@ -52,6 +52,23 @@ class _Header:
         return {field.role for field in self.fields} >= set(roles)
 
 
+@dataclass(frozen=True)
+class Part:
+    """The nodes or the relationships of one file, as text."""
+
+    fields: list[_Field]
+    table: pa.Table
+    title: str
+    """The label or the type in the file's name."""
+
+    def space(self, role: str) -> str:
+        """Returns the id space of the column "id", "src" or "dst"."""
+        return next(field.space for field in self.fields if field.role == role)
+
+    def with_table(self, table: pa.Table) -> Part:
+        return replace(self, table=table)
+
+
 def is_export(files: Sequence[str], encoding: str) -> bool:
     """Whether the files have both nodes and relationships. One kind alone is read as an ordinary table."""
     tables = [file for file in files if _FILE.fullmatch(file)]
@@ -63,17 +80,11 @@ def read(
     files: Sequence[str], encoding: str, labels: Sequence[str], types: Sequence[str], id: str | None
 ) -> tuple[pa.Table, pa.Table]:
     """Returns the tables of relationships and of nodes. `id` names a property that replaces Neo4j's ids."""
-    parts: dict[bool, list[tuple[list[_Field], pa.Table]]] = {True: [], False: []}
-    for file, (header, title) in _headers([x for x in files if _FILE.fullmatch(x)] or files, encoding).items():
-        cells, fields = _cells(file, header, encoding), header.fields
-        cut = [x.role for x in fields].index("src") if header.has("id", "src") else len(fields) * header.has("id")
-        for are_nodes, at in ((True, slice(cut)), (False, slice(cut, None))):
-            if fields[at]:
-                parts[are_nodes].append((fields[at], _table(file, fields[at], cells[at], title, are_nodes)))
-    for are_nodes, what in ((True, "nodes, whose header has :ID"), (False, "relationships, with :START_ID")):
-        if not parts[are_nodes]:
-            raise GraphError(f"a Neo4j export needs a file of {what}")
-    nodes, edges = (pa.concat_tables([x for _, x in parts[kind]], promote_options="default") for kind in (True, False))
+    node_files, edge_files = parts_in(files, encoding)
+    nodes, edges = (
+        pa.concat_tables([part.table for part in parts], promote_options="default")
+        for parts in (node_files, edge_files)
+    )
     if types:
         edges = edges.filter(_among(edges["type"], known(types, edges["type"].unique().to_pylist(), "type")))
     if labels:
@@ -81,12 +92,12 @@ def read(
         wanted = set(known(labels, {label for some in sets.values() for label in some}, "label"))
         nodes = nodes.filter(_among(nodes["labels"], [text for text, some in sets.items() if wanted & set(some)]))
         edges = edges.filter(pc.and_(*(pc.is_in(edges[end], nodes["id"].combine_chunks()) for end in ("src", "dst"))))
-    node_kinds, edge_kinds = _kinds(parts[True], NODE_COLUMNS), _kinds(parts[False], RELATIONSHIP_COLUMNS)
+    node_kinds, edge_kinds = kinds_of(node_files, NODE_COLUMNS), kinds_of(edge_files, RELATIONSHIP_COLUMNS)
     nodes, edges = _typed(nodes, node_kinds, NODE_COLUMNS), _typed(edges, edge_kinds, RELATIONSHIP_COLUMNS)
     ids = [nodes["id"], edges["src"], edges["dst"]]
-    named_id = {field.name for fields, _ in parts[True] for field in fields if field.role == "id"}
+    named_id = {field.name for part in node_files for field in part.fields if field.role == "id"}
     if id is None or (id in named_id and own(id, NODE_COLUMNS) not in nodes.column_names):
-        ids = _plain(ids, node_kinds["id"])
+        ids = plain(ids, node_kinds["id"])
     else:
         (name,) = known(own(id, NODE_COLUMNS), nodes.column_names[2:], "property of nodes")
         ids = [nodes[name].take(pc.index_in(column, nodes["id"].combine_chunks())) for column in ids]
@@ -94,6 +105,21 @@ def read(
             raise no_id(id)
         nodes = nodes.drop([name])
     return edges.set_column(0, "src", ids[1]).set_column(1, "dst", ids[2]), nodes.set_column(0, "id", ids[0])
+
+
+def parts_in(files: Sequence[str], encoding: str) -> tuple[list[Part], list[Part]]:
+    """Returns the nodes of each file that has some, and likewise the relationships."""
+    parts: dict[bool, list[Part]] = {True: [], False: []}
+    for file, (header, title) in _headers([x for x in files if _FILE.fullmatch(x)] or files, encoding).items():
+        cells, fields = _cells(file, header, encoding), header.fields
+        cut = [x.role for x in fields].index("src") if header.has("id", "src") else len(fields) * header.has("id")
+        for are_nodes, at in ((True, slice(cut)), (False, slice(cut, None))):
+            if fields[at]:
+                parts[are_nodes].append(Part(fields[at], _table(file, fields[at], cells[at], title, are_nodes), title))
+    for are_nodes, what in ((True, "nodes, whose header has :ID"), (False, "relationships, with :START_ID")):
+        if not parts[are_nodes]:
+            raise GraphError(f"a Neo4j export needs a file of {what}")
+    return parts[True], parts[False]
 
 
 def _among(column: pa.Array, texts: list[str]) -> pa.Array:
@@ -192,9 +218,10 @@ def _or_null(text: pa.Array) -> pa.Array:
     return pc.if_else(pc.equal(text, ""), _NO_TEXT, text)
 
 
-def _kinds(parts: list[tuple[list[_Field], pa.Table]], taken: Sequence[str]) -> dict[str, set[str]]:
+def kinds_of(parts: Sequence[Part], taken: Sequence[str]) -> dict[str, set[str]]:
+    """Returns the types that the headers declare for each column."""
     kinds = defaultdict(set)
-    for field in (field for fields, _ in parts for field in fields if field.kind not in ("", "ignore")):
+    for field in (field for part in parts for field in part.fields if field.kind not in ("", "ignore")):
         kinds[field.role or own(field.name, taken)].add(field.kind)
     return kinds
 
@@ -204,11 +231,15 @@ def _typed(table: pa.Table, kinds: dict[str, set[str]], taken: Sequence[str]) ->
     columns = {name: table[name] for name in taken}
     for name in table.column_names:
         if name not in taken and (table[name].null_count < len(table) or not len(table)):
-            try:
-                columns[name] = _property(table[name].combine_chunks(), kinds[name])
-            except pa.ArrowInvalid as error:
-                raise GraphError(f"the property {name!r} is not all {' or '.join(kinds[name])}: {error}") from None
+            columns[name] = typed_property(name, table[name], kinds[name])
     return pa.table(columns)
+
+
+def typed_property(name: str, text: pa.ChunkedArray, kinds: set[str]) -> pa.Array:
+    try:
+        return _property(text.combine_chunks(), kinds)
+    except pa.ArrowInvalid as error:
+        raise GraphError(f"the property {name!r} is not all {' or '.join(kinds)}: {error}") from None
 
 
 def _property(text: pa.Array, kinds: set[str]) -> pa.Array:
@@ -226,7 +257,7 @@ def _all(text: pa.Array, pattern: str) -> bool:
     return bool(pc.all(pc.match_substring_regex(text, f"^({pattern})$"), min_count=0).as_py())
 
 
-def _plain(ids: list[pa.ChunkedArray], kinds: set[str]) -> list[pa.ChunkedArray]:
+def plain(ids: list[pa.ChunkedArray], kinds: set[str]) -> list[pa.ChunkedArray]:
     """Strips the id space from the ids if all share one. Untyped ids that are all written as ints then become ints."""
     first = next((column[0].as_py() for column in ids if len(column)), ":")
     space = first[: first.index(":") + 1]

@@ -251,7 +251,8 @@ class Native:
                 return self._without_pulling(work)
         elif work.block and self._may_pull:
             gather.note_pass(work.block, True, int(call.frame[call.unit.slots["shared edges"]]))
-        output.sent, values = int(call.frame[f.SENT]), call.take("values", spec.value)
+        output.sent += int(call.frame[f.SENT])
+        values = call.take("values", spec.value)
         if len(values) < count:
             values = replace_at(work.values, np.flatnonzero(outcomes & f.TOUCHED), values)
         return output.effects(values, outcomes & f.HALTED != 0, outcomes & f.REMOVED != 0)
@@ -284,8 +285,8 @@ class Native:
 
     def _may_race(self, work: Work) -> bool:
         """Whether the interpreter may take over for its speed. With NumPy's rounding, the answer would show that."""
-        is_exact = not self.units["compute"][0].rounds_apart
-        return is_exact and not (self.required or work.is_sample or is_async_sweep(self.spec, work))
+        may_race = self.spec.program._may_race and not self.units["compute"][0].rounds_apart
+        return may_race and not (self.required or work.is_sample or is_async_sweep(self.spec, work))
 
     @property
     def _may_pull(self) -> bool:
