@@ -121,6 +121,9 @@ class GraphFrames:
         """With its default interval, its plans grow until even a tiny graph takes minutes."""
         return self._graph.maximal_independent_set(checkpoint_interval=1, use_local_checkpoints=True).select("id")
 
+    def count(self, motif):
+        return self._graph.find(motif).count()
+
     def all_cycles(self):
         return self._graph.detectingCycles(use_local_checkpoints=True)
 

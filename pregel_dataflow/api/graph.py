@@ -84,6 +84,8 @@ class Graph:
 
     __networkx_backend__ = "pregel"
 
+    _as_directed: tuple[Graph, Reference] | None
+
     def __init__(
         self,
         edges: Any,
@@ -383,7 +385,8 @@ class Graph:
 
         graph = self.weighted_by(None) if self._types.edge_field else self
         catalog = Catalog.of_plain(graph._types, self.edge_columns)
-        return Matches(graph, catalog, run_options, pattern, where, along, distinct, shortest)
+        question = {"pattern": pattern, "where": where, "along": along, "distinct": distinct, "shortest": shortest}
+        return Matches(graph, catalog, run_options, **question)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the built blocks to a folder for `open_graph`, here or wherever Spark can reach."""
@@ -544,7 +547,7 @@ class Graph:
 
     def _follow(self, plan: Plan) -> None:
         self._plan = plan
-        self._as_directed: tuple[Graph, Reference] | None = None
+        self._as_directed = None
         self._owner: _Owner | None = _Owner()
         plan.owner = weakref.ref(self._owner)
 

@@ -40,13 +40,10 @@ _WORK_LIKE_COMPILING = 100_000
 class Matches:
     """What `match` returns. Each call of `count`, `count_by` or `select` is a run, and takes the options of `run`."""
 
-    def __init__(
-        self, graph: pregel.Graph, catalog: Catalog, run_options: Mapping[str, Any], pattern: str, *arguments: Any
-    ) -> None:
-        """`arguments` are `where`, `along`, `distinct` and `shortest`."""
-        types = graph._types
+    def __init__(self, graph: pregel.Graph, catalog: Catalog, run_options: Mapping[str, Any], **question: Any) -> None:
+        """`question` has the other arguments of `match`."""
         self._graph, self._catalog, self._options = graph, catalog, _checked(run_options)
-        self._request = Request.of(pattern, *arguments, None if types.holds_unknown_classes else types.classes)
+        self._request = Request.of(graph._snapshot, **question)
         self._query = Query(self._request, catalog, graph.directed)  # this shows a wrong name before a long load
         self._last: pregel.Result | None = None
 
@@ -62,7 +59,7 @@ class Matches:
         if not isinstance(by := self._query.element(variable), Variable):
             raise PatternError(f"count_by takes a vertex of the pattern, and {variable!r} is an edge")
         result, catalog = self._run(variable, (), run_options), self._catalog
-        labels = by.labels or by.declared or {0}
+        labels = by.labels or by.declared or frozenset([0])
         read = partial(_counts, catalog, labels, result._view.read)
         view = TableView(keys.id_type(catalog, labels), VERTICES, INT, read, name="count")
         placed = PlaceById(result._reference).apply(view) if catalog.has_keys else (result._reference, view)

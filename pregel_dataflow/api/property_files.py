@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import Any
 
 from pregel_dataflow.api.graph import Graph
@@ -25,7 +24,7 @@ def read_property_graph(
     """The graph that `PropertyGraph.save` has written there, or the one in an export of Neo4j.
 
     An export is CSV files on this machine: those that neo4j-admin imports, or APOC's one. `path` is a folder, a file, a
-    glob or a list of those. With a SparkSession as `spark`, or with a URL, the graph is on Spark; otherwise it is local.
+    glob or a list of those. With a SparkSession as `spark`, or with a URL, the graph is on Spark, and otherwise local.
     """
     paths = path_list(path)
     session = spark or (active_session() if under_spark_submit() else None)
@@ -35,7 +34,7 @@ def read_property_graph(
     if is_saved:
         raise GraphError(f"{paths[0]} is a saved Graph, without labels. Use open_graph, and its match")
     raise GraphError(
-        f"{', '.join(map(os.fspath, paths))} is neither a saved PropertyGraph nor an export of Neo4j, whose headers have "
+        f"{', '.join(paths)} is neither a saved PropertyGraph nor an export of Neo4j, whose headers have "
         ":ID and :START_ID. For other tables, read them yourself and make a PropertyGraph"
     )
 

@@ -110,7 +110,8 @@ class PropertyGraph:
         shortest: with True, a part with `*` matches only the shortest paths between its ends, and with "any" just one.
         run_options: those of `run`, such as `runner`, `memory` and `progress`.
         """
-        return Matches(self._graph, self._catalog, run_options, pattern, where, along, distinct, shortest)
+        question = {"pattern": pattern, "where": where, "along": along, "distinct": distinct, "shortest": shortest}
+        return Matches(self._graph, self._catalog, run_options, **question)
 
     def vertices(self, label: Names = None) -> Rows:
         """The table of the vertices that have one of these labels. If there are several, an id is `(label, id)`."""
@@ -146,10 +147,10 @@ class PropertyGraph:
         return graph
 
     def with_properties(self, label: str, table: Any) -> PropertyGraph:
-        """Returns the graph in which vertices of this label have the table's columns too, such as an algorithm's result.
+        """The graph in which vertices of this label have the table's columns too, such as an algorithm's result.
 
-        The table has a column `id`, or is a result on any projection that has this label.
-        Its columns replace properties of the same names. Vertices that the table lacks get None. The edges are not copied.
+        The table has a column `id`, or is a result on any projection that has this label. Its columns replace
+        properties of the same names. Vertices that the table lacks get None. The edges are not copied.
         """
         graph, catalog, table = self._graph, self._catalog, frames.from_stream(table)
         given = _table(table, "table's rows", "id")
@@ -282,6 +283,7 @@ def _is_triple(given: Any) -> bool:
 def _table(data: Any, role: str, *ends: str) -> tables.Table:
     """Returns a table with all its other columns as a record."""
     data, ids = frames.from_stream(data), {end: end for end in ends}
+    others: list[str] | None
     if isinstance(data, Rows):
         view = data._typed()
         others = [] if view.is_default else [name for name in view.parts if name.casefold() not in ends]

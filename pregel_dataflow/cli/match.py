@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import keyword
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -58,7 +59,8 @@ def match(
         raise click.UsageError("--select and --count-by contradict each other")
     writing.check_distinct([output, report])
     paths = parse(pattern).paths
-    variables = [x.name.text for path in paths for x in (*path.vertices, *path.edges) if x.name]
+    names = [x.name for path in paths for x in path.vertices] + [x.name for path in paths for x in path.edges]
+    variables = [name.text for name in names if name]
     conditions, walks = [_function(text, variables, "--where") for text in where], dict[str, list[Any]]()
     for name, _, text in (each.partition("=") for each in along):
         walks.setdefault(name.strip(), []).append(_function(text, ["previous", "edge"], "--along", least=["edge"]))
@@ -88,11 +90,7 @@ def _graph(graph_input: GraphInput) -> Any:
 
     options = graph_input.options
     usual = ReadOptions(encoding=options.encoding, verbatim=options.verbatim)
-    if (
-        graph_input.edges
-        and not graph_input.vertices
-        and options in (usual, ReadOptions(**vars(usual) | {"format": "neo4j"}))
-    ):
+    if graph_input.edges and not graph_input.vertices and options in (usual, replace(usual, format="neo4j")):
         graph_input.check_exists()
         if graph := property_graph_in([graph_input.edges], options.encoding, None, graph_input.session()):
             return graph

@@ -38,7 +38,7 @@ class Estimates:
     def __init__(self, query: Query, sample: Sample) -> None:
         self._query, self._sample, self._shares = query, sample, dict[Test, float]()
         shape = query.shape
-        self.candidates = {variable: self._candidates(variable) for variable in shape.variables}
+        self.candidates: dict[Element, Array] = {variable: self._candidates(variable) for variable in shape.variables}
         """For each variable, the chance that each vertex of the sample has its labels and passes its own tests."""
         self.candidates |= {
             x: self._candidates(x) * self.candidates.get(x.original, 1)
@@ -49,7 +49,7 @@ class Estimates:
         self.sizes = {link: self.total(self.degrees[link, True]) for link in shape.all_links}
         self.reached: dict[Variable, dict[Link, Array]] = {variable: {} for variable in shape.all_variables}
         """The chance that a vertex is left as a candidate by the semi-join along each link."""
-        self._spreads = {variable: self._spread(variable) for variable in shape.variables}
+        self._spreads: dict[Element, float] = {variable: self._spread(variable) for variable in shape.variables}
         self._pair_shares = {x: self.share(test) for x in shape.all_links if (test := query.pair_test(x, True))}
 
     def total(self, values: Any) -> float:
@@ -63,7 +63,7 @@ class Estimates:
         return chances
 
     def across(self, link: Link, to_left: bool, values: Array) -> Array:
-        """Returns the sum that each vertex gets if each sends its value along one edge of the link, towards that end."""
+        """Returns the sum that each vertex gets if all send their values along the link's edges, towards that end."""
         share = self.total(values * self.degrees[link, not to_left]) / max(self.sizes[link], 1e-9)
         return self.degrees[link, to_left] * share
 
@@ -98,7 +98,7 @@ class Estimates:
             cost += branch.rows * (_STORE if at and branch.kept else 1)
             if not branch.is_forbidden:
                 shared = joined.intersection(branch.kept) | {step.own[0]}.intersection(self._given(branch))
-                share /= math.prod(self._spreads.get(slot.owner, 1) for slot in shared)  # type: ignore[call-overload]
+                share = share / math.prod(self._spreads.get(slot.owner, 1.0) for slot in shared)
                 rows = rows * self._merged(estimate.rows * share, set(branch.kept) - joined)
                 matches, joined = matches * estimate.matches * share, joined | set(branch.kept)
                 cost += self.total(running * rows) * (at > 0)
@@ -132,7 +132,7 @@ class Estimates:
             (rows, work), (matches, _) = (self.walked(link, branch.at_left, *x) for x in ((rows, most), (matches,)))
             return Estimate(rows, np.minimum(matches, most) if shortest else matches, cost + 3 * _STORE * work)
         if link:
-            return Estimate(*(self.across(link, branch.at_left, x) for x in (rows, matches)), cost)
+            return Estimate(self.across(link, branch.at_left, rows), self.across(link, branch.at_left, matches), cost)
         everywhere = np.ones(len(rows))
         rows, matches = (everywhere * self.total(x) for x in (rows, matches))
         return Estimate(rows if branch.child.kept else everywhere, matches, cost + 4 * _MESSAGE * branch.child.rows)
@@ -141,7 +141,7 @@ class Estimates:
         """Caps a number of rows by the number of different rows that there can be."""
         if not can_merge(slots):
             return rows
-        counts = (self.total(self.candidates.get(slot.owner, 0 * rows)) for slot in slots)  # type: ignore[call-overload]
+        counts = (self.total(self.candidates.get(slot.owner, 0 * rows)) for slot in slots)
         return np.asarray(np.minimum(rows, math.prod(max(count, _LONGEST_WALK) for count in counts)))
 
     def _spread(self, variable: Variable) -> float:

@@ -18,7 +18,7 @@ ONE, LAST, LIST = "", "_last", "_list"
 
 
 class Slot(NamedTuple):
-    """One value that a partial match may carry, such as a vertex's key or an edge's amount. It is a local in the code."""
+    """One value of a partial match, such as a vertex's key or an edge's amount. It is a local in the code."""
 
     owner: Element
     part: str

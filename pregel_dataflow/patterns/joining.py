@@ -90,7 +90,7 @@ class _Table:
             code.add(f"if not {name}: return")
 
     def look_up(self) -> list[str]:
-        """Writes the lookup, and binds the table's other slots. Returns the factor that it adds to the count, if any."""
+        """Writes the lookup, and binds the table's other slots. Returns its factor of the count, if it has one."""
         code, name, count = self._code, self._name, f"{self._name}_count"
         if self.branch.is_forbidden:
             code.skip_unless(f"{key_of(self.keys)} not in {name}" if self.keys else f"not {name}")
@@ -107,7 +107,7 @@ class _Table:
 
 
 def _open_rows(code: Code, step: Step, branch: Branch, probed: str = "") -> str:
-    """Opens the loops over a branch's rows, binds their slots and makes its tests. Returns the source of their count."""
+    """Opens the loops over a branch's rows, binds their slots and makes its tests. Returns their count's source."""
     link, child, own_key = branch.link, branch.child, step.own[0]
     if not child:
         assert link

@@ -75,7 +75,7 @@ def properties_of(table: Table | None) -> dict[str, ValueType]:
 
 def _id_type(label: str, table: Table | None, edges: Sequence[Edges]) -> ValueType:
     """Returns the type that holds a label's ids, in its own table and at the ends of all its edges."""
-    found = {"its vertices": kind for kind in (table.id_types.values() if table else ())}
+    found = dict(zip(["its vertices"], table.id_types.values() if table else (), strict=False))
     for each in edges:
         for column, kind in each.table.id_types.items():
             if (each.source if column.casefold().startswith("src") else each.target) == label:

@@ -46,7 +46,7 @@ class _Writer:
         """The parent of each step, with the branch that leads to it."""
         for step in self._steps:
             if (probed := probed_by(step)) and (child := step.branches[0].child):
-                child.kept.sort(key=lambda slot: slot != probed[1])  # noqa: B023
+                child.kept.sort(key=lambda slot: slot != probed[1])
         branches = [branch for _, branch in self._above.values()]
         self._walks = {branch: Walk(plan.query, branch) for branch in branches if branch.is_walk}
         self._has_walks = any(link.is_walk for link in plan.query.shape.all_links)
@@ -94,7 +94,7 @@ class _Writer:
         return self._depth(parent) + 1 + branch.is_walk
 
     def _is_eager(self, step: Step) -> bool:
-        """Whether a step can take rows whenever they come, because neither it nor any above it has others to wait for."""
+        """Whether a step can take rows whenever they come, since neither it nor any above it must wait for others."""
         fed = [branch for branch in step.branches if branch.child]
         is_simple = len(fed) == 1 and not (fed[0].is_forbidden or fed[0].is_broadcast)
         return is_simple and (step not in self._above or self._is_eager(self._above[step][0]))
@@ -201,9 +201,8 @@ class _Writer:
         fed = [branch for branch in step.branches if branch.child and not branch.is_broadcast]
         needed = [f"got{code.channels[branch]}" for branch in fed if not branch.is_forbidden]
         is_candidate, waits = code.is_candidate(step.variable), not self._is_eager(step)
-        code.add(
-            f"if {' and '.join([*[f'stage == {stage}'] * waits, *needed, is_candidate])}: self.step{number}(vertex, messages)"
-        )
+        is_due = " and ".join([*[f"stage == {stage}"] * waits, *needed, is_candidate])
+        code.add(f"if {is_due}: self.step{number}(vertex, messages)")
         if fed and waits and self._has_walks:
             with code.block(f"if stage != {stage} and {is_candidate}", "for message in messages"):
                 held = " or ".join(f"message.channel == {code.channels[branch]}" for branch in fed)

@@ -31,7 +31,14 @@ class Request:
     shortest: bool | str
 
     @staticmethod
-    def of(pattern: str, where: Any, along: Any, distinct: str | None, shortest: bool | str, classes: Any) -> Request:
+    def of(
+        snapshot: Callable[[Any, str], Snapshot],
+        pattern: str,
+        where: Any,
+        along: Any,
+        distinct: str | None,
+        shortest: bool | str,
+    ) -> Request:
         if distinct not in (None, "edges", "vertices"):
             raise PatternError(f"distinct must be 'edges', 'vertices' or None, not {distinct!r}")
         if shortest not in (False, True, "any"):
@@ -43,7 +50,7 @@ class Request:
             functions = list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
             if any(not callable(x) or type(x).__module__.startswith("pyspark") for x in functions):
                 raise PatternError(f"{role} takes a Python function, as in lambda p: p.amount > 100, and not SQL")
-            return [Snapshot(function, role, classes) for function in functions]
+            return [snapshot(function, role) for function in functions]
 
         walks = {name: snapshots(given, "along") for name, given in (along or {}).items()}
         return Request(parse(pattern), snapshots(where, "where"), walks, distinct, shortest)

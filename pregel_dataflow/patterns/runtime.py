@@ -54,14 +54,14 @@ def edges_to(edges: Sequence[Any], target: Any) -> range:
 
 
 def rank_of(edges: Sequence[Any], at: int) -> int:
-    """Returns how many edges with the same source and target come before this one. Both its ends get the same number."""
+    """Counts the edges with the same source and target before this one. Both its ends get the same number."""
     if at == 0 or edges[at - 1].target != edges[at].target:
         return 0
     return at - _first_at(edges, edges[at].target, edges[at].incoming)
 
 
 def _first_at(edges: Sequence[Any], target: Any, incoming: bool) -> int:
-    """Bisects a vertex's edges. They are in order of their other ends, and for each of those the out-edges are first."""
+    """Bisects a vertex's edges. They are in order of their other ends, and for each the out-edges are first."""
     low, high = 0, len(edges)
     while low < high:
         middle = (low + high) // 2

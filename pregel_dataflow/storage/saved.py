@@ -20,7 +20,7 @@ from pregel_dataflow.storage.hubs import Rule
 from pregel_dataflow.storage.ids import Array
 
 FORMAT = 3
-_ADDED = {3: {"catalog": None}, 2: {"split_hubs": "auto", "hubs": 0, "lookup": None}}
+_ADDED: dict[int, dict[str, Any]] = {3: {"catalog": None}, 2: {"split_hubs": "auto", "hubs": 0, "lookup": None}}
 """The fields that each format added, with their defaults. A graph is saved in the oldest format that can hold it."""
 
 

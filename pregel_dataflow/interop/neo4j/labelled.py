@@ -97,7 +97,7 @@ class _Ends:
         found = [(divmod(int(pair), count), np.flatnonzero(pairs == pair)) for pair in np.unique(pairs)]
         spaces = [self._of_space[part.space(end)] for end in ("src", "dst")]
         if not found and all(len(labels) == 1 for labels in spaces):  # a file without rows still declares its type
-            found = [(tuple(self._labels.index(*labels) for labels in spaces), pairs)]  # type: ignore[list-item]
+            found = [((self._labels.index(min(spaces[0])), self._labels.index(min(spaces[1]))), pairs)]
         for numbers, rows in found:
             source, target = (self._labels[number] for number in numbers)
             src, dst = (at[rows] - self._firsts[number] for at, number in zip(places, numbers, strict=True))
