@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import bank
 import networkx as nx
 import pandas as pd
 import pytest
@@ -58,7 +59,7 @@ class Database:
         (home / "plugins" / "apoc.jar").symlink_to(next(JARS.glob("apoc-core*")))
         java = ["java", "-Xmx1g", "-XX:TieredStopAtLevel=1", "-cp", f"{JARS}/*"]
         environment = os.environ | {"NEO4J_HOME": str(home), "NEO4J_CONF": str(home / "conf")}
-        options = [f"--nodes={files}/nodes.csv", f"--relationships={files}/relationships.csv"]
+        options = [f"--{kind}={file}" for kind in ("nodes", "relationships") for file in files.glob(f"{kind}*.csv")]
         command = [*java, "org.neo4j.cli.AdminTool", "database", "import", "full", *options, "--multiline-fields=true"]
         done = subprocess.run(command, env=environment, cwd=home, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
@@ -121,6 +122,22 @@ def test_the_same_graph_comes_back_from_apoc(neo4j, options, tmp_path):
     assert graph.vertices.to_dict() == dict(zip(NAMES, MORE["count"], strict=True))
     people = pregel.read_graph(tmp_path, id="id", node_labels="Person")
     assert (set(people.vertices.to_dict()), people.num_edges) == (set(NAMES[:5]), 5)
+
+
+def test_a_property_graph_keeps_its_labels_and_types_there_and_back(tmp_path):
+    bank.bank().write(tmp_path / "files")
+    neo4j = Database(tmp_path / "home", tmp_path / "files")
+    try:
+        pattern = "(c:Customer)-[:OWNS]->(a:Account)-[p:PAYS]->()-[q:PAYS]->(a) WHERE p.amount > 9000 AND p.at < q.at"
+        found = neo4j(f"MATCH {pattern} AND c.risk = 'high' RETURN c.id AS c, a.id AS a, q.reference AS q")
+        assert found == [{"c": "ann", "a": 1, "q": "r2"}]
+        neo4j("CALL apoc.export.csv.all('all.csv', {}) YIELD nodes RETURN nodes")
+    finally:
+        neo4j.process.communicate(timeout=60)
+    again = pregel.read_property_graph(tmp_path / "home" / "import" / "all.csv")
+    found = again.match("(c:Customer)-[:OWNS]->(:Account)-[p:PAYS]->()", lambda p: p.amount == 300)
+    assert found.select("c.name", "p.reference").to_list() == [("Bob", "r4")]
+    assert (again.num_vertices, again.num_edges) == (8, 10)
 
 
 CONNECTOR = """
