@@ -87,6 +87,10 @@ class InterpretedBackend:
         return self.spec.id.to_python(topology.targets.take(topology.ghost_index[self._positions]))
 
     @cached_property
+    def ghosts(self) -> Any:
+        return self._work.topology.ghost_index[self._positions].tolist()
+
+    @cached_property
     def edge_values(self) -> list[Any]:
         column = self._work.topology.edge_values
         return (

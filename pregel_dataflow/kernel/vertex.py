@@ -27,6 +27,8 @@ class Backend(Protocol):
     @property
     def targets(self) -> Any: ...
     @property
+    def ghosts(self) -> Any: ...
+    @property
     def edge_values(self) -> Any: ...
     @property
     def num_vertices(self) -> int: ...
@@ -102,6 +104,11 @@ class InitialEdge:
         if vertex._added is None or self._at < vertex._count:
             return vertex._block.targets[vertex._first + self._at]
         return vertex._added[self._at - vertex._count]
+
+    @property
+    def _ghost(self) -> Any:
+        """A number that two of the vertex's loaded edges share if their targets are equal. It is quicker to read."""
+        return self._vertex._block.ghosts[self._vertex._first + self._at]
 
     @property
     def incoming(self) -> bool:

@@ -101,13 +101,17 @@ class Code:
         self.skip_unless(*self.query.own_tests[link])
         self._bind_edge(set(slots) - tested)
 
-    def send_along(self, link: Link, at_left: bool, message: str, once: bool) -> None:
-        """Sends a message along the edges that match the link. With `once`, parallel edges carry it only once."""
+    def send_along(self, link: Link, at_left: bool, message: str, once: bool, test: Test | None = None) -> None:
+        """Sends a message along the edges that match the link, and pass the test.
+
+        With `once`, parallel edges carry it only once.
+        """
         self.add("positions = []")
         with self.block():
-            self.open_edges(link, at_left, ())
+            self.open_edges(link, at_left, test.slots if test else ())
             if once:
-                self.skip_unless("not positions or edges[positions[-1]].target != edge.target")
+                self.skip_unless("not positions or edges[positions[-1]]._ghost != edge._ghost")
+            self.skip_unless(*[test] if test else ())
             self.add("positions.append(at)")
         self.add(f"vertex._send_along(positions, {message})")
 

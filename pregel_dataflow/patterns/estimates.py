@@ -7,7 +7,8 @@ costs what that hub makes it cost, and not what the mean degree would suggest.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator, Mapping
+from itertools import permutations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ _SCAN, _STORE, _MESSAGE = 0.3, 8.0, 10.0
 _UNKNOWN_SHARE = 0.3
 _DRAWS = 1000
 _LONGEST_WALK = 12
+_MOST_REORDERED = 4
 
 
 class Estimate(NamedTuple):
@@ -36,7 +38,7 @@ class Estimate(NamedTuple):
 
 class Estimates:
     def __init__(self, query: Query, sample: Sample) -> None:
-        self._query, self._sample, self._shares = query, sample, dict[Test, float]()
+        self._query, self._sample, self._shares = query, sample, dict[tuple[Test, ...], float]()
         shape = query.shape
         self.candidates: dict[Element, Array] = {variable: self._candidates(variable) for variable in shape.variables}
         """For each variable, the chance that each vertex of the sample has its labels and passes its own tests."""
@@ -50,7 +52,7 @@ class Estimates:
         self.reached: dict[Variable, dict[Link, Array]] = {variable: {} for variable in shape.all_variables}
         """The chance that a vertex is left as a candidate by the semi-join along each link."""
         self._spreads: dict[Element, float] = {variable: self._spread(variable) for variable in shape.variables}
-        self._pair_shares = {x: self.share(test) for x in shape.all_links if (test := query.pair_test(x, True))}
+        self._pair_shares = {x: self.share([test]) for x in shape.all_links if (test := query.pair_test(x, True))}
 
     def total(self, values: Any) -> float:
         return float(np.minimum(values, 1e200) @ self._sample.weights)
@@ -91,31 +93,46 @@ class Estimates:
         for branch, estimate in found.items():
             branch.rows = self.total(running * estimate.rows)
         step.branches.sort(key=lambda branch: (branch.is_forbidden, -branch.rows * bool(branch.kept)))
-        rows = matches = np.ones(len(present))
-        joined: set[Slot] = set()
-        for at, branch in enumerate(step.branches):
-            estimate, share = found[branch], math.prod(map(self.share, branch.tests))
-            cost += branch.rows * (_STORE if at and branch.kept else 1)
-            if not branch.is_forbidden:
-                shared = joined.intersection(branch.kept) | {step.own[0]}.intersection(self._given(branch))
-                share = share / math.prod(self._spreads.get(slot.owner, 1.0) for slot in shared)
-                rows = rows * self._merged(estimate.rows * share, set(branch.kept) - joined)
-                matches, joined = matches * estimate.matches * share, joined | set(branch.kept)
-                cost += self.total(running * rows) * (at > 0)
-        share = math.prod(map(self.share, step.tests))
-        cost += _STORE * self.total(running * rows * share) * bool(step.kept)
-        rows = self._merged(rows * share, set(step.kept) - set(step.own))
+        joins = (self._joined(step, order, found, running) for order in _orders_of(step))
+        step.branches, (rows, matches, work) = min(joins, key=lambda join: join[1].cost)
+        cost += work
+        cost += _STORE * self.total(running * rows) * bool(step.kept)
+        rows = self._merged(rows, set(step.kept) - set(step.own))
         step.rows = self.total(running * rows)
         if above:
             sent = running * np.minimum(rows, 1) * self.degrees[above, above.left is step.variable]
             cost += _MESSAGE * self.total(sent)
-        return Estimate(present * rows, present * matches * share, cost)
+        return Estimate(present * rows, present * matches, cost)
 
-    def share(self, test: Test) -> float:
-        """Returns the share of partial matches that pass a test, by trying it on elements drawn at random."""
-        if test not in self._shares:
-            self._shares[test] = self._tried(test) if test.is_selective else 1.0
-        return self._shares[test]
+    def share(self, tests: Collection[Test]) -> float:
+        """Returns the share of partial matches that pass some tests, by trying them on elements drawn at random.
+
+        Tests of the same variables are tried together, since they may be the two ends of a narrow range.
+        """
+        groups: dict[frozenset[Element], tuple[Test, ...]] = {}
+        for test in (test for test in tests if test.is_selective):
+            owners = frozenset(slot.owner for slot in test.slots)
+            groups[owners] = *groups.get(owners, ()), test
+        self._shares |= {group: self._tried(group) for group in groups.values() if group not in self._shares}
+        return math.prod(self._shares[group] for group in groups.values())
+
+    def _joined(
+        self, step: Step, order: list[Branch], found: Mapping[Branch, Estimate], running: Array
+    ) -> tuple[list[Branch], Estimate]:
+        """Estimates the join of a step's branches in this order, with each test made as soon as it can be."""
+        rows = matches = np.ones(len(running))
+        joined, cost = set[Slot](), 0.0
+        for at, branch in enumerate(order):
+            estimate, share = found[branch], self.share(branch.tests)
+            cost += branch.rows * (_STORE if at and branch.kept else 1)
+            if not branch.is_forbidden:
+                shared = joined.intersection(branch.kept) | {step.own[0]}.intersection(self._given(branch))
+                share /= math.prod([1.0, *(self._spreads.get(slot.owner, 1.0) for slot in shared)])
+                rows = rows * self._merged(estimate.rows * share, set(branch.kept) - joined)
+                passed = self.share([test for test in step.tests if test.slots <= joined.union(step.own)])
+                matches, joined = matches * estimate.matches * share, joined | set(branch.kept)
+                cost += self.total(running * rows) * passed * (at > 0)
+        return order, Estimate(rows * self.share(step.tests), matches * self.share(step.tests), cost)
 
     def _given(self, branch: Branch) -> list[Slot]:
         return branch.child.kept if branch.child else [self._query.expressions.key(branch.far)]
@@ -169,13 +186,13 @@ class Estimates:
         degrees = self._sample.degrees[:, list(outs), 0].sum(axis=1) + self._sample.degrees[:, list(ins), 1].sum(axis=1)
         return np.asarray(degrees * max(passes.sum(), 0.5) / max(len(rows), 1))
 
-    def _tried(self, test: Test) -> float:
+    def _tried(self, tests: Collection[Test]) -> float:
         draws, rows = np.random.default_rng(0), {}
-        for slot in sorted(test.slots, key=str):
+        for slot in sorted({slot for test in tests for slot in test.slots}, key=str):
             if slot.form not in (ONE, LAST) or slot.part == "length" or not len(some := self._rows_of(slot.owner)):
                 return _UNKNOWN_SHARE
             rows[slot.owner, slot.form] = draws.choice(some, _DRAWS)
-        return float(max(self._passes([test], rows).sum(), 0.5) / _DRAWS) if rows else _UNKNOWN_SHARE
+        return float(max(self._passes(tests, rows).sum(), 0.5) / _DRAWS) if rows else _UNKNOWN_SHARE
 
     def _passes(self, tests: Collection[Test], rows: dict[Any, Array]) -> Array:
         """Returns which of some combinations of elements pass all tests. `rows` has each element's in the sample."""
@@ -187,6 +204,13 @@ class Estimates:
         function = eval(source, dict(self._query.expressions.scope))
         columns = [self._sample.values(self._query.catalog, slot, rows[slot.owner, slot.form]) for slot in slots]
         return np.array([_outcome(function, values) for values in zip(range(count), *columns, strict=True)], float)
+
+
+def _orders_of(step: Step) -> Iterator[list[Branch]]:
+    """Yields the orders in which a step might join its branches. Only tests between them make any other worth a try."""
+    count = min(sum(bool(x.kept and not x.is_forbidden) for x in step.branches), _MOST_REORDERED)
+    count = count if count > 2 and any(test.is_selective for test in step.tests) else 0
+    return ([*first, *step.branches[count:]] for first in permutations(step.branches[:count]))
 
 
 def _outcome(function: Callable[..., Any], values: Any) -> bool:

@@ -37,7 +37,7 @@ def write_join(code: Code, step: Step, begin: Callable[[], Callable[[str], None]
     tables = []
     for number, branch in enumerate(step.branches):
         if branch is not first:
-            tables.append(_Table(code, step, branch, f"table{number}", bound))
+            tables.append(_Table(code, step, branch, f"table{number}", bound, first))
             bound |= set(branch.kept)
 
     take, pending = begin(), list(step.tests)
@@ -71,19 +71,24 @@ def write_join(code: Code, step: Step, begin: Callable[[], Callable[[str], None]
 class _Table:
     """The rows of one branch, by the slots that are bound before it is looked up."""
 
-    def __init__(self, code: Code, step: Step, branch: Branch, name: str, bound: set[Slot]) -> None:
+    def __init__(
+        self, code: Code, step: Step, branch: Branch, name: str, bound: set[Slot], first: Branch | None
+    ) -> None:
         self._code, self._name, self.branch = code, name, branch
         self.keys = [slot for slot in branch.kept if slot in bound]
         self.others = [slot for slot in branch.kept if slot not in bound]
+        self._key = key_of(self.keys)
+        if first and not (first.child or branch.child) and self.keys == [code.expressions.key(first.far)]:
+            self._key = "edge._ghost"  # both branches are the vertex's own edges, so no id need be read
         if self.keys and self.others:
             code.add(f"{name} = {{}}")
             with code.block():
                 row = listed([_open_rows(code, step, branch), *self.others])
-                code.add(f"{name}.setdefault({key_of(self.keys)}, []).append({row})")
+                code.add(f"{name}.setdefault({self._key}, []).append({row})")
         else:
             rows = Rows(code, name, branch.kept, can_merge(branch.kept))
             with code.block():
-                rows.add(_open_rows(code, step, branch))
+                rows.add(_open_rows(code, step, branch), [self._key] if self.keys else ())
             if self.others:
                 code.add(f"{name}_rows = {rows.as_list(branch.kept)}")
         if not branch.is_forbidden:
@@ -93,14 +98,14 @@ class _Table:
         """Writes the lookup, and binds the table's other slots. Returns its factor of the count, if it has one."""
         code, name, count = self._code, self._name, f"{self._name}_count"
         if self.branch.is_forbidden:
-            code.skip_unless(f"{key_of(self.keys)} not in {name}" if self.keys else f"not {name}")
+            code.skip_unless(f"{self._key} not in {name}" if self.keys else f"not {name}")
             return []
         if not self.others:
-            code.add(f"{count} = {name}.get({key_of(self.keys)}, 0)" if self.keys else f"{count} = {name}")
+            code.add(f"{count} = {name}.get({self._key}, 0)" if self.keys else f"{count} = {name}")
             code.skip_unless(count)
             return [count]
         if self.keys:
-            code.add(f"{name}_rows = {name}.get({key_of(self.keys)})")
+            code.add(f"{name}_rows = {name}.get({self._key})")
             code.skip_unless(f"{name}_rows is not None")
         code.open(f"for {listed([count, *self.others])} in {name}_rows")
         return [count]
@@ -114,6 +119,8 @@ def _open_rows(code: Code, step: Step, branch: Branch, probed: str = "") -> str:
         code.open_edges(link, branch.at_left, branch.link_slots)
         _bind(code, [code.expressions.key(branch.far)], "(edge.target,)", own_key, branch.tests)
         return "1"
+    if probed:
+        code.add(f"sieve = sieve_of({probed})")
     if branch.is_broadcast:
         rows = f"vertex.aggregated('rows{code.channels[branch]}')"
         rows = rows if child.kept else f"[({rows},)]"
@@ -123,8 +130,7 @@ def _open_rows(code: Code, step: Step, branch: Branch, probed: str = "") -> str:
         code.open_edges(link, branch.at_left, branch.link_slots, "edges_to(edges, message.sender)")
     if probed:
         code.add(f"received = {rows}")
-        code.open(f"for low, high in worth_probing(received, {probed})")
-        code.open("for place in range(low, high)")
+        code.open(f"for place in worth_probing(received, {probed}, sieve)")
     else:
         code.open(f"for row{code.channels[branch]} in {rows}")
     slots = [*child.kept, *(branch.link_slots if branch.is_walk else ())]

@@ -80,7 +80,7 @@ class _Writer:
             "Base": types.GenericAlias(Program, (Record(tuple(state), tuple(state.values())), code.message_type)),
             "AGGREGATORS": self._aggregators(),
             "ROW": Record(tuple(self._columns), kinds) if kinds else int,
-            **{name: getattr(runtime, name) for name in ("edges_to", "rank_of", "worth_probing", "key_of")},
+            **{name: getattr(runtime, name) for name in ("edges_to", "rank_of", "sieve_of", "worth_probing", "key_of")},
             **self._query.expressions.scope,
         }
         program: Program[Any, Any] = defined("\n".join([*code.lines, ""]), "Match", scope, FILE_TITLE)()

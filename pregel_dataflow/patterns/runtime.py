@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections import namedtuple
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-_PROBES_LIKE_A_SEARCH = 16
+_PROBES_LIKE_A_SEARCH = 32
+_FLAGS_FOR_A_KEY = 16
 
 
 @functools.cache
@@ -46,16 +47,16 @@ def _refuse_order(one: Any, other: Any) -> bool:
 
 
 def edges_to(edges: Sequence[Any], target: Any) -> range:
-    """Returns the positions of a vertex's edges to and from one neighbour."""
+    """Returns the positions of a vertex's edges to and from one neighbour. There must be some."""
     first = end = _first_at(edges, target, False)
-    while end < len(edges) and edges[end].target == target:
+    while end < len(edges) and edges[end]._ghost == edges[first]._ghost:
         end += 1
     return range(first, end)
 
 
 def rank_of(edges: Sequence[Any], at: int) -> int:
     """Counts the edges with the same source and target before this one. Both its ends get the same number."""
-    if at == 0 or edges[at - 1].target != edges[at].target:
+    if at == 0 or edges[at - 1]._ghost != edges[at]._ghost:
         return 0
     return at - _first_at(edges, edges[at].target, edges[at].incoming)
 
@@ -73,15 +74,29 @@ def _first_at(edges: Sequence[Any], target: Any, incoming: bool) -> int:
     return low
 
 
-def worth_probing(rows: Sequence[Any], table: dict[Any, Any]) -> list[tuple[int, int]]:
-    """Returns ranges of the rows that hold all those whose key is in the table. The rows are sorted by that key.
+def sieve_of(table: dict[Any, Any]) -> list[bool]:
+    """Returns a flag for each short hash, which is set if a key of the table has it.
+
+    Few are set, so the processor foresees that a test fails. That makes it several times cheaper than a lookup.
+    """
+    sieve = [False] * (1 << (_FLAGS_FOR_A_KEY * len(table)).bit_length())
+    for key in table:
+        sieve[hash(key) & len(sieve) - 1] = True
+    return sieve
+
+
+def worth_probing(rows: Sequence[Any], table: dict[Any, Any], sieve: list[bool]) -> Iterator[int]:
+    """Yields the positions of all rows whose key is in the table, and of a few more. The rows are sorted by that key.
 
     A long list is searched for each key of a small table. So an intersection costs about the length of its shorter
     side, and a hub's list does not slow down its many neighbours.
     """
     if len(rows) <= _PROBES_LIKE_A_SEARCH * len(table):
-        return [(0, len(rows))]
-    found = []
+        mask = len(sieve) - 1
+        for at, row in enumerate(rows):
+            if sieve[hash(key_of(row)) & mask]:
+                yield at
+        return
     for key in table:
         low, high = 0, len(rows)
         while low < high:
@@ -90,11 +105,9 @@ def worth_probing(rows: Sequence[Any], table: dict[Any, Any]) -> list[tuple[int,
                 low = middle + 1
             else:
                 high = middle
-        while high < len(rows) and key_of(rows[high]) == key:
-            high += 1
-        if low < high:
-            found.append((low, high))
-    return found
+        while low < len(rows) and key_of(rows[low]) == key:
+            yield low
+            low += 1
 
 
 def key_of(row: Any) -> Any:

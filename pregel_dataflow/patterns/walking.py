@@ -11,7 +11,7 @@ from pregel_dataflow.model.containers import ListOf
 from pregel_dataflow.model.types import INT, ValueType
 from pregel_dataflow.patterns.code import Code, Rows, listed
 from pregel_dataflow.patterns.expressions import LAST, LIST, Slot
-from pregel_dataflow.patterns.query import Query
+from pregel_dataflow.patterns.query import Query, Test
 from pregel_dataflow.patterns.steps import Branch, can_hash
 
 
@@ -111,8 +111,15 @@ class Walk:
             code.add(f"if fresh: vertex.value = state._replace({seen}=state.{seen} | fresh)")
         code.add(f"if ended: vertex.send(vertex.id, {code.message(branch, 'ended')})")
         with code.block("if onward"):
-            code.send_along(link, not branch.at_left, code.message(self, "onward"), once=True)
+            code.send_along(link, not branch.at_left, code.message(self, "onward"), True, self._any_may_follow())
             code.add("if positions: vertex.aggregate('walking', True)")
+
+    def _any_may_follow(self) -> Test | None:
+        """Returns the test that an edge may follow the last one of any row that goes on. Others need no message."""
+        if not (test := self._pair_test):
+            return None
+        source = f"any({self._length} == 0 or {test.source} for {listed(['count', *self.slots])} in onward)"
+        return Test(source, frozenset(slot for slot in test.slots if slot.form != LAST), test.text)
 
     def _tests_to_go_on(self, code: Code) -> list[str]:
         length, most = self._length, self._link.bounds[1]

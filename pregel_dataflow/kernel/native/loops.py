@@ -7,6 +7,7 @@ from typing import Any
 from pregel_dataflow.compiler import frame as f
 from pregel_dataflow.compiler.library.columns import Source, View, read, source_of, write
 from pregel_dataflow.compiler.library.interpreter_lock import TICKS_OF_A_ROW
+from pregel_dataflow.compiler.library.iterators import positions
 from pregel_dataflow.compiler.library.machine import (
     flag,
     give_up,
@@ -16,6 +17,7 @@ from pregel_dataflow.compiler.library.machine import (
     peek_input,
     peek_small,
     poke_small,
+    prefetch,
     set_word,
     slot,
     unchecked,
@@ -60,8 +62,15 @@ class _InPlace(Source):
         return _InPlace(self.at + count)
 
     def items(self, kind: Any, row: int) -> Any:
-        first = self.number(row, int)
-        return _Items(first, unchecked("sub", self.number(plus(row, 1), int), first), kind, self.after(1))
+        first, end = self.number(row, int), self.number(plus(row, 1), int)
+        if first < end:
+            each(lambda lane: self.after(1 + lane).expect(first, end), positions(kind.width))
+        return _Items(first, unchecked("sub", end, first), kind, self.after(1))
+
+    def expect(self, first: int, end: int) -> None:
+        """Prefetches both ends of a list, which lies with its sender's others. A lane of another width does no harm."""
+        prefetch(plus(word(self.at), unchecked("mul", first, 8)))
+        prefetch(plus(word(self.at), unchecked("mul", plus(end, -1), 8)))
 
 
 @stands_for(list)
@@ -97,6 +106,11 @@ class _Targets(_Ids):
         return read("targets", self.signature.id, ghost_of(position))
 
 
+class _Ghosts(_Ids):
+    def __getitem__(self, position: int) -> Any:
+        return ghost_of(position)
+
+
 class _EdgeValues(_Ids):
     def __getitem__(self, position: int) -> Any:
         return read("edge_values", self.signature.edge, position & given("edge_mask"))
@@ -115,6 +129,7 @@ class CompiledBackend(Plain):
 
     ids = property(lambda self: _Ids(self.spec))
     targets = property(lambda self: _Targets(self.spec))
+    ghosts = property(lambda self: _Ghosts(self.spec))
     edge_values = property(lambda self: _EdgeValues(self.spec))
     hashes = property(lambda self: _Hashes(self.spec))
     superstep = property(lambda self: given("superstep"))
