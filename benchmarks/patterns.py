@@ -46,7 +46,7 @@ def databases(scale, repeats):
     edges = pa.table({"src": pc.min_element_wise(*table.columns[:2]), "dst": pc.max_element_wise(*table.columns[:2])})
     graph, duck = pregel.Graph(edges), duckdb.connect(config={"threads": CORES})
     graph.match("(a)").explain()
-    duck.execute("create table e as select * from edges")
+    duck.execute("set enable_progress_bar = false; create table e as select * from edges")
     with tempfile.TemporaryDirectory() as folder:
         pq.write_table(edges, f"{folder}/e.parquet")
         pq.write_table(graph.vertices.to_arrow(), f"{folder}/v.parquet")

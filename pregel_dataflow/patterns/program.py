@@ -49,6 +49,9 @@ class _Writer:
                 child.kept.sort(key=lambda slot: slot != probed[1])
         branches = [branch for _, branch in self._above.values()]
         self._walks = {branch: Walk(plan.query, branch) for branch in branches if branch.is_walk}
+        ends_here = (x for x in plan.root.branches if x.is_walk and self._is_eager(plan.root))
+        self._last_walk = next(ends_here, None)
+        """The walk that hands its rows straight to the root step, if there is one."""
         self._has_walks = any(link.is_walk for link in plan.query.shape.all_links)
 
         layouts: dict[Hashable, Sequence[Slot] | None] = dict.fromkeys(plan.semi_joins)
@@ -69,8 +72,8 @@ class _Writer:
                 self._write_semi_join(number, join)
             for number, step in enumerate(self._steps):
                 self._write_step(number, step)
-            for walk in self._walks.values():
-                walk.write_methods(code)
+            for branch, walk in self._walks.items():
+                walk.write_methods(code, f"self.step{len(self._steps) - 1}" if branch is self._last_walk else "")
             if self._has_walks:
                 with code.block("def master(self, step)", "if not step.aggregated('walking')"):
                     code.add("step.set('stage', step.aggregated('stage') + 1 if step.superstep else 0)")
@@ -78,6 +81,7 @@ class _Writer:
         scope = {
             "__name__": "pregel_pattern",
             "Base": types.GenericAlias(Program, (Record(tuple(state), tuple(state.values())), code.message_type)),
+            "Message": code.message_type.python,
             "AGGREGATORS": self._aggregators(),
             "ROW": Record(tuple(self._columns), kinds) if kinds else int,
             **{name: getattr(runtime, name) for name in ("edges_to", "rank_of", "sieve_of", "worth_probing", "key_of")},
@@ -197,6 +201,8 @@ class _Writer:
 
     def _write_call_of_step(self, number: int, step: Step) -> str:
         """Returns the test that the vertex must stay awake for it, or "" if messages will wake it."""
+        if self._last_walk and step is self._plan.root:
+            return ""
         code, stage = self._code, self._stages[step]
         fed = [branch for branch in step.branches if branch.child and not branch.is_broadcast]
         needed = [f"got{code.channels[branch]}" for branch in fed if not branch.is_forbidden]

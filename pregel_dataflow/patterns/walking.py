@@ -44,11 +44,12 @@ class Walk:
         begun = f"[{row} for number, {listed(['count', *self._start.kept])} in enumerate({rows})]"
         code.add(f"self.pass_on_{self._link.tag}(vertex, {begun})")
 
-    def write_methods(self, code: Code) -> None:
+    def write_methods(self, code: Code, taker: str) -> None:
+        """`taker` is the method of the waiting step if that can take rows at once, which saves a message."""
         with code.block(f"def walk_{self._link.tag}(self, vertex, messages)"):
             self._write_hop(code)
         with code.block(f"def pass_on_{self._link.tag}(self, vertex, rows)"):
-            self._write_passing_on(code)
+            self._write_passing_on(code, taker)
 
     def _slot(self, part: str) -> Slot:
         return self._query.expressions.slot(self._link, part)
@@ -86,7 +87,7 @@ class Walk:
             )
         return "at" if slot == self._origin[2] and self._pair_test else str(slot)
 
-    def _write_passing_on(self, code: Code) -> None:
+    def _write_passing_on(self, code: Code, taker: str) -> None:
         link, branch, length, seen = self._link, self._branch, self._length, f"seen_{self._link.tag}"
         least, ending = link.bounds[0], [*self._start.kept, *branch.link_slots]
         origin, number, at = self._origin
@@ -109,7 +110,12 @@ class Walk:
             code.add("onward.append(row)")
         if self._shortest:
             code.add(f"if fresh: vertex.value = state._replace({seen}=state.{seen} | fresh)")
-        code.add(f"if ended: vertex.send(vertex.id, {code.message(branch, 'ended')})")
+        message = code.message(branch, "ended")
+        code.add(
+            f"if ended: {taker}(vertex, [Message{message}])"
+            if taker
+            else f"if ended: vertex.send(vertex.id, {message})"
+        )
         with code.block("if onward"):
             code.send_along(link, not branch.at_left, code.message(self, "onward"), True, self._any_may_follow())
             code.add("if positions: vertex.aggregate('walking', True)")
