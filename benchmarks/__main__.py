@@ -31,7 +31,7 @@ RACES = [
     *(peers_on_spark.frontiers, peers_on_spark.grid, whole_process.process, one_process.local, everyday.everyday),
     *(values.deriving, values.pipeline, questions.networkit, questions.rings, questions.daily),
     *(questions.independent, messages.messages, skew.gas, skew.schedules),
-    *(peers_on_spark.serverless, scaling.sparse, patterns.databases, patterns.motifs, patterns.rules),
+    *(peers_on_spark.serverless, scaling.sparse, patterns.databases, patterns.motifs, patterns.squares, patterns.rules),
     *(peers_on_spark.shapes, peers_on_spark.large, one_process.basics, first_release.tree),
     *(graphalytics.graphalytics, growth.spilling, compiled.programs, compiled.calls, compiled.start),
 ]

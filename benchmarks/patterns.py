@@ -2,6 +2,7 @@
 
 import datetime
 import tempfile
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,7 @@ import pyarrow.parquet as pq
 import pregel_dataflow as pregel
 from benchmarks import graphs
 from benchmarks.contenders import CORES, GraphFrames, quiet, session, table_of
-from benchmarks.timing import race, report
+from benchmarks.timing import race, report, timed
 
 TRIANGLE, SQUARE = "(a)-[]->(b); (b)-[]->(c); (a)-[]->(c)", "(a)-[]->(b); (b)-[]->(c); (c)-[]->(d); (d)-[]->(a)"
 TWO_DAYS = datetime.timedelta(hours=48)
@@ -65,13 +66,34 @@ def databases(scale, repeats):
 
 
 def motifs(scale, repeats):
-    """Triangles and 4-cycles on Spark, against GraphFrames' find."""
+    """Triangles on Spark, against GraphFrames' find."""
     spark, data = session(), graphs.planted(4 << scale)
     graph, peer = pregel.Graph(spark.read.parquet(data.path)), GraphFrames(spark, data.path)
     graph.match("(a)").explain()
-    for work, pattern in (("Triangles", TRIANGLE), ("4-cycles", SQUARE)):
-        contenders = {"ours": partial(_count, graph, pattern), "GraphFrames find": partial(peer.count, pattern)}
-        _race(f"{work} on Spark", contenders, repeats, partial(quiet, spark))
+    contenders = {"ours": partial(_count, graph, TRIANGLE), "GraphFrames find": partial(peer.count, TRIANGLE)}
+    _race("Triangles on Spark", contenders, repeats, partial(quiet, spark))
+
+
+def squares(scale, repeats):
+    """4-cycles on Spark. GraphFrames is stopped after two minutes, so SciPy checks our count."""
+    import scipy.sparse
+
+    spark, data = session(), graphs.planted(4 << scale)
+    graph, peer = pregel.Graph(spark.read.parquet(data.path)), GraphFrames(spark, data.path)
+    graph.match("(a)").explain()
+    src, dst = (column.to_numpy() for column in pq.read_table(data.path).columns[:2])
+    matrix = scipy.sparse.csr_array(
+        (np.ones(len(src), np.int32), (src, dst)), shape=[max(src.max(), dst.max()) + 1] * 2
+    )
+    two_hops = matrix @ matrix
+    seconds, counts = zip(*(timed(partial(_count, graph, SQUARE)) for _ in range(1 + repeats)), strict=True)
+    assert set(counts) == {two_hops.multiply(two_hops.T).sum()}
+    with ThreadPoolExecutor(1) as pool:
+        theirs, (done, _) = timed(lambda: wait([pool.submit(peer.count, SQUARE)], timeout=120))
+        spark.sparkContext.cancelAllJobs()
+    work, name = f"4-cycles on Spark: {counts[0]:,}", "GraphFrames find" + ", stopped" * (not done)
+    report(f"{work}, first run", name, seconds[:1], [theirs])
+    report(work, name, seconds[1:], [theirs] * repeats)
 
 
 def _count(graph, pattern):

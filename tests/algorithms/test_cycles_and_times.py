@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 
 import networkx as nx
+import pyarrow as pa
 import pytest
 from algorithm_samples import each_way_of_an_option as each_way
 from algorithm_samples import samples
@@ -152,3 +153,18 @@ def test_sources_set_out_with_the_first_edge():
 def test_unusable_times(edges, options, cause):
     with pytest.raises(pregel.PregelError, match=cause):
         algorithms.earliest_arrival(pregel.Graph(edges), 1, compile=False, **options)
+
+
+@pytest.mark.parametrize("compile", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_cycle_has_the_columns_of_its_edges(compile):
+    rows = [("a", "b", 5, "late"), ("a", "b", 2, "early"), ("b", "c", 3, "on"), ("c", "a", 9, "back")]
+    table = dict(zip(("src", "dst", "at", "reference"), zip(*rows, strict=True), strict=True))
+    graph = pregel.Graph(pa.table(table), edge_value=["at", "reference"])
+
+    def references(**options):
+        found = algorithms.cycles(graph, 3, edges=True, compile=compile, **options).emitted.to_list()
+        return sorted((row.cycle, [edge.reference for edge in row.edges]) for row in found)
+
+    assert references() == [(list("abc"), ["early", "on", "back"]), (list("abc"), ["late", "on", "back"])]
+    assert references(time="at") == [(list("abc"), ["early", "on", "back"])]
+    assert references(time="at", window=6) == []

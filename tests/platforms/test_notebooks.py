@@ -71,11 +71,12 @@ def test_customers_keep_their_numbers_from_day_to_day(run_notebook):
 
 
 @pytest.mark.exhaustive
-def test_the_planted_rings_are_found(run_notebook):
+def test_the_planted_fraud_is_found(run_notebook):
     printed = outputs(run_notebook("fraud_rings"), "stdout").replace(" ", "")
-    assert "\n3oflargepayments" in printed
-    assert "|account-0912|account-0007|2|" in printed
-    assert "|account-2222|account-0064|1|" in printed
+    assert "|customer-0007|customer-0081|device-0007|" in printed
+    assert "|account-1500|1|" in printed
+    assert "|account-2222|account-1999|[chain-0,chain-1,chain-2]|" in printed
+    assert "|[account-2222,account-0064,account-0310,account-1999]|[chain-0,chain-1,chain-2,chain-3]|" in printed
 
 
 @pytest.mark.exhaustive

@@ -13,7 +13,7 @@ import datetime
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import pregel_dataflow as pregel
 from pregel_dataflow.algorithms import _checks, _edge_values
@@ -52,6 +52,12 @@ class TimedCycle(NamedTuple):
     cycle: list[pregel.VertexId]
     length: int
     times: list[pregel.EdgeValue]
+
+
+class CycleOfEdges(NamedTuple):
+    cycle: list[pregel.VertexId]
+    length: int
+    edges: list[pregel.EdgeValue]
 
 
 @dataclass(frozen=True)
@@ -202,14 +208,17 @@ class TimedCycles(Search[TimedPath]):
     fits: Callable[..., bool]
     window: Any
 
-    row_type = TimedCycle
+    row_type: ClassVar[Any] = TimedCycle
 
     def alone(self, vertex: pregel.Vertex[Any, Any], rank: int) -> TimedPath:
         return TimedPath(rank, [vertex.id], [])
 
-    def beginning(self, times: list[Any]) -> int:
+    def times_of(self, values: list[Any]) -> list[Any]:
+        return values
+
+    def beginning(self, values: list[Any]) -> int:
         """Returns the position from which the times, read cyclically, are in order and fit the window, or else -1."""
-        first = falls = 0
+        first, falls, times = 0, 0, self.times_of(values)
         for at in range(len(times)):
             if times[at] < times[at - 1] or (self.strict and times[at] == times[at - 1]):
                 first, falls = at, falls + 1
@@ -233,10 +242,22 @@ class TimedCycles(Search[TimedPath]):
             times = [*path.times, vertex.edges[at].value]
             is_twin = not self.directed and len(ids) > 1 and ids[1] > ids[-1] and self.beginning(times[::-1]) >= 0
             if (first := self.beginning(times)) >= 0 and not is_twin:
-                first = ids.index(min(ids)) if min(times) == max(times) else first
-                vertex.emit(TimedCycle(ids[first:] + ids[:first], len(ids), times[first:] + times[:first]))
+                first = ids.index(min(ids)) if min(self.times_of(times)) == max(self.times_of(times)) else first
+                vertex.emit(self.row_type(ids[first:] + ids[:first], len(ids), times[first:] + times[:first]))
                 count += 1
         return count
+
+
+@dataclass(frozen=True)
+class CyclesOfEdges(TimedCycles):
+    """A path's `times` are the whole values of its edges. If they have no times, all count as simultaneous."""
+
+    time_of: Callable[[Any], Any]
+
+    row_type: ClassVar[Any] = CycleOfEdges
+
+    def times_of(self, values: list[Any]) -> list[Any]:
+        return [self.time_of(value) for value in values]
 
 
 @_checks.algorithm
@@ -249,6 +270,7 @@ def cycles(
     window: float | datetime.timedelta | None = None,
     strict: bool = False,
     through: pregel.VertexId | Sequence[pregel.VertexId] | Table | None = None,
+    edges: bool = False,
     max_paths: int = 200_000_000,
     skip_unknown: bool = False,
     **run_options: Any,
@@ -261,6 +283,8 @@ def cycles(
     window: the same, and the last edge is at most so long after the first. For dates and times a number is seconds.
     strict: the same, and each edge is later than the one before.
     through: only cycles with one of these vertices: one id, several, or a table of them.
+    edges: a row has `edges` in place of `times`: each edge's value, with all its columns, such as a payment's
+        reference. Parallel edges then make separate cycles.
     max_paths: it is an error if the search would pass on more paths than this, beyond one for each edge. So it is if
         one vertex would pass on more than 10 million at once, and more than a twentieth of this.
     skip_unknown: pass over ids in `through` that are no vertex, and count them in the result's `unknown_ids`.
@@ -277,12 +301,18 @@ def cycles(
     if through is not None:
         ids, unknown = _checks.vertices_among("through", through, graph, skip_unknown, run_options)
     search = min(int(max_length), 2**62), min(int(max_paths), 2**62), graph.directed, ids
+    program: Search[Any]
     if timed or strict or time is not None or window is not None:
-        graph, first = _edge_values.timing(graph, time, run_options)
+        by_time, first = _edge_values.timing(graph, time, run_options)
         within = (any_span, 0) if window is None else (short_span, _span(window, type(first)))
-        result = pregel.run(TimedCycles(*search, bool(strict), *within), graph, **run_options)
+        if edges:
+            time_of = (lambda value: getattr(value, time)) if time else (lambda value: value)
+            program = CyclesOfEdges(*search, bool(strict), *within, time_of)
+        else:
+            program, graph = TimedCycles(*search, bool(strict), *within), by_time
     else:
-        result = pregel.run(Cycles(*search), graph, **run_options)
+        program = CyclesOfEdges(*search, False, any_span, 0, lambda value: 0) if edges else Cycles(*search)
+    result = pregel.run(program, graph, **run_options)
     remedy = "Give a smaller max_length, a window or through, drop hubs with subgraph, or raise max_paths"
     if (paths := result.aggregated["paths"]) > max_paths:
         raise pregel.GraphError(
