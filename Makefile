@@ -39,7 +39,7 @@ cluster: $(VENV)/installed
 chaos: $(VENV)/installed
 	tests/cluster/inside $(BIN)/python tests/cluster/chaos.py $(CHAOS) $(if $(SHORT),--faults 5 --tally build/chaos-short.jsonl)
 
-# SUITES picks some, as in `make benchmark SUITES=graphx`. Only graphframes, graphalytics, pipeline, rings and independent need `make jars`.
+# SUITES picks some, as in `make benchmark SUITES=graphx`. The suites that race GraphFrames need `make jars`.
 benchmark: $(VENV)/installed
 	$(BIN)/pip install --quiet --editable '.[benchmark]'
 	$(BIN)/python -m compileall -q pregel_dataflow

@@ -130,11 +130,21 @@ class Matches:
         try:
             self._last = pregel.run(program_for(plan, goal, columns), graph, **options)
         except ProgramError as error:
+            if self._guard_the_failed(error):
+                return self._run(by, names, run_options)
             raise _in_the_users_terms(error) from error
         if not self._last.converged:
             raise PregelError(f"the search reached max_supersteps={options['max_supersteps']}, and has no answer yet")
         self._last._aggregates_are_inner = True
         return self._last
+
+    def _guard_the_failed(self, error: ProgramError) -> bool:
+        """Makes a condition that has failed wait for those before it, as in Python. Returns whether that is news."""
+        before = self._query.conditions
+        failed = {x.text for x in before if f": ({x.text})" in str(error)}  # its traceback quotes the condition
+        self._request = replace(self._request, guarded=self._request.guarded | failed)
+        self._query = Query(self._request, self._catalog, self._graph.directed)
+        return [x.text for x in before] != [x.text for x in self._query.conditions]
 
 
 def _checked(run_options: Mapping[str, Any]) -> dict[str, Any]:
@@ -167,7 +177,7 @@ def _counts(catalog: Catalog, labels: frozenset[int], read: ReadColumns, records
 
 def _in_the_users_terms(error: ProgramError) -> PregelError:
     """Words an error of the pattern's program as one of the condition that has raised it."""
-    if not (failure := re.match(r"(?s)(?:compute|initial_value) failed at .*? in superstep \d+: (.*)", str(error))):
+    if not (failure := re.match(r"(?s)(?:compute|initial_value) failed at .*?: (\w+: .*)", str(error))):
         return error
     cause, *frames = re.split(r"\n(?=  File )", failure[1])
     if not (own := [frame for frame in frames if f'"<{FILE_TITLE} ' not in frame]):

@@ -8,6 +8,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
+import pyarrow as pa
+
 from pregel_dataflow.api import exporting, saving, showing
 from pregel_dataflow.api.graph import Graph
 from pregel_dataflow.api.matches import Matches
@@ -161,7 +163,8 @@ class PropertyGraph:
             kind = Record(tuple(f"{name}#{first}" for name in added), tuple(added.values()))
             keyed = loading.with_keys(catalog, number, given, kind)
             other = TableView(catalog.types.id, VERTICES, nullable(kind), of_columns)
-            join = Join(rows._reference, keyed, table._reference if isinstance(table, Rows) else None)
+            reference = table._reference if isinstance(table, Rows) else None
+            join = Join(rows._reference, keyed, reference, partial(keys.name_of, catalog))
             joined = Rows(*join.apply(rows._view, other), InputColumns())
             graph = graph.with_values(joined, value=list(joined._view.parts))
             labels, own = list(catalog.labels), catalog.labels[number]
@@ -289,7 +292,26 @@ def _table(data: Any, role: str, *ends: str) -> tables.Table:
         others = [] if view.is_default else [name for name in view.parts if name.casefold() not in ends]
     else:
         others = list(tables.chosen(names, role, ids, [], "")[2]) if (names := tables.column_names(data)) else None
-    return table_of(data, role, ids, others, "value")
+    table = table_of(data, role, ids, others, "value")
+    if isinstance(table.data, pa.Table) and table.value_type:
+        kind = table.data.schema.field("value").type
+        for column in kind if pa.types.is_struct(kind) else ():
+            _require_same_meaning(column, role)
+    return table
+
+
+def _require_same_meaning(column: pa.Field, role: str) -> None:
+    """Refuses a column about which a condition would answer otherwise than the user's own table does."""
+    if getattr(column.type, "ordered", False):
+        raise GraphError(
+            f"{column.name} in the {role} is an ordered category, but would be compared as plain values. "
+            "Give its cat.codes to keep the order, or its astype(str)"
+        )
+    if (zone := getattr(column.type, "tz", None)) not in (None, "UTC", "Etc/UTC", "+00:00"):
+        raise GraphError(
+            f"{column.name} in the {role} is in the zone {zone}, but its hours and days would be those of UTC. "
+            "Give its dt.tz_convert('UTC'), or its dt.tz_localize(None) to keep the local times"
+        )
 
 
 def _among(names: Names, known: Sequence[str], role: str) -> list[str]:

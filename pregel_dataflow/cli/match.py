@@ -63,6 +63,8 @@ def match(
     variables = [name.text for name in names if name]
     conditions, walks = [_function(text, variables, "--where") for text in where], dict[str, list[Any]]()
     for name, _, text in (each.partition("=") for each in along):
+        if name.strip() not in variables:
+            raise click.BadParameter("begin with the part's variable, as in 'p=edge.amount > 5'", param_hint="--along")
         walks.setdefault(name.strip(), []).append(_function(text, ["previous", "edge"], "--along", least=["edge"]))
     destination = output and writing.destination(output, overwrite, graph_input.master, graph_input.options.verbatim)
     page = writing.LocalFile(report, overwrite) if report else None

@@ -7,7 +7,8 @@ import copy
 import hashlib
 import inspect
 import linecache
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 from types import FunctionType
@@ -15,6 +16,7 @@ from typing import Any
 
 from pregel_dataflow.compiler.bytecode import Goto, Jumps, Label
 from pregel_dataflow.compiler.source import definition_of
+from pregel_dataflow.errors import PatternError
 from pregel_dataflow.model.reach import Reach
 
 _MOST_BRANCHES = 2_000
@@ -55,11 +57,15 @@ def defined(source: str, name: str, scope: dict[str, Any], title: str) -> Any:
     return scope[name]
 
 
-def conditions_in(function: Any, parameters: Sequence[str], splits: bool) -> list[Condition]:
+def conditions_in(
+    function: Any, parameters: Sequence[str], splits: bool, guarded: Collection[str] = ()
+) -> list[Condition]:
     """Returns conditions that all hold exactly if the function returns something true for these parameters.
 
     If it `splits`, each takes only the parameters that it needs. A function that is more than tests stays whole.
+    A condition whose text is among `guarded` is joined to all that come before it.
     """
+    _refuse_identity(function, parameters)
     try:
         parts = _parts_of(function)
     except NotImplementedError:
@@ -69,14 +75,32 @@ def conditions_in(function: Any, parameters: Sequence[str], splits: bool) -> lis
     if not splits:
         parts = [_all_of(parts)]
     conditions = []
-    for part in parts:
-        named = {node.id for node in ast.walk(part) if isinstance(node, ast.Name)}
-        own = [parameter for parameter in parameters if parameter in named or not splits]
+    for at, part in enumerate(parts):
+        whole = _all_of(parts[: at + 1])
+        if ast.unparse(part) in guarded and _named(whole, parameters) != _named(part, parameters):
+            part = whole
+        own = _named(part, parameters) if splits else parameters
         text, scope = ast.unparse(part), _scope_of(function, parameters)
         made = defined(f"__condition = lambda {', '.join(own)}: ({text})\n", "__condition", scope, "condition")
         del scope["__condition"]
         conditions.append(Condition(made, text, {parameter: _use_of(parameter, part) for parameter in own}))
     return conditions
+
+
+def _named(expression: ast.expr, parameters: Sequence[str]) -> list[str]:
+    names = {node.id for node in ast.walk(expression) if isinstance(node, ast.Name)}
+    return [parameter for parameter in parameters if parameter in names]
+
+
+def _refuse_identity(function: Any, parameters: Sequence[str]) -> None:
+    """Each argument is an object of its own, so `a is b` would never hold."""
+    with suppress(NotImplementedError):
+        body = definition_of(function).body if isinstance(function, FunctionType) else []
+        for node in (node for statement in body for node in ast.walk(statement)):
+            match node:
+                case ast.Compare(ast.Name(one), [ast.Is() | ast.IsNot()], [ast.Name(other)]):
+                    if one in parameters and other in parameters:
+                        raise PatternError(f"compare {one} and {other} with == or !=, and not with `is`")
 
 
 def _scope_of(function: FunctionType, parameters: Sequence[str]) -> dict[str, Any]:

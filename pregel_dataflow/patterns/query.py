@@ -29,6 +29,8 @@ class Request:
     along: Mapping[str, Sequence[Snapshot]]
     distinct: str | None
     shortest: bool | str
+    guarded: frozenset[str] = frozenset()
+    """The texts of conditions that have failed when tested early. They wait for all that are written before them."""
 
     @staticmethod
     def of(
@@ -84,7 +86,8 @@ class Query:
         for name, snapshots in request.along.items():
             for snapshot in snapshots:
                 self._add_along(name, snapshot.function())
-        self._add_where([condition for snapshot in request.where for condition in self._split(snapshot.function())])
+        self.conditions = [x for each in request.where for x in self._split(each.function(), request.guarded)]
+        self._add_where(self.conditions)
         self.tests += [Test(source, slots, "", is_selective=False) for source, slots in self._differences()]
 
     def element(self, name: str) -> Element:
@@ -108,7 +111,7 @@ class Query:
         slots = frozenset(slot for test in tests for slot in test.slots)
         return Test(" and ".join(x.source for x in tests), slots, " and ".join(x.text for x in tests))
 
-    def _split(self, function: Function) -> list[Condition]:
+    def _split(self, function: Function, guarded: frozenset[str]) -> list[Condition]:
         given = _parameters(function)
         names = [x.name for x in given if x.default is x.empty or x.name in self.shape.named]
         if (
@@ -118,7 +121,7 @@ class Query:
             raise PatternError("where must name the pattern's variables first, as plain parameters")
         for name in names:
             self.element(name)
-        return conditions_in(function, names, splits=True)
+        return conditions_in(function, names, splits=True, guarded=guarded)
 
     def _add_where(self, conditions: Sequence[Condition]) -> None:
         earlier: list[tuple[set[Element], Test]] = []

@@ -23,7 +23,7 @@ def view_class(names: tuple[str, ...]) -> type:
         return property(lambda self: self[at])
 
     members: dict[str, Any] = {name: reader(at) for at, name in enumerate(names, 1) if not name.startswith("__")}
-    members |= {"__slots__": (), "__eq__": _is_same, "__ne__": _is_other, "__hash__": _hash}
+    members |= {"__slots__": (), "__eq__": _is_same, "__ne__": _is_other, "__hash__": _refuse_hash}
     members |= dict.fromkeys(("__lt__", "__le__", "__gt__", "__ge__"), _refuse_order)
     return type("Element", (namedtuple("Element", [f"item{at}_" for at in range(len(names) + 1)]),), members)
 
@@ -38,8 +38,9 @@ def _is_other(one: Any, other: Any) -> bool:
     return not _is_same(one, other)
 
 
-def _hash(one: Any) -> int:
-    return hash(one[0])
+def _refuse_hash(one: Any) -> int:
+    """A set of ids would otherwise seem to lack every vertex."""
+    raise TypeError("a vertex or an edge cannot be in a set or a dict. Use its id, as in a.id in watched")
 
 
 def _refuse_order(one: Any, other: Any) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -103,11 +103,14 @@ class Listing:
     checksum: int
 
 
-def placed_beside(other: Dataset, id: ValueType, table: Table, record: type[VertexList]) -> Computed[list[Listing]]:
+def placed_beside(
+    other: Dataset, id: ValueType, table: Table, record: type[VertexList], name_vertex: Callable[[Any], str] = repr
+) -> Computed[list[Listing]]:
     """Returns a dataset with one `record` for each block of `other`, which has that block's rows in order of id."""
     cluster, data = other.cluster, current(table.data)
     names = {"id": f"the column {next(iter(table.id_types), 'id')!r}"}
-    builder = Builder(GraphTypes(id, FLOAT, table.value_type), replace(other.placement, id=id), True, True, names)
+    types, placement = GraphTypes(id, FLOAT, table.value_type), replace(other.placement, id=id)
+    builder = Builder(types, placement, True, True, names, name_vertex=name_vertex)
     merge, blocks = partial(_merge, builder, record), builder.placement.blocks
 
     def make(pipeline: Pipeline) -> list[Listing]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -52,6 +52,7 @@ class Join(TableOperation):
     table: Table
     other: Reference | None
     """A reference that keeps the joined table in use, if that is co-partitioned."""
+    name_vertex: Callable[[Any], str] = repr
 
     @property
     def inputs(self) -> Sequence[Plan]:
@@ -64,7 +65,7 @@ class Join(TableOperation):
     def apply(self, view: TableView, other: TableView) -> tuple[Reference, TableView]:
         """Returns the joined table and its view. `view` describes the source's rows, and `other` the table's values."""
         rows = self.source.dataset
-        values = copartitioned.placed_beside(rows, view.id, self.table, Joined)
+        values = copartitioned.placed_beside(rows, view.id, self.table, Joined, self.name_vertex)
 
         def make(pipeline: Pipeline) -> None:
             sources = [*rows.sources(view.needs_block), *values.sources()]

@@ -159,6 +159,25 @@ def test_conditions_as_people_write_them(where):
     assert rows(GRAPH.match("()-[p:PAYS]->(b)", where).select("p.reference")) == [("r1",), ("r2",)]
 
 
+@pytest.mark.parametrize("compile", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_guard_on_other_variables_works_as_in_python(compile):
+    found = GRAPH.match("(a)-[p]->(b)", lambda a, p: p.type == "OWNS" and a.risk.startswith("h"), compile=compile)
+    assert found.count() == 3
+
+
+def test_a_failing_condition_of_one_vertex_is_named():
+    with pytest.raises(pregel.ProgramError, match=r"(?s)^a condition failed: AttributeError.*missing property is None"):
+        GRAPH.match("(c:Customer)-->(a)", lambda c, a: a.id > 0 and c.name.startswith("A")).count()
+
+
+def test_a_vertex_is_not_taken_for_its_id_or_for_one_object():
+    watched = {1}
+    with pytest.raises(pregel.ProgramError, match=r"a\.id in watched"):
+        GRAPH.match("(a)-->(b)", lambda a: a not in watched).count()
+    with pytest.raises(pregel.PatternError, match="with == or !="):
+        GRAPH.match("(a)-->(b)-->(c)", lambda a, c: a is not c)
+
+
 def test_a_condition_means_what_it_did_at_the_call():
     wanted = ["r1"]
     found = GRAPH.match("()-[p]->()", lambda p: p.reference in wanted)

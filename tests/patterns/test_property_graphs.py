@@ -1,3 +1,5 @@
+import datetime
+import decimal
 from pathlib import Path
 
 import bank
@@ -117,3 +119,29 @@ EDGE = pa.table({"src": [1], "dst": [1]})
 def test_bad_tables_are_named(vertices, edges, cause):
     with pytest.raises(pregel.GraphError, match=cause):
         pregel.PropertyGraph(vertices, edges).match("(a)").count()
+
+
+@pytest.mark.parametrize(
+    ("column", "cause"),
+    [
+        (pd.to_datetime(["2026-01-05 23:00"]).tz_localize("America/New_York"), "in the zone America/New_York"),
+        (pd.Categorical(["low"], ["low", "high"], ordered=True), "an ordered category"),
+    ],
+)
+def test_a_column_that_would_change_its_meaning_is_refused(column, cause):
+    with pytest.raises(pregel.GraphError, match=f"x in the vertices of A is {cause}"):
+        pregel.PropertyGraph({"A": pd.DataFrame({"id": [1], "x": column})})
+
+
+def test_decimals_and_durations_come_back_from_the_files_for_neo4j(tmp_path):
+    amounts, waits = [decimal.Decimal("9.50"), decimal.Decimal(100)], [datetime.timedelta(n) for n in (9, 20)]
+    pays = pa.table({"src": [1, 2], "dst": [2, 3], "amount": amounts, "wait": waits})
+    pregel.PropertyGraph(edges={"PAYS": (pays, "A", "A")}).write(tmp_path / "out")
+    assert rows(pregel.read_property_graph(tmp_path / "out").edges()) == list(
+        zip([1, 2], [2, 3], amounts, waits, strict=True)
+    )
+
+
+def test_a_vertex_with_two_new_values_is_named():
+    with pytest.raises(pregel.GraphError, match="vertex 1 of Account is listed twice"):
+        bank.bank().with_properties("Account", pa.table({"id": [1, 1], "z": [1, 2]})).match("(a)").count()

@@ -1,6 +1,7 @@
 """A real Neo4j imports what we write, answers queries about it, and exports what we read."""
 
 import datetime
+import decimal
 import json
 import math
 import os
@@ -36,6 +37,7 @@ MORE = {
     "numbers": [[1.5, -2.0], [], *[None] * 6],
     "words": [['a,"b"', "c\nd"]] * 8,
     "awkward": [["a;b"]] * 8,
+    "money": [decimal.Decimal("9.50")] * 8,
     "note": ["", None, *NAMES[2:]],
 }
 
@@ -101,7 +103,7 @@ def test_text_and_results_arrive(neo4j):
     "condition",
     [
         f"n.count = {2**62} AND n.count IS :: INTEGER",
-        "n.odd = Infinity AND n.fine = true",
+        "n.odd = Infinity AND n.fine = true AND toFloat(n.money) = 9.5",
         "n.odd = -Infinity AND n.fine = false",
         "n.numbers = [1.5, -2.0] AND n.day = date('2024-01-31') AND n.at = localdatetime('2024-01-31T09:30:00.000005')",
         "n.count = 0 AND n.numbers IS NULL AND n.zoned = datetime('2024-01-31T09:30:00Z')",

@@ -23,7 +23,8 @@ _FIELD = re.compile(
 )
 _ROLES = {"id": "id", "label": "labels", "start_id": "src", "end_id": "dst", "type": "type"}
 _APOC = {"_id": "id", "_labels": "labels", "_start": "src", "_end": "dst", "_type": "type"}
-_TYPES = dict.fromkeys(("byte", "short", "int", "long"), "int64") | {"float": "f8", "double": "f8", "boolean": "bool"}
+_TYPES = dict.fromkeys(("byte", "short", "int", "long", "microseconds"), "int64")
+_TYPES |= {"float": "f8", "double": "f8", "boolean": "bool"}
 _INT = "0|-?[1-9][0-9]{0,17}|-?[1-8][0-9]{18}"
 _GUESSES = {
     "int64": _INT,
@@ -135,6 +136,8 @@ def _field(text: str, line: str) -> _Field:
     role = None if role == "id" and ":start_id" in line.lower() else role
     if role or is_apoc:  # APOC guesses its types from a sample, so they are ignored.
         kind = "string" if re.search(r"id-type\W+string", parts["options"], re.IGNORECASE) else ""
+    elif held := re.search(r"holds:(\w+)", parts["options"]):
+        kind = held[1]
     return _Field(name, role, kind, parts["space"])
 
 

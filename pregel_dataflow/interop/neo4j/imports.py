@@ -33,6 +33,9 @@ def as_property(name: str, column: pa.Array, as_array: bool) -> tuple[str, pa.Ar
         cells = pc.binary_join(pa.ListArray.from_arrays(lists.offsets, _cells(lists.values)), DELIMITER)
         return f"{name}:{_kind(column.type.value_type) or 'string'}[]", pc.if_else(lists.is_valid(), cells, None)
     kind = _kind(column.type)
+    # Neo4j ignores this option, which lets a property graph read its own types back.
+    if pa.types.is_decimal(column.type) or pa.types.is_duration(column.type):
+        return f"{name}:string{{holds:{'decimal' if pa.types.is_decimal(column.type) else 'microseconds'}}}", column
     return f"{name}:{kind or 'string'}", _cells(column) if kind else column
 
 

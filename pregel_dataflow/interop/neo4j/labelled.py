@@ -17,7 +17,13 @@ from pregel_dataflow.interop.neo4j.choice import DELIMITER, NODE_COLUMNS, RELATI
 from pregel_dataflow.interop.neo4j.exports import Part
 from pregel_dataflow.storage.ids import groups
 
-_TIMES = {"date": pa.date32(), "localdatetime": pa.timestamp("us"), "datetime": pa.timestamp("us", "UTC")}
+_CASTS = {
+    "date": pa.date32(),
+    "localdatetime": pa.timestamp("us"),
+    "datetime": pa.timestamp("us", "UTC"),
+    "microseconds": pa.duration("us"),
+    "decimal": pa.decimal128(38, 18),
+}
 
 
 def read(files: Sequence[str], encoding: str) -> tuple[dict[str, pa.Table], dict[str, list[tuple[pa.Table, str, str]]]]:
@@ -124,9 +130,9 @@ def _typed(parts: Sequence[Part], taken: Sequence[str], **ids: pa.Array) -> pa.T
     columns = dict(ids)
     for name in (name for name in table.column_names if name not in taken):
         column = exports.typed_property(name, table[name], kinds[name])
-        if len(kinds[name]) == 1 and (time := _TIMES.get(min(kinds[name]))):
+        if len(kinds[name]) == 1 and (arrow := _CASTS.get(min(kinds[name]))):
             with suppress(pa.ArrowInvalid):  # a time with a zone's name, or with nanoseconds, stays text
-                column = column.cast(time)
+                column = column.cast(arrow)
         columns[names.get(name, name)] = column
     # Neo4j makes a property of an id column that has a name.
     named_ids = [x.name for x in fields if x.role == "id" and x.name.casefold() not in ("", "id", "_id")]
