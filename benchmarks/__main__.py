@@ -8,6 +8,7 @@ import click
 
 from benchmarks import (
     compiled,
+    drop_in,
     everyday,
     first_release,
     graphalytics,
@@ -33,7 +34,7 @@ RACES = [
     *(questions.independent, messages.messages, skew.gas, skew.schedules),
     *(peers_on_spark.serverless, scaling.sparse, patterns.databases, patterns.motifs, patterns.squares, patterns.rules),
     *(peers_on_spark.shapes, peers_on_spark.large, one_process.basics, first_release.tree),
-    *(graphalytics.graphalytics, growth.spilling, compiled.programs, compiled.calls, compiled.start),
+    *(graphalytics.graphalytics, growth.spilling, compiled.programs, compiled.calls, compiled.start, drop_in.drop_in),
 ]
 TABLES = [
     growth.sizes,

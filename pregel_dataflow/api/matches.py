@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import inspect
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -15,8 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 import pregel_dataflow as pregel
+from pregel_dataflow.api.options import checked_names
 from pregel_dataflow.api.rows import Rows, _require_distinct
-from pregel_dataflow.errors import PatternError, PregelError, ProgramError, nearest
+from pregel_dataflow.errors import PatternError, PregelError, ProgramError
 from pregel_dataflow.model.types import INT
 from pregel_dataflow.patterns import keys
 from pregel_dataflow.patterns.catalog import Catalog
@@ -42,7 +42,7 @@ class Matches:
 
     def __init__(self, graph: pregel.Graph, catalog: Catalog, run_options: Mapping[str, Any], **question: Any) -> None:
         """`question` has the other arguments of `match`."""
-        self._graph, self._catalog, self._options = graph, catalog, _checked(run_options)
+        self._graph, self._catalog, self._options = graph, catalog, checked_names(run_options, *question)
         self._request = Request.of(graph._snapshot, **question)
         self._query = Query(self._request, catalog, graph.directed)  # this shows a wrong name before a long load
         self._last: pregel.Result | None = None
@@ -124,7 +124,7 @@ class Matches:
         return plan_for(query, goal, sample), goal, columns, graph
 
     def _run(self, by: str | None, names: Sequence[str], run_options: Mapping[str, Any]) -> pregel.Result:
-        options = self._options | _checked(run_options)
+        options = self._options | checked_names(run_options)
         plan, goal, columns, graph = self._planned(by, names, options)
         options = {"compile": plan.cost > _WORK_LIKE_COMPILING and "auto", "trace": False} | options
         try:
@@ -145,15 +145,6 @@ class Matches:
         self._request = replace(self._request, guarded=self._request.guarded | failed)
         self._query = Query(self._request, self._catalog, self._graph.directed)
         return [x.text for x in before] != [x.text for x in self._query.conditions]
-
-
-def _checked(run_options: Mapping[str, Any]) -> dict[str, Any]:
-    known = list(inspect.signature(pregel.run).parameters)[2:]
-    for name in run_options.keys() - known:
-        raise PregelError(
-            f"there is no option {name!r}. {nearest(name, ['where', 'along', 'distinct', 'shortest', *known])}"
-        )
-    return dict(run_options)
 
 
 def _columns_of(query: Query, names: Sequence[str]) -> dict[str, Expression]:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
+import pregel_dataflow as pregel
 from pregel_dataflow.api.progress import Progress
 from pregel_dataflow.driver.spans import EXCHANGES
-from pregel_dataflow.errors import PregelError
+from pregel_dataflow.errors import PregelError, nearest
 from pregel_dataflow.storage.memory import UNLIMITED
 
 _LEAST_MEMORY = 1024
@@ -58,6 +61,14 @@ class RunOptions:
         ports = self.ports
         if ports is not None and not (isinstance(ports, range) and 0 < ports.start < ports.stop <= 65536):
             raise PregelError(f"ports must be a range within 1 to 65535, as in range(7100, 7200), not {ports!r}")
+
+
+def checked_names(run_options: Mapping[str, Any], *own: str) -> dict[str, Any]:
+    """Refuses a name that `run` lacks, for a call that runs only later. `own` has that call's other options."""
+    known = list(inspect.signature(pregel.run).parameters)[2:]
+    for name in run_options.keys() - known:
+        raise PregelError(f"there is no option {name!r}. {nearest(name, [*own, *known])}")
+    return dict(run_options)
 
 
 def bytes_of(memory: object) -> int | None:

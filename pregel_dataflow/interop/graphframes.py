@@ -33,5 +33,6 @@ def graphframe_of(get_vertices: Callable[[], Any], get_edges: Callable[[], Any])
         build = "spark3_2.12" if vertices.sparkSession.version.startswith("3.") else "spark4_2.13"
         raise PregelError(
             "this Spark session lacks GraphFrames' JAR. Start it with "
-            f"--packages io.graphframes:graphframes-{build}:VERSION, where VERSION is that of graphframes-py"
+            f"--packages io.graphframes:graphframes-{build}:VERSION, where VERSION is that of graphframes-py. "
+            "Without it, use pregel_dataflow.graphframes.GraphFrame(result.to_spark(), result.edges.to_spark())"
         ) from None

@@ -45,6 +45,8 @@ class EdgePattern:
     """An edge that may point either way has both of these."""
     bounds: tuple[int, int | None] | None
     """The least and the most edges of a variable-length part, or None for a single edge."""
+    is_range: bool = False
+    """Whether the bounds are written as a range, even if they are equal."""
 
 
 @dataclass(frozen=True)
@@ -69,13 +71,14 @@ class Pattern:
         return PatternError(f"{message}\n    {line}\n    {' ' * (at - start)}^")
 
 
-def parse(text: str) -> Pattern:
+def parse(text: str, as_motif: bool = False) -> Pattern:
+    """A motif of GraphFrames is not planned, so it may have any number of edges. Its names may begin with a digit."""
     if not isinstance(text, str):
         raise PatternError(f"a pattern is a string, as in '(a)-->(b)', not a {type(text).__name__}")
     if len(text) > MOST_CHARACTERS:
         raise PatternError(f"a pattern may have {MOST_CHARACTERS:,} characters, and this one has {len(text):,}")
     try:
-        pattern = Pattern(text, tuple(_grammar().parse_string(text)))
+        pattern = Pattern(text, tuple(_grammar(as_motif).parse_string(text)))
     except pp.ParseBaseException as error:
         at = min(error.loc, len(text))
         hints = [hint for start, hint in _HINTS.items() if re.match(start, text[at:])]
@@ -83,7 +86,7 @@ def parse(text: str) -> Pattern:
     vertices = [vertex for path in pattern.paths for vertex in path.vertices]
     edges = [edge for path in pattern.paths for edge in path.edges]
     for found, most, what in ((edges, MOST_EDGES, "edges"), (vertices, MOST_VERTICES, "vertices")):
-        if len(found) > most:
+        if len(found) > most and not as_motif:
             raise pattern.error(found[most].at, f"a pattern may have {most} {what}, and this one has {len(found)}")
     for edge in edges:
         if edge.bounds and edge.bounds[1] is not None and edge.bounds[0] > edge.bounds[1]:
@@ -92,14 +95,14 @@ def parse(text: str) -> Pattern:
 
 
 @functools.cache
-def _grammar() -> pp.ParserElement:
+def _grammar(as_motif: bool) -> pp.ParserElement:
     """In pyparsing, `a - b` means that b must follow once a has matched. That puts an error where the fault is."""
 
     def sign(text: str) -> pp.ParserElement:
         return pp.Suppress(text).set_name(repr(text))
 
     def name() -> pp.ParserElement:
-        word = pp.Regex(r"[^\W\d]\w*|`(?:[^`]|``)+`").set_name("a name")
+        word = pp.Regex((r"\w+" if as_motif else r"[^\W\d]\w*") + r"|`(?:[^`]|``)+`").set_name("a name")
         return word.set_parse_action(lambda _, at, found: [[Name(_unquoted(found[0]), at)]])
 
     number = pp.Regex(r"[0-9]{1,9}(?![0-9])").set_name("a number of up to 9 digits")
@@ -146,7 +149,7 @@ def _edge(text: str, at: int, found: Any) -> EdgePattern:
         is_exact = "least" in found and "to" not in found
         bounds = least, least if is_exact else int(found["most"]) if "most" in found else None
     left, right = "left" in found, "right" in found
-    return EdgePattern(_start(text, at), *_head(found), right or not left, left or not right, bounds)
+    return EdgePattern(_start(text, at), *_head(found), right or not left, left or not right, bounds, "to" in found)
 
 
 def _path(text: str, at: int, found: Any) -> PathPattern:
