@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyspark import StorageLevel
 from pyspark.sql import functions as f
@@ -59,12 +58,10 @@ def same_rows(ours, theirs):
     for name, column in theirs.items():
         if name == "pagerank":
             np.testing.assert_allclose(ours[name], column, rtol=1e-6)
+        elif isinstance(column, list):
+            assert ours[name] == column
         else:
-            assert (
-                ours[name] == column
-                if isinstance(column, list)
-                else np.testing.assert_equal(ours[name], column) is None
-            )
+            np.testing.assert_equal(ours[name], column)
 
 
 def same_components(ours, theirs):
@@ -114,7 +111,7 @@ def calls(scale):
 
 
 def drop_in(scale, repeats, only=""):
-    """Needs `make jars`. The first round has each of GraphFrames' settings, and compiles our programs."""
+    """Needs `make jars`. Each side first makes the call on a small graph, which compiles our programs."""
     from graphframes import GraphFrame as Theirs
 
     from pregel_dataflow.graphframes import GraphFrame as Ours
@@ -136,15 +133,17 @@ def drop_in(scale, repeats, only=""):
         shutil.rmtree(output)
         quiet(spark)
 
-    for work, (data, call, candidates, check) in calls(scale).items():
-        if not work.startswith(only):
-            continue
+    def sides(data, call, candidates):
         vertices_of(data)
-        sides = {"ours": partial(script, Ours, data, call, {})}
-        sides |= {", ".join(x.values()): partial(script, Theirs, data, call, x) for x in candidates}
-        first = race(sides, 1, finish)
-        fastest = min(list(first)[1:], key=first.get)
-        check(answers["ours"], answers[fastest])
-        work, peer = f"{work}, {data.size:,} edges", f"GraphFrames {fastest}".strip()
-        report(f"{work}, first run", peer, first["ours"], first[fastest])
-        report(work, peer, *race({name: sides[name] for name in ("ours", fastest)}, repeats, finish).values())
+        theirs = {", ".join(x.values()): partial(script, Theirs, data, call, x) for x in candidates}
+        return {"ours": partial(script, Ours, data, call, {}), **theirs}
+
+    for (work, (*case, check)), (*small_case, _) in zip(calls(scale).items(), calls(12).values(), strict=True):
+        if work.startswith(only):
+            race(sides(*small_case), 1, finish)
+            seconds = race(sides(*case), repeats, finish)
+            fastest = min(list(seconds)[1:], key=lambda name: sum(seconds[name]))
+            check(answers["ours"], answers[fastest])
+            report(
+                f"{work}, {case[0].size:,} edges", f"GraphFrames {fastest}".strip(), seconds["ours"], seconds[fastest]
+            )

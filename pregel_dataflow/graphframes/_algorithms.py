@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from pyspark.sql import DataFrame, types
+from pyspark.sql import Column, DataFrame, types
 from pyspark.sql import functions as F
 
 from pregel_dataflow import algorithms, toolkit
@@ -65,7 +65,7 @@ def triangle_count(loaded: Loaded, algorithm: str, **_: Any) -> DataFrame:
     shares = loaded.frame_of(loaded.run(TrianglesByOrder(False), loaded.listed).emitted)
     sums = shares.groupBy("id").agg(F.sum("triangles").alias("triangles"), F.sum("larger").alias("larger"))
     # GraphFrames directs each edge to its larger id, and leaves the sums for a vertex's out-edges and in-edges behind.
-    columns = {}
+    columns: dict[str, Column] = {}
     for end, total in (("src", F.col("larger")), ("dst", 2 * F.col("triangles") - F.col("larger"))):
         columns |= {end: F.when(total > 0, loaded.as_id(F.col("id"))), f"{end}_triplets": F.when(total > 0, total)}
     columns["count"] = nullable(F.coalesce("triangles", F.lit(0)))

@@ -87,7 +87,7 @@ class Loaded:
             is_alike = theirs == ours or (self.has_int_ids and isinstance(theirs, types.IntegralType))
             if not (is_alike or types.StringType() in (ours, theirs)):
                 raise GraphError(
-                    f"id is of type {ours.simpleString()}, but {field.name} of {theirs.simpleString()}. Cast one of them"
+                    f"id is of type {ours.simpleString()}, but {field.name} of {theirs.simpleString()}. Cast either"
                 )
             if isinstance(ours, _AS_TEXT):
                 casts[field.name] = F.col(field.name).cast(ours).cast("string")

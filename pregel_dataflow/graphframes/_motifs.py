@@ -186,7 +186,7 @@ class _Joins:
         return self._rows.select(*columns[:at], pattern, direction, *columns[at:]).orderBy("_direction")
 
     def _edges(self, term: Term) -> tuple[DataFrame, dict[str, str], list[tuple[str, Column]], str]:
-        """Returns the edges that a term can match, their columns, its ends with their ids, and the column `forwards`."""
+        """Returns the edges that a term can match, their columns, its ends with their ids, and `forwards`."""
         edges, columns = self._renamed(self._loaded.edges)
         tail, head, forwards = columns["src"], columns["dst"], f"c{next(self._numbers)}"
         if term.is_undirected:

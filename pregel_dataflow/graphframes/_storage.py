@@ -5,21 +5,21 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from pyspark.sql import DataFrame
 
 from pregel_dataflow.cluster.dataframe.store import Store
 from pregel_dataflow.cluster.interface import Handle
-from pregel_dataflow.storage.tables import is_connect_frame
+from pregel_dataflow.spark.tables import free_checkpoint
 
 
 class Storage:
     """Uses local checkpoints where those are allowed, and otherwise the scratch storage of the dataframe runner."""
 
     def __init__(self, session: Any, scratch: str | os.PathLike[str] | None) -> None:
-        self._session, self._scratch = session, scratch and os.fspath(scratch)
+        self._session, self._scratch = session, os.fspath(scratch) if scratch else None
 
     @cached_property
     def _store(self) -> Store:
@@ -37,9 +37,7 @@ class Storage:
         with self.cached(frame):
             frame.count()
             handle = self._store.persist(frame.select("*"))
-        if not is_connect_frame(frame):
-            rows = handle.data._jdf.queryExecution().logical().rdd()
-            handle.cleanups.append(lambda: rows.unpersist(False))
+        handle.cleanups.append(partial(free_checkpoint, handle.data))
         return handle
 
     @contextmanager

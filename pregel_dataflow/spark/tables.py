@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import reduce
 from typing import Any
 
@@ -11,11 +12,18 @@ import pyarrow as pa
 from pregel_dataflow.spark.mapping import mapped
 from pregel_dataflow.spark.session import active_session
 from pregel_dataflow.storage.batches import deserialize, serialize, slices, uploads
-from pregel_dataflow.storage.tables import arrow_schema
+from pregel_dataflow.storage.tables import arrow_schema, is_connect_frame
 
 UPLOADS = "rows long, batch binary"
 _PIECE_BYTES = 1 << 26
 """Connect sends a table over this size apart from its plan. A plan, and a task, may have twice as much."""
+
+
+def free_checkpoint(frame: Any) -> None:
+    """Frees a local checkpoint at once. Through Connect that cannot be asked for, and happens when it is dropped."""
+    if not is_connect_frame(frame):
+        with suppress(Exception):  # on a Spark with other classes, the garbage collector frees it later
+            frame._jdf.queryExecution().logical().rdd().unpersist(False)
 
 
 def to_arrow(data: Any) -> pa.Table:

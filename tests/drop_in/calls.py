@@ -47,10 +47,8 @@ class Example:
 
     def frames(self, spark):
         vertices = spark.createDataFrame(self.vertices, f"id {self.kind}, age int, name string").coalesce(1)
-        edges = spark.createDataFrame(self.edges, f"src {self.kind}, dst {self.kind}, km double, tag string").coalesce(
-            1
-        )
-        return (vertices.select("id") if self.is_clean else vertices), edges
+        edges = spark.createDataFrame(self.edges, f"src {self.kind}, dst {self.kind}, km double, tag string")
+        return (vertices.select("id") if self.is_clean else vertices), edges.coalesce(1)
 
 
 def farthest(g, uses_dst=False):
@@ -159,10 +157,14 @@ CALLS = {
     "triangleCount": lambda g, id: g.triangleCount(StorageLevel.MEMORY_ONLY),
     "triangleCount approx": lambda g, id: g.triangleCount(StorageLevel.MEMORY_ONLY, "approx"),
     "k_core": lambda g, id: g.k_core(**LOCAL),
-    "maximal_independent_set": lambda g, id: g.maximal_independent_set(**LOCAL),
+    "maximal_independent_set": lambda g, id: g.maximal_independent_set(checkpoint_interval=1, **LOCAL),
     "detectingCycles": lambda g, id: g.detectingCycles(**LOCAL),
     "powerIterationClustering": lambda g, id: g.powerIterationClustering(2, 5, "km"),
 }
+
+
+ALGORITHMS = list(CALLS)[list(CALLS).index("connectedComponents two_phase") :]
+"""These run on the engine, and the other calls are Spark's queries."""
 
 
 def calls_for(kind):

@@ -13,7 +13,7 @@ import datetime
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import pregel_dataflow as pregel
 from pregel_dataflow.algorithms import _checks, _edge_values
@@ -208,7 +208,7 @@ class TimedCycles(Search[TimedPath]):
     fits: Callable[..., bool]
     window: Any
 
-    row_type: ClassVar[Any] = TimedCycle
+    row_type = TimedCycle
 
     def alone(self, vertex: pregel.Vertex[Any, Any], rank: int) -> TimedPath:
         return TimedPath(rank, [vertex.id], [])
@@ -254,7 +254,7 @@ class CyclesOfEdges(TimedCycles):
 
     time_of: Callable[[Any], Any]
 
-    row_type: ClassVar[Any] = CycleOfEdges
+    row_type = CycleOfEdges  # type: ignore[assignment]
 
     def times_of(self, values: list[Any]) -> list[Any]:
         return [self.time_of(value) for value in values]
@@ -304,12 +304,12 @@ def cycles(
     program: Search[Any]
     if timed or strict or time is not None or window is not None:
         by_time, first = _edge_values.timing(graph, time, run_options)
-        within = (any_span, 0) if window is None else (short_span, _span(window, type(first)))
+        fits, span = (any_span, 0) if window is None else (short_span, _span(window, type(first)))
         if edges:
             time_of = (lambda value: getattr(value, time)) if time else (lambda value: value)
-            program = CyclesOfEdges(*search, bool(strict), *within, time_of)
+            program = CyclesOfEdges(*search, bool(strict), fits, span, time_of)
         else:
-            program, graph = TimedCycles(*search, bool(strict), *within), by_time
+            program, graph = TimedCycles(*search, bool(strict), fits, span), by_time
     else:
         program = CyclesOfEdges(*search, False, any_span, 0, lambda value: 0) if edges else Cycles(*search)
     result = pregel.run(program, graph, **run_options)

@@ -16,6 +16,7 @@ from pregel_dataflow.errors import PregelError, first_line
 from pregel_dataflow.spark import files
 from pregel_dataflow.spark.mapping import mapped
 from pregel_dataflow.spark.shipping import shipped
+from pregel_dataflow.spark.tables import free_checkpoint
 
 LEAST_GARBAGE = 1 << 30
 _JOBS_OF_GARBAGE = 4
@@ -94,7 +95,7 @@ class Store:
 
     def _can_checkpoint(self) -> bool:
         try:
-            self._session.range(1).localCheckpoint(eager=True)
+            free_checkpoint(self._session.range(1).localCheckpoint(eager=True))
         except Exception:  # each platform refuses in its own way
             return False
         return True

@@ -1,0 +1,70 @@
+"""Our class gives the schemas and the values that the real GraphFrames gives."""
+
+import pytest
+from calls import ALGORITHMS, RECORDED, Example, answer, assert_same, calls_for, recorded, their_answer
+
+from pregel_dataflow.graphframes import GraphFrame
+
+IN_CI = {
+    ("spark", "int"): calls_for("int"),
+    ("spark", "string"): ALGORITHMS,
+    ("connect", "int"): ["pregel", "pageRank", "triangleCount"],
+    ("serverless", "string"): ["bfs", "find (a)-[e]-(b)", "pregel", "connectedComponents two_phase", "shortestPaths"],
+}
+
+
+def case(is_in_ci, *values):
+    return pytest.param(*values, marks=[] if is_in_ci else pytest.mark.exhaustive)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("platform", "kind", "name"),
+    [
+        case(name in IN_CI.get((platform, kind), ()), platform, kind, name)
+        for platform in ("spark", "connect", "serverless")
+        for kind in RECORDED
+        for name in calls_for(kind)
+    ],
+)
+def test_a_call_gives_the_recorded_answer(request, platform, kind, name):
+    session, example = request.getfixturevalue(platform), Example(kind)
+    if name == "triangleCount approx" and session.version < "4.1":
+        pytest.skip("GraphFrames refuses this before Spark 4.1")
+    graph = GraphFrame(*example.frames(session))
+    assert_same(name, example, answer(name, graph, example), recorded(kind)[name], with_nulls=platform != "serverless")
+    graph.unpersist()
+
+
+EXAMPLES = {
+    "another seed": Example("bigint", seed=1),
+    "a third seed": Example("string", seed=2),
+    "clean ints": Example("bigint", seed=3, is_clean=True),
+    "clean strings": Example("string", seed=4, is_clean=True),
+    "null ints": Example("int", seed=5, has_null_ids=True),
+    "null strings": Example("string", seed=6, has_null_ids=True),
+}
+LIVE_IN_CI = [
+    ("clean ints", "connectedComponents graphx"),
+    ("clean strings", "pageRank"),
+    ("null strings", "shortestPaths"),
+    ("another seed", "find (a)-[]->(b); !(b)-[]->(a)"),
+]
+
+
+@pytest.mark.platforms
+@pytest.mark.parametrize(
+    ("example", "name"),
+    [
+        case((title, name) in LIVE_IN_CI, title, name)
+        for title, example in EXAMPLES.items()
+        for name in calls_for(example.kind)
+        if not example.is_clean or (name in ALGORITHMS and "cdlp undirected" not in name)
+    ],
+)
+def test_a_call_gives_the_answer_of_their_jar(spark, example, name):
+    example = EXAMPLES[example]
+    graph = GraphFrame(*example.frames(spark))
+    ours = answer(name, graph, example)
+    graph.unpersist()
+    assert_same(name, example, ours, their_answer(name, spark, example))
