@@ -1,6 +1,7 @@
 """The same GraphFrames script with either import, from Parquet that is not cached to a written result."""
 
 import shutil
+import sys
 import tempfile
 from functools import partial
 
@@ -80,8 +81,6 @@ def calls(scale):
     large, small = graphs.rmat(scale), graphs.rmat(scale - 2)
     ages = "a.age < 20 AND c.age < 20"
     return {
-        "connectedComponents": (large, components, COMPONENTS, same_components),
-        "connectedComponents, string ids": (graphs.with_text_ids(large), components, COMPONENTS, same_components),
         "pageRank, 20 iterations": (large, lambda g: g.pageRank(maxIter=20).vertices, [{}], same_rows),
         "labelPropagation, 5 iterations": (small, lambda g: g.labelPropagation(5), [{}], same_vertices),
         "shortestPaths, 4 landmarks": (
@@ -91,6 +90,8 @@ def calls(scale):
             same_rows,
         ),
         "stronglyConnectedComponents": (large, lambda g: g.stronglyConnectedComponents(100), [{}], same_components),
+        "connectedComponents": (large, components, COMPONENTS, same_components),
+        "connectedComponents, string ids": (graphs.with_text_ids(large), components, COMPONENTS, same_components),
         "k_core": (small, lambda g: g.k_core(**LOCAL), [{}], same_rows),
         "triangleCount": (small, lambda g: g.triangleCount(StorageLevel.MEMORY_AND_DISK_DESER), [{}], same_rows),
         "find, two hops and a filter": (
@@ -142,6 +143,7 @@ def drop_in(scale, repeats, only=""):
         if work.startswith(only):
             race(sides(*small_case), 1, finish)
             seconds = race(sides(*case), repeats, finish)
+            print(seconds, file=sys.stderr)
             fastest = min(list(seconds)[1:], key=lambda name: sum(seconds[name]))
             check(answers["ours"], answers[fastest])
             report(

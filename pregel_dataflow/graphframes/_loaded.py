@@ -139,9 +139,8 @@ class Loaded:
             id = id if self.vertices.schema["id"].nullable else F.coalesce(id, F.lit("0").cast(self.id_type))
             return found.select(id.alias("id"), *(values.alias(name) for name, values in columns.items()))
         vertices = self.vertices.select(F.struct(*map(column, names)).alias("_vertex"))
-        joined = vertices.join(
-            found, F.col("_vertex.id") == F.col("id"), "left" if keeps_null_ids or not has_all else "inner"
-        )
+        how = "left" if (keeps_null_ids and self._has_null_ids) or not has_all else "inner"
+        joined = vertices.join(found, F.col("_vertex.id") == F.col("id"), how)
         return joined.select("_vertex.*", *(values.alias(name) for name, values in columns.items()))
 
     def as_number(self, found: DataFrame, name: str) -> Column:
