@@ -1,7 +1,6 @@
 """The same GraphFrames script with either import, from Parquet that is not cached to a written result."""
 
 import shutil
-import sys
 import tempfile
 from functools import partial
 
@@ -143,7 +142,6 @@ def drop_in(scale, repeats, only=""):
         if work.startswith(only):
             race(sides(*small_case), 1, finish)
             seconds = race(sides(*case), repeats, finish)
-            print(seconds, file=sys.stderr)
             fastest = min(list(seconds)[1:], key=lambda name: sum(seconds[name]))
             check(answers["ours"], answers[fastest])
             report(

@@ -23,22 +23,25 @@ def bfs(
     most = require_count("maxPathLength", maxPathLength, least=0)
     vertices, edges = loaded.vertices, loaded.edges if edgeFilter is None else loaded.edges.filter(edgeFilter)
     sources, targets = vertices.filter(fromExpr), vertices.filter(toExpr)
-    if sources.isEmpty() or targets.isEmpty():
+    is_source, is_target = expression(fromExpr), expression(toExpr)
+    counts = vertices.select(*map(F.count_if, (is_source, is_target, is_source & is_target)))
+    [(has_sources, has_targets, has_both)] = counts.collect()
+    if has_both:
+        return sources.filter(toExpr).select(*(struct_of(vertices.columns).alias(name) for name in ("from", "to")))
+    if not (has_sources and has_targets and most):
         return vertices.limit(0)
-    if not (both := sources.filter(toExpr)).isEmpty():
-        return both.select(*(struct_of(vertices.columns).alias(name) for name in ("from", "to")))
-    near, length = targets.select("id", F.lit(0).alias("hops")), 0
-    with Latest(loaded.storage) as latest:
-        while length < most:
-            layer = near.filter(F.col("hops") == length).select(F.col("id").alias("dst"))
-            before = edges.select("src", "dst").join(layer, "dst", "left_semi").select(F.col("src").alias("id"))
-            if not before.join(sources, "id", "left_semi").isEmpty():
-                return _paths(loaded, sources, edges, targets, near, length + 1)
-            length += 1
-            new = before.distinct().join(near, "id", "left_anti").join(vertices, "id", "left_semi")
-            near = latest.store(near.union(new.select("id", F.lit(length))))
-            if near.filter(F.col("hops") == length).isEmpty():
+    near, ends = targets.select("id", F.lit(0).alias("hops")), edges.select("src", "dst")
+    first_steps = ends.join(sources.select(F.col("id").alias("src")), "src", "left_semi").select("dst")
+    with loaded.storage.cached(first_steps) as first_steps, Latest(loaded.storage) as latest:
+        for length in range(1, most + 1):
+            layer = near.filter(F.col("hops") == length - 1).select(F.col("id").alias("dst"))
+            if not first_steps.join(layer, "dst", "left_semi").isEmpty():
+                return _paths(loaded, sources, edges, targets, near, length)
+            if length == most or (length > 1 and layer.isEmpty()):
                 break
+            before = ends.join(layer, "dst", "left_semi").select(F.col("src").alias("id")).distinct()
+            new = before.join(near, "id", "left_anti").join(vertices, "id", "left_semi")
+            near = latest.store(near.union(new.select("id", F.lit(length))))
         latest.release()
     return vertices.limit(0)
 
@@ -53,9 +56,10 @@ def _paths(
         if hop + 1 < length:
             layer = near.filter(F.col("hops") == length - hop - 1).select(F.col("id").alias("_near"))
             vertex, ends = f"v{hop + 1}", loaded.vertices.join(layer, F.col("id") == F.col("_near"), "left_semi")
-        paths = paths.join(edges.select(struct_of(edges.columns).alias(edge)), F.col(last).id == F.col(edge).src)
-        paths = paths.join(ends.select(struct_of(ends.columns).alias(vertex)), F.col(edge).dst == F.col(vertex).id)
-        last = vertex
+        # Few edges lead to the layer, so joining that first spares a shuffle of all edges.
+        steps = edges.select(struct_of(edges.columns).alias(edge))
+        steps = steps.join(ends.select(struct_of(ends.columns).alias(vertex)), F.col(edge).dst == F.col(vertex).id)
+        paths, last = paths.join(steps, F.col(last).id == F.col(edge).src), vertex
     return paths
 
 

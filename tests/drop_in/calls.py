@@ -204,7 +204,7 @@ def described(kind, with_nulls):
 def assert_same(name, example, ours, theirs, with_nulls=True):
     """`theirs` has its schema as `described` gives it. Without `with_nulls`, any column may allow nulls."""
     expected = theirs["schema"] if with_nulls else theirs["schema"].replace("!", "")
-    assert described(ours["schema"], with_nulls) == expected
+    assert (schema := described(ours["schema"], with_nulls)) == expected, (schema, expected)
     ours, theirs = ours["rows"], theirs["rows"]
     if name == "maximal_independent_set":
         return assert_maximal_and_independent({id for (id,) in ours}, example)
