@@ -25,7 +25,7 @@ versions-%: build/%/installed
 # Beam's pins clash with the old libraries. The fuzzer has no tests to collect.
 TESTS_old-stack = -k 'not beam' --ignore tests/beam --ignore tests/fuzz --ignore tests/report/test_compare.py \
 	$(if $(SHORT),-m 'not (exhaustive or platforms or networkx)' \
-	tests/runners/test_conformance.py tests/runners/test_inputs.py tests/io tests/interop)
+	tests/runners/test_conformance.py tests/runners/test_inputs.py tests/io tests/interop tests/drop_in/test_graphframe.py)
 TESTS_old-beam = -m 'not exhaustive' -k 'beam and not spark' tests/beam tests/runners/test_conformance.py
 # These two environments have no Spark.
 TESTS_old-llvm = -m 'not (slow or xdist_group)' tests/compiler tests/graphs/test_kernels.py

@@ -92,5 +92,5 @@ def detecting_cycles(loaded: Loaded, *_: Any) -> DataFrame:
     found = loaded.frame_of(algorithms.cycles(loaded.listed, sys.maxsize, **loaded.options).emitted)
     ids = F.transform("cycle", loaded.as_id)
     # Ids that the engine sees as text have another order there.
-    first = F.array_position(ids, F.array_min(ids)).cast("int")
+    first = F.call_function("array_position", ids, F.array_min(ids)).cast("int")  # Spark 3.5's own takes no Column
     return found.select(F.slice(F.concat(ids, ids), first, F.size(ids) + 1).alias("found_cycles"))

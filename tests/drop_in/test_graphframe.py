@@ -144,8 +144,8 @@ def test_a_loop_keeps_only_its_result_and_a_failed_one_nothing(spark, friends):
         return builder.sendMsgToDst(Pregel.src("n")).aggMsgs(F.max(Pregel.msg())).run()
 
     before = cached(spark)
-    with pytest.raises(Exception, match="too far"):
-        loop(F.when(F.col("n") < 1, F.col("n") + 1).otherwise(F.raise_error("too far")))
+    with pytest.raises(Exception, match="ZeroDivisionError"):
+        loop(F.udf(lambda n: 1 // (1 - n), "int")("n"))
     assert cached(spark) <= before
     assert set(column(loop(F.col("n") + 1), "n").values()) == {3}
     assert len(cached(spark) - before) == 1

@@ -45,6 +45,14 @@ def test_k_means_agrees_with_scipy(compile):
     assert result.aggregated["centres"] == pytest.approx(centres.ravel())
 
 
+@pytest.mark.slow
+def test_the_graphframes_script_in_the_manual(spark):
+    script, own, *_ = re.findall(r"```python\n(.*?)```", (ROOT / "docs/graphframes.md").read_text(), re.DOTALL)
+    exec(script + own, names := {"spark": spark})
+    assert [(row.x.id, row.y.id) for row in names["mutual"].collect()] == [("a", "b")]
+    assert max(names["ranks"].collect(), key=lambda row: row.pagerank).id == "b" and names["triangles"] == 0
+
+
 def test_the_recipe_for_a_number_of_iterations_gives_the_answer_of_graphframes():
     """In three iterations GraphFrames takes a to 0.5, 0.25 and 0.125, and b to 0.6, 0.35 and 0.2."""
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/graphframes.md").read_text(), re.DOTALL)
