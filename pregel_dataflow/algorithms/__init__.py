@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from pregel_dataflow.algorithms.communities.semi_clustering import semi_clustering
     from pregel_dataflow.algorithms.components.connected_components import connected_components
     from pregel_dataflow.algorithms.components.strongly_connected_components import strongly_connected_components
+    from pregel_dataflow.algorithms.components.track_components import track_components
+    from pregel_dataflow.algorithms.flow.maximum_flow import maximum_flow
     from pregel_dataflow.algorithms.matching.bipartite_matching import bipartite_matching
     from pregel_dataflow.algorithms.matching.graph_coloring import graph_coloring
     from pregel_dataflow.algorithms.matching.maximal_independent_set import maximal_independent_set
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     from pregel_dataflow.algorithms.paths.extremes import max_value, min_value
     from pregel_dataflow.algorithms.paths.shortest_paths import shortest_paths
     from pregel_dataflow.algorithms.similarity.fast_rp import fast_rp
+    from pregel_dataflow.algorithms.similarity.link_scores import link_scores
     from pregel_dataflow.algorithms.similarity.node_similarity import node_similarity
     from pregel_dataflow.algorithms.similarity.random_walks import random_walks
     from pregel_dataflow.algorithms.trees.bridges import bridges
@@ -59,9 +62,11 @@ __all__ = [
     "katz_centrality",
     "label_propagation",
     "leiden",
+    "link_scores",
     "louvain",
     "max_value",
     "maximal_independent_set",
+    "maximum_flow",
     "min_value",
     "minimum_spanning_forest",
     "modularity",
@@ -74,6 +79,7 @@ __all__ = [
     "shortest_paths",
     "strongly_connected_components",
     "topological_levels",
+    "track_components",
     "triangle_count",
 ]
 
@@ -99,9 +105,11 @@ _HOMES = {
     "katz_centrality": "centrality.katz_centrality",
     "label_propagation": "communities.label_propagation",
     "leiden": "communities.leiden",
+    "link_scores": "similarity.link_scores",
     "louvain": "communities.leiden",
     "max_value": "paths.extremes",
     "maximal_independent_set": "matching.maximal_independent_set",
+    "maximum_flow": "flow.maximum_flow",
     "min_value": "paths.extremes",
     "minimum_spanning_forest": "trees.minimum_spanning_forest",
     "modularity": "communities.modularity",
@@ -114,6 +122,7 @@ _HOMES = {
     "shortest_paths": "paths.shortest_paths",
     "strongly_connected_components": "components.strongly_connected_components",
     "topological_levels": "trees.topological_levels",
+    "track_components": "components.track_components",
     "triangle_count": "cohesion.triangles",
 }
 

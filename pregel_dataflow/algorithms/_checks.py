@@ -158,6 +158,21 @@ def known(name: str, ids: Collection[Any], graph: pregel.Graph, run_options: Map
     return found
 
 
+def ids_of(
+    name: str, given: Any, graph: pregel.Graph, skip_unknown: bool, run_options: Mapping[str, Any]
+) -> tuple[frozenset[Any], int]:
+    """Returns the ids in an option, less those that are skipped, and the number of those. It checks none otherwise."""
+    ids = toolkit.as_ids(name, given, graph)
+    kept = known(name, ids, graph, run_options) if skip_unknown else ids
+    return kept, len(ids) - len(kept)
+
+
+def targets_of(
+    given: Any, graph: pregel.Graph, skip_unknown: bool, run_options: Mapping[str, Any]
+) -> tuple[frozenset[Any], int]:
+    return (frozenset(), 0) if given is None else ids_of("target", given, graph, skip_unknown, run_options)
+
+
 def vertices_among(
     name: str, given: Any, graph: pregel.Graph, skip_unknown: bool, run_options: Mapping[str, Any]
 ) -> tuple[frozenset[Any], int]:
@@ -177,10 +192,15 @@ def unknown(
 
 
 def refuse_unknown(
-    name: str, ids: Collection[Any], result: pregel.Result, graph: pregel.Graph, run_options: Mapping[str, Any]
+    name: str,
+    ids: Collection[Any],
+    result: pregel.Result,
+    graph: pregel.Graph,
+    run_options: Mapping[str, Any],
+    aggregator: str = "found",
 ) -> None:
-    """Raises if the program's aggregator "found" counted too few of the ids. It may take a run to name one."""
-    found = result.aggregated["found"]
+    """Raises if the program's aggregator counted too few of the ids. It may take a run to name one."""
+    found = result.aggregated[aggregator] if ids else 0
     if found == len(ids) or (result.stats.graph.vertices and not result.supersteps):
         return
     if not found:

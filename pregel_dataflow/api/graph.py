@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import os
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import pyarrow as pa
 
-from pregel_dataflow.api import beam, exporting, saving, showing
+from pregel_dataflow.api import beam, changes, exporting, saving, showing
 from pregel_dataflow.api.rows import Rows, table_of, table_of_ids
 from pregel_dataflow.errors import GraphError
 from pregel_dataflow.interop import networkx
@@ -28,17 +28,20 @@ from pregel_dataflow.model.types import BOOL, FLOAT, INT, ValueType, required
 from pregel_dataflow.patterns.catalog import Catalog
 from pregel_dataflow.plan import graphs, selecting
 from pregel_dataflow.plan.block_set import BlockSet
+from pregel_dataflow.plan.copartitioned import places_of
 from pregel_dataflow.plan.functions import merging
 from pregel_dataflow.plan.lineage import GraphOperation, Plan, Reference
-from pregel_dataflow.plan.place import Place
-from pregel_dataflow.plan.subgraph import Subgraph
+from pregel_dataflow.plan.place import Place, home_of
+from pregel_dataflow.plan.subgraph import DropIsolated, Subgraph
 from pregel_dataflow.plan.table_view import EDGES, TableView
+from pregel_dataflow.plan.update import Changes, Update, UpdatedBlocks
 from pregel_dataflow.storage import frames, tables
 from pregel_dataflow.storage.build import Builder
 from pregel_dataflow.storage.facts import GraphStats
 from pregel_dataflow.storage.hubs import Rule
 from pregel_dataflow.storage.ids import Placement
 from pregel_dataflow.storage.input_columns import OF_A_SAVED_GRAPH, InputColumns, doubt_from_unused
+from pregel_dataflow.storage.updating import Role
 
 if TYPE_CHECKING:
     from pregel_dataflow.api.matches import Matches
@@ -85,6 +88,9 @@ class Graph:
     __networkx_backend__ = "pregel"
 
     _as_directed: tuple[Graph, Reference] | None
+    _column_names: Mapping[str, Any] = {}
+    """The columns that it was made from, by the keywords of `__init__`. Tables of changes may have the same."""
+    _updates = 0
 
     def __init__(
         self,
@@ -143,6 +149,7 @@ class Graph:
         names = {ours: f"the {role}' column {tables.label(theirs)!r}" for ours, (role, theirs) in owners.items()}
         placement = Placement(partitions or 0, partitioner, kind)
         builder = Builder(self._types, placement, self.directed, len(given) > 1, names, split_hubs=split_hubs)
+        self._column_names = {"src": src, "dst": dst, "id": id, "edge_value": edge_value, "vertex_value": vertex_value}
         self._follow(Plan(graphs.Load(given, builder)))
 
     @classmethod
@@ -274,7 +281,44 @@ class Graph:
             parent = operation.parent if isinstance(operation, graphs.WithValues) else self._plan
             graph = self._derived(graphs.WithValues(parent, given, types))
         graph._types = replace(types, edge_field=self._types.edge_field)
+        graph._column_names = {**self._column_names, "vertex_value": value}
         return graph
+
+    def update(
+        self, add_edges: Any = None, remove_edges: Any = None, add_vertices: Any = None, remove_vertices: Any = None
+    ) -> Graph:
+        """Returns the graph with these changes, which are made where the blocks are. Removals come first.
+
+        Each is a table with the columns that the graph was made from, or those of `edges` and `vertices`.
+
+        add_edges: their ends become vertices if they are not. An edge that is already there gets a parallel one.
+        remove_edges: a row removes all edges between its ends. If it has values too, only those with equal values.
+        add_vertices: a vertex that is already there gets the table's values, and keeps its edges and its other fields.
+        remove_vertices: a vertex takes all its edges with it.
+
+        To remove what is not there is no error. The new graph's `changes` counts that.
+        """
+        if (edges := graphs.only_edges(self._plan)) and not edges.id_types:  # nothing shows the types of this graph
+            added = [] if add_edges is None else add_edges
+            return Graph(added, add_vertices, directed=self.directed, **self._column_names, **self._layout)
+        given = {"remove_edges": remove_edges, "remove_vertices": remove_vertices}
+        given |= {"add_edges": add_edges, "add_vertices": add_vertices}
+        types, names = self._types, {**self._column_names, "edge_value": self.edge_columns}
+        kinds = {"edges": types.edge if self._has_weights else None, "vertices": types.vertex}
+        found = [
+            changes.change_of(action, table, types.id, kinds[action.partition("_")[2]], names)
+            for action, table in given.items()
+            if table is not None
+        ]
+        graph = self._updated(found, changes.types_after(types, found))
+        if add_vertices is not None or remove_vertices is not None:  # the first input no longer describes the vertices
+            graph._input_columns = self._input_columns.with_unused(())
+        return graph
+
+    @property
+    def changes(self) -> Changes | None:
+        """What the `update` that has made this graph has added, removed and not found. For other graphs it is None."""
+        return blocks.changes if isinstance(blocks := self._blocks, UpdatedBlocks) else None
 
     def weighted_by(self, field: str | None) -> Graph:
         """Returns the same graph, uncopied, in which programs and algorithms see only this field of the edges' values.
@@ -285,14 +329,17 @@ class Graph:
         graph._types = replace(self._types, edge_field=None if field is None else _field_of(self._types.edge, field))
         return graph
 
-    def subgraph(self, vertices: Any = None, edges: Callable[[Any], Any] | None = None) -> Graph:
+    def subgraph(
+        self, vertices: Any = None, edges: Callable[[Any], Any] | None = None, *, drop_isolated: bool = False
+    ) -> Graph:
         """Returns the graph of the chosen vertices, and of the chosen edges between them.
 
         vertices: a table of ids, or a function of a vertex, which has `id` and `value`.
         edges: a function of an edge, which has `source`, `target` and `value`. If the graph is undirected, the
             source is the smaller id.
+        drop_isolated: leave out the vertices that have no edge left. By default they stay.
 
-        Functions are compiled as programs are. Vertices stay even if they lose all their edges.
+        Functions are compiled as programs are.
         """
         for role, given in (("vertices", vertices), ("edges", edges)):
             if isinstance(given, str) or frames.is_spark_column(given):
@@ -306,11 +353,9 @@ class Graph:
         ids = None if vertices is None or callable(vertices) else self._chosen(vertices)
         of_vertices = self._snapshot(vertices, "the function for vertices") if callable(vertices) else None
         of_edges = None if edges is None else self._snapshot(edges, "the function for edges")
-        return self._derived(
-            Subgraph(
-                self._plan, ids, of_vertices, of_edges, self._types.edge_field, self._input_columns.weights_in_doubt
-            )
-        )
+        field, doubt = self._types.edge_field, self._input_columns.weights_in_doubt
+        graph = self._derived(Subgraph(self._plan, ids, of_vertices, of_edges, field, doubt))
+        return graph._derived(DropIsolated(graph._plan)) if drop_isolated else graph
 
     def reverse(self) -> Graph:
         """Returns the graph with each edge reversed."""
@@ -476,6 +521,15 @@ class Graph:
         placement = Placement(partitions or len(manifest.blocks), partitioner, manifest.types.id)
         return graph if placement == saved.placement else graph._derived(graphs.Repartition(graph._plan, placement))
 
+    @classmethod
+    def _of_edges(cls, edges: tables.Table, like: Graph) -> Graph:
+        """Returns a directed graph without values, whose ids have the type of another graph's."""
+        graph, types = cls([]), GraphTypes(like._types.id, FLOAT, None)
+        builder = Builder(types, Placement(0, None, types.id), True, False, {"src": "src", "dst": "dst"})
+        graph._types = types
+        graph._follow(Plan(graphs.Load([edges], builder), home_of([like._plan.home, *places_of([edges])])))
+        return graph
+
     @property
     def _layout(self) -> dict[str, Any]:
         return {"partitions": self.partitions, "partitioner": self.partitioner, "split_hubs": self._split_hubs}
@@ -537,6 +591,13 @@ class Graph:
         if combine is not Sum and self._input_columns.weights_in_doubt:
             raise GraphError(f"combine reads edge values, but {self._input_columns.weights_in_doubt}")
         return self._snapshot(combine, "combine")
+
+    def _updated(self, found: Sequence[tuple[Role, tables.Table]], types: GraphTypes) -> Graph:
+        found = found or [changes.change_of("remove_vertices", [], types.id, None, {})]
+        roles, given = zip(*found, strict=True)
+        graph = self._derived(Update(self._plan, roles, given, replace(types, edge_field=None), self._updates + 1))
+        graph._types, graph._updates = types, self._updates + 1
+        return graph
 
     def _with_only(self, rows: Rows) -> Graph:
         """Returns the subgraph of these rows' ids, whatever their values are."""

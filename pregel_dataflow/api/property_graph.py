@@ -18,12 +18,13 @@ from pregel_dataflow.errors import GraphError, nearest
 from pregel_dataflow.io.places import extension
 from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.types import nullable
-from pregel_dataflow.patterns import keys, loading, views
+from pregel_dataflow.patterns import changes, keys, loading, views
 from pregel_dataflow.patterns.catalog import Catalog
 from pregel_dataflow.plan import graphs
 from pregel_dataflow.plan.lineage import Plan
 from pregel_dataflow.plan.table_view import VERTICES, TableView, of_columns
 from pregel_dataflow.plan.tables import Join, PlaceById
+from pregel_dataflow.plan.update import Changes
 from pregel_dataflow.storage import frames, tables
 from pregel_dataflow.storage.build import Builder
 from pregel_dataflow.storage.ids import Placement
@@ -172,6 +173,39 @@ class PropertyGraph:
             catalog = replace(catalog, labels=labels, types=graph._types)
         return self._of(graph, catalog)
 
+    def update(
+        self,
+        add_edges: Mapping[str, Any] | None = None,
+        remove_edges: Mapping[str, Any] | None = None,
+        add_vertices: Mapping[str, Any] | None = None,
+        remove_vertices: Mapping[str, Any] | None = None,
+    ) -> PropertyGraph:
+        """The graph with these changes, as for `Graph.update`. Each is a dict of tables, by type or by label.
+
+        A table may have any of the properties of its type or label. If a type joins several pairs of labels, give
+        `(table, source's label, target's label)`, or a list of those.
+        """
+        catalog, found = self._catalog, []
+        for label, ids in _named(remove_vertices or {}, "vertices").items():
+            table = table_of(frames.from_stream(ids), f"vertices of {label}", {"id": "id"}, [], "")
+            found.append(changes.of_vertices(catalog, "remove_vertices", label, table))
+        for label, data in _named(add_vertices or {}, "vertices").items():
+            found.append(
+                changes.of_vertices(catalog, "add_vertices", label, _table(data, f"vertices of {label}", "id"))
+            )
+        for action, given in (("remove_edges", remove_edges), ("add_edges", add_edges)):
+            for type, each in _named(given or {}, "edges").items():
+                has_labels = _is_triple(each) or (isinstance(each, list) and each and all(map(_is_triple, each)))
+                for data, *ends in _triples(type, each) if has_labels else [(each,)]:
+                    table = _table(data, f"edges of {type}", "src", "dst")
+                    found += changes.of_edges(catalog, action, type, tuple(ends), table)
+        return self._of(self._graph._updated(found, self._graph._types), catalog)
+
+    @property
+    def changes(self) -> Changes | None:
+        """What the `update` that has made this graph has added, removed and not found. For other graphs it is None."""
+        return self._graph.changes
+
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the built blocks to a folder for `read_property_graph`, as `Graph.save` does."""
         folder = saving.Folder.for_writing(os.fspath(path), overwrite, self._graph._plan.place.session)
@@ -279,7 +313,7 @@ def _is_triple(given: Any) -> bool:
         isinstance(given, tuple | list)
         and len(given) == 3
         and all(isinstance(x, str) for x in given[1:])
-        and not isinstance(given[0], str)
+        and not isinstance(given[0], str | int)
     )
 
 

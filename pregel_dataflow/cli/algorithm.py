@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, get_type_hints
 import click
 
 from pregel_dataflow.annotations import Table
-from pregel_dataflow.cli.parameters import LabelsPath, Parameter
+from pregel_dataflow.cli.parameters import LabelsPath, PairsPath, Parameter
 from pregel_dataflow.errors import PregelError, ProgramError
 from pregel_dataflow.model.program import Program
 
@@ -46,9 +46,7 @@ class Algorithm:
 
         if isinstance(self.target, type):
             return run(self.program(graph), graph, **run_options)
-        arguments = {
-            name: _read(x, graph) if isinstance(x, LabelsPath) else x for name, x in self.arguments(graph).items()
-        }
+        arguments = {name: _read(x, graph) for name, x in self.arguments(graph).items()}
         found = self.target(graph, **arguments, **run_options)
         result: Result = found.result if isinstance(found, float) else found  # type: ignore[attr-defined]
         return result
@@ -93,20 +91,13 @@ class Algorithm:
             raise ProgramError(f"cannot read the annotation of {self.name}'s {parameter.name}: {error}") from error
 
 
-def _read(path: str, graph: Graph) -> Rows:
-    """Reads a table of ids and their labels, as `--output` writes it."""
-    from pregel_dataflow.api.reading import graph_in
-    from pregel_dataflow.io.options import ReadOptions
-    from pregel_dataflow.io.places import needs_spark
-    from pregel_dataflow.io.reading import path_list
-    from pregel_dataflow.spark.session import active_session
+def _read(given: Any, graph: Graph) -> Any:
+    """Returns the table in the file that an argument names. Any other argument stays as it is."""
+    if not isinstance(given, LabelsPath | PairsPath):
+        return given
+    from pregel_dataflow.cli import tables
 
-    session = graph._plan.home.session or (active_session() if needs_spark(path) else None)
-    options = ReadOptions(id=getattr(graph._types.id, "names", None), id_type=str if graph.id_type is str else None)
-    listed, _ = graph_in([], path_list(path), options, session)
-    if "component" in listed.unused_columns:
-        listed, _ = graph_in([], path_list(path), dataclasses.replace(options, vertex_value="component"), session)
-    return listed.vertices if listed.vertex_type else listed.vertices.with_input()
+    return tables.labels_in(given, graph) if isinstance(given, LabelsPath) else tables.edges_in(given, graph, [])
 
 
 def built_in() -> list[str]:

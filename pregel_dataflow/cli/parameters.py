@@ -12,7 +12,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 import click
 
-from pregel_dataflow.annotations import Labels, Table
+from pregel_dataflow.annotations import Labels, Pairs, Table
 from pregel_dataflow.model.program import VertexId
 
 _COLLECTIONS = (list, tuple, set, frozenset, abc.Sequence, abc.Collection, abc.Iterable, abc.Set)
@@ -22,6 +22,10 @@ _SCALARS: dict[Any, click.ParamType[Any]] = {int: click.INT, float: click.FLOAT,
 
 class LabelsPath(str):
     """The path of a table of labels that has not been read yet."""
+
+
+class PairsPath(str):
+    """The path of a table of pairs that has not been read yet."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +95,7 @@ def _metavar(annotation: Any) -> str:
         return _metavar(_members(annotation)[0])
     if get_origin(annotation) is Literal:
         return f"[{'|'.join(map(str, get_args(annotation)))}]"
-    if annotation is Labels:
+    if annotation in (Labels, Pairs):
         return "PATH"
     return "ID" if annotation is VertexId else _SCALARS[annotation].name.upper() if annotation in _SCALARS else "VALUE"
 
@@ -125,8 +129,8 @@ def _scalar(annotation: Any, word: str, id_type: Any) -> Any:
             return ids.from_text(id_type, word)
         except (ValueError, TypeError, OverflowError):
             raise click.BadParameter(f"the graph's ids are {ids.name_of(id_type)}s, and {word!r} is not one") from None
-    if annotation is Labels:
-        return LabelsPath(word)
+    if annotation in (Labels, Pairs):
+        return LabelsPath(word) if annotation is Labels else PairsPath(word)
     if annotation in _SCALARS:
         return _SCALARS[annotation].convert(word, None, None)
     if get_origin(annotation) is Literal:

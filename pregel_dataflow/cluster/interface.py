@@ -99,6 +99,8 @@ class Cluster(ABC):
     guesses_slots = False
     has_barrier = False
     session: Any = None
+    owners = 0
+    """How many loaded graphs need it. The last of them closes it."""
     executor_of: Callable[[int], str | None] | None = None
     """A task calls this with its number. The tasks that get the same name may share one process."""
 

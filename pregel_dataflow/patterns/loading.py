@@ -41,9 +41,9 @@ def stored(vertices: Mapping[str, Table | None], edges: Sequence[Edges]) -> tupl
         keys.KEY if labels[1:] else labels[0].id, of_edges.record(), of_vertices.record() if of_vertices.kinds else None
     )
     catalog = Catalog(labels, relations, types)
-    tables = [with_conversion(x.table, partial(_stored_edges, catalog, at)) for at, x in enumerate(edges)]
+    tables = [with_conversion(x.table, partial(stored_edges, catalog, at)) for at, x in enumerate(edges)]
     for at, table in enumerate(vertices.values()):
-        tables += [with_conversion(table, partial(_stored_vertices, catalog, at))] if table else []
+        tables += [with_conversion(table, partial(stored_vertices, catalog, at))] if table else []
     return catalog, tables
 
 
@@ -98,7 +98,7 @@ def _keyed(catalog: Catalog, label: int, ids: pa.Array, place: str) -> pa.Array:
         raise GraphError(f"{place} holds what cannot be an id of {catalog.labels[label].name}: {error}") from None
 
 
-def _stored_vertices(catalog: Catalog, number: int, batch: pa.RecordBatch) -> pa.RecordBatch:
+def stored_vertices(catalog: Catalog, number: int, batch: pa.RecordBatch) -> pa.RecordBatch:
     label = catalog.labels[number]
     columns = {"id": _keyed(catalog, number, batch["id"], f"id of {label.name}")}
     if label.properties and catalog.types.vertex:
@@ -106,7 +106,7 @@ def _stored_vertices(catalog: Catalog, number: int, batch: pa.RecordBatch) -> pa
     return pa.RecordBatch.from_pydict(columns)
 
 
-def _stored_edges(catalog: Catalog, number: int, batch: pa.RecordBatch) -> pa.RecordBatch:
+def stored_edges(catalog: Catalog, number: int, batch: pa.RecordBatch) -> pa.RecordBatch:
     relation = catalog.relations[number]
     ends = {"src": relation.source, "dst": relation.target}
     columns = {end: _keyed(catalog, label, batch[end], f"{end} of {relation.name}") for end, label in ends.items()}

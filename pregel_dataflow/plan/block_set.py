@@ -52,15 +52,15 @@ AS_LOADED = Arrangement()
 class BlockSet(Dataset, Memoizing):
     """Has the blocks with their out-edges, and any other arrangement of the edges that a run has asked for."""
 
+    builder: Builder
+    facts: Sequence[BlockFacts]
+
     def __init__(self, loaded: Computed[BuildSummary], owns_cluster: bool) -> None:
         self.cluster, self._owns_cluster = loaded.cluster, owns_cluster
+        self.cluster.owners += owns_cluster
         self._arrangements = {AS_LOADED: loaded}
         self._lock, self._is_freed = threading.RLock(), False
-        try:
-            self.builder, self.facts = loaded.summary
-        except BaseException:
-            self.free(in_use=False)
-            raise
+        self._compute(loaded)
         super().__init__(loaded.cluster, self.builder.placement)
 
     @property
@@ -72,6 +72,15 @@ class BlockSet(Dataset, Memoizing):
 
     def sources(self, needs_block: bool = True) -> list[Handle]:
         return self.adjacency().sources()
+
+    def split_hubs(self) -> None:
+        """Splits the hubs of blocks that were made without that. Those blocks stay, for runs that need whole hubs."""
+        if self._would_split(self.facts):
+            whole = self._arrangements.pop(AS_LOADED)
+            make = partial(_rearrange, whole, self.builder, AS_LOADED)
+            split = Computed(self.cluster, self.placement, [Input(whole)], "split hubs", make)
+            self._arrangements = {Arrangement(whole_hubs=True): whole, AS_LOADED: split}
+            self._compute(split)
 
     def survey(self, look: Callable[[Block], T], arrangement: Arrangement) -> list[T]:
         """Returns what a function finds in each block of that arrangement. Unlike `collect`, it reads local copies."""
@@ -96,8 +105,10 @@ class BlockSet(Dataset, Memoizing):
     def free(self, in_use: bool) -> None:
         """Frees all arrangements. Blocks in this process stay for as long as a result refers to them."""
         with self._lock, ExitStack() as stack:
-            if self._owns_cluster:
+            self.cluster.owners -= self._owns_cluster
+            if self._owns_cluster and not self.cluster.owners:
                 stack.callback(self.cluster.close)
+            self._owns_cluster = False
             self._is_freed = self.cluster.remote
             for blocks in self._arrangements.values():
                 stack.callback(blocks.free, False)
@@ -105,6 +116,13 @@ class BlockSet(Dataset, Memoizing):
     def require_open(self) -> None:
         if self._is_freed:
             raise PregelError(CLOSED)
+
+    def _compute(self, loaded: Computed[BuildSummary]) -> None:
+        try:
+            self.builder, self.facts = loaded.summary
+        except BaseException:
+            self.free(in_use=False)
+            raise
 
     def _arranged(self, wanted: Arrangement) -> Computed[BuildSummary]:
         """Returns blocks that serve as this arrangement, and builds them with just its columns if there are none."""

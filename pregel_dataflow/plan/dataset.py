@@ -25,6 +25,9 @@ CLOSED = "the graph is closed, and what this reads went with it; read the result
 class Dataset(ABC):
     """The blocks of a graph, the result of a run, or a table that was computed from those."""
 
+    stands_alone = False
+    """Whether the datasets that it was made from may be freed before it."""
+
     def __init__(self, cluster: Cluster, placement: Placement) -> None:
         self.cluster, self.placement = cluster, placement
         self.is_exported = False
@@ -109,6 +112,7 @@ class Computed(Dataset, Generic[T]):
         """The output, and all that Spark may need to compute it again."""
         self._output: Handle | None = None
         self._summaries: list[T] = []
+        self._on_loss: Callable[[Loss | None], object] = lambda loss: None
         self._lock = threading.RLock()
 
     @property
@@ -123,6 +127,14 @@ class Computed(Dataset, Generic[T]):
                 self._output = self._with_retries(self._label, self._compute, self._inputs)
             return [self._output]
 
+    def forget_inputs(
+        self, make: Callable[[Pipeline], T], on_loss: Callable[[Loss | None], object] | None = None
+    ) -> None:
+        """Drops all references to the inputs. If the output is lost, `on_loss` is told, and `make` must do without them."""
+        for dataset in self._private_inputs:
+            dataset.free(False)
+        self._inputs, self._private_inputs, self._make, self._on_loss = [], (), make, on_loss or self._on_loss
+
     def invalidate(self, loss: Loss | None) -> None:
         """Forgets the output if it may be gone.
 
@@ -135,6 +147,7 @@ class Computed(Dataset, Generic[T]):
             may_be_gone = loss is not Loss.STATE and not self.cluster.has_lineage
         if may_be_gone:
             self._output = None
+            self._on_loss(loss)
             for dataset, _ in self._inputs:
                 dataset.invalidate(loss)
 

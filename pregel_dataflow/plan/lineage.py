@@ -165,6 +165,10 @@ class Plan:
         return bool(self.owner() or self._references or any(x.is_exported for x in list(self.datasets.values())))
 
     @property
+    def _stands_alone(self) -> bool:
+        return bool(self.datasets) and all(dataset.stands_alone for dataset in list(self.datasets.values()))
+
+    @property
     def _sessions(self) -> set[int]:
         """The identities of the Spark sessions in which it has a dataset."""
         return {id(dataset.cluster.session) for place, dataset in list(self.datasets.items()) if place.is_spark}
@@ -185,7 +189,7 @@ class Plan:
             kept = set[Plan]()
             for plan in reversed(plans):
                 if plan in kept or plan is spared or (plan.is_graph and plan._in_use and not plan._is_closed):
-                    kept |= {plan, *plan.inputs}
+                    kept |= {plan} if plan._stands_alone else {plan, *plan.inputs}
             for plan in plans:  # a table in use stays with its graph, but does not keep the graph open
                 if not plan.is_graph and plan._in_use and plan.inputs[0] in kept:
                     kept.add(plan)
@@ -194,7 +198,7 @@ class Plan:
             for plan in reversed([plan for plan in plans if plan not in kept]):
                 unused += [(dataset, plan._in_use) for dataset in reversed(plan.datasets.values())]
                 plan.datasets = {}
-                for source in plan.inputs:
+                for source in () if plan._consumers_on_spark else plan.inputs:  # a consumer may stand alone
                     source._consumers_on_spark.discard(plan)
             _closed_on_spark.difference_update(plans)
             _closed_on_spark.update(x for x in kept if x._is_closed and x._sessions)

@@ -13,7 +13,6 @@ from pregel_dataflow.storage import hubs
 from pregel_dataflow.storage.block import EdgeList
 from pregel_dataflow.storage.build import DRIVER, Addressed, Builder, Built, Inboxes, Size, VertexList, only
 from pregel_dataflow.storage.conservation import require_conserved
-from pregel_dataflow.storage.facts import BlockFacts
 
 BlockTask: TypeAlias = Callable[[int, list[Any]], Addressed]
 """One block's part in an exchange. It takes the block's index and its records."""
@@ -73,9 +72,17 @@ class Pipeline:
         self.replace_output(indexed)
         return self._cache(partial(_assemble, shared), self.output)
 
-    def cache_blocks(self, task: BlockTask, sources: Sequence[Handle]) -> list[BlockFacts]:
+    def cache_blocks(self, task: BlockTask, sources: Sequence[Handle]) -> list[Any]:
         """Ends with a task that makes each block itself, and sends its facts to the driver."""
         return self._cache(partial(_each_block, self.cluster.share(task)), [*sources, *self.output])
+
+    def persist(self) -> None:
+        """Cuts the lineage of the output, and releases all that has led to it."""
+        (output,) = self.output
+        earlier, self.output = list(self._handles), [self.cluster.persist(output)]
+        self._handles[:] = self.output
+        for handle in (handle for handle in earlier if handle is not self.output[0]):
+            handle.release()
 
     def replace_output(self, handle: Handle) -> None:
         """Makes this the output. The earlier handles are released, unless Spark's lineage needs them."""

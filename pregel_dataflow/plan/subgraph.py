@@ -88,6 +88,16 @@ class Subgraph(Derivation):
         return of_vertices, of_edges
 
 
+class DropIsolated(Derivation):
+    def derive(self, parent: BlockSet) -> BlockSet:
+        def make(pipeline: Pipeline) -> BuildSummary:
+            adjacency = parent.adjacency()
+            task = partial(on_block, adjacency.reader, _drop_isolated)
+            return BuildSummary(parent.builder, pipeline.cache_blocks(task, adjacency.local_copies()))
+
+        return derived(parent, make)
+
+
 class _Matches(NamedTuple):
     has_ids: bool
     has_vertices: bool
@@ -113,6 +123,11 @@ def _choose(
         kept = vertices.marks(block, np.arange(len(ids)), notes) if vertices else np.ones(len(ids), bool)
     yield from deriving.tell_kept(block, kept, edges.marks(block, np.flatnonzero(kept), notes) if edges else None)
     yield DRIVER, notes
+
+
+def _drop_isolated(block: Block, records: Sequence[Any]) -> Addressed:
+    yield block.index, (made := deriving.without_isolated(block))
+    yield DRIVER, describe(made, 0, 0)
 
 
 def _filter(block: Block, records: Sequence[Any]) -> Addressed:

@@ -89,7 +89,7 @@ class Built(BlockFacts):
     routed: int
 
 
-def _require_no_nulls(records: Sequence[Any]) -> None:
+def require_no_nulls(records: Sequence[Any]) -> None:
     if rejects := only(Rejects, records):
         nulls = sum((Counter(reject.nulls) for reject in rejects), Counter[str]())
         found = ", ".join(f"{count} in {name}" for name, count in nulls.items())
@@ -186,7 +186,7 @@ class Builder:
 
         It takes the edges out of `records`, to free them early.
         """
-        _require_no_nulls(records)
+        require_no_nulls(records)
         no_ids, lists = pa.array([], self.types.id.stored), only(EdgeList, records)
         no_values = None if self.types.edge.stored == pa.float64() else pa.array([], self.types.edge.stored)
         yield DRIVER, (size := Size(sum(map(len, lists)), bool(only(hubs.Diverted, records))))
@@ -255,7 +255,7 @@ class Builder:
 
     def merged(self, records: Sequence[Any]) -> VertexList:
         """Returns the vertices that `split` has sent to one block, sorted and without repeats."""
-        _require_no_nulls(records)
+        require_no_nulls(records)
         listed = only(VertexList, records)
         ids = concat([part.ids for part in listed] or [pa.array([], self.types.id.stored)])
         if len(listed) == 1 and pc.all(pc.less(ids[:-1], ids[1:]), min_count=0).as_py():

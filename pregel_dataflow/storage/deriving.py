@@ -19,6 +19,7 @@ from pregel_dataflow.storage.build import Addressed, Builder, VertexList, only
 from pregel_dataflow.storage.checksums import of_vertex_values
 from pregel_dataflow.storage.conservation import BROKEN
 from pregel_dataflow.storage.ids import Array, concat, locate, offsets_of, ranked
+from pregel_dataflow.storage.splicing import marks
 
 T = TypeVar("T")
 Merge: TypeAlias = Callable[[Array, pa.Array], pa.Array]
@@ -80,7 +81,7 @@ class BlockReader:
 
 def listed_once(edges: EdgeList) -> EdgeList:
     """Returns each undirected edge once: of its two directions, the one that starts at the smaller id."""
-    return edges.take(np.flatnonzero(_marks(pc.less_equal(edges.src, edges.dst))))
+    return edges.take(np.flatnonzero(marks(pc.less_equal(edges.src, edges.dst))))
 
 
 def reorient(reverses: bool, builder: Builder, block: Block, records: Sequence[Any]) -> Addressed:
@@ -110,7 +111,7 @@ def simplify(merge: Merge, builder: Builder, block: Block, records: Sequence[Any
     yield block.index, VertexList(block.topology.ids, block.input_values)
     for topology in block.layers:
         edges = topology.edge_list()
-        kept = np.flatnonzero(_marks((pc.not_equal if builder.directed else pc.less)(edges.src, edges.dst)))
+        kept = np.flatnonzero(marks((pc.not_equal if builder.directed else pc.less)(edges.src, edges.dst)))
         pairs = (topology.sources().astype(np.int64) << 32 | topology.ghost_index)[kept]
         is_first = np.diff(pairs, prepend=-1) != 0
         values = merge(np.cumsum(is_first) - 1, topology.values_at(kept))
@@ -144,6 +145,16 @@ def _in_order(kind: type[_OfRoute], records: Sequence[Any], starts: Array) -> li
     if [part.sender for part in parts] != np.flatnonzero(np.diff(starts)).tolist():
         raise PregelError(f"{BROKEN}: a block has not heard once from each that it shares edges with")
     return [part.cells for part in parts]
+
+
+def to_owners(block: Block, cells: Array) -> Addressed:
+    """Sends a cell for each ghost to the block that owns its vertex."""
+    return _shares(_OfRouted, block.index, cells, block.topology.target_starts)
+
+
+def from_ghosts(block: Block, records: Sequence[Any]) -> Array:
+    """Returns the cells that `to_owners` has sent to this block, in the order of its routes."""
+    return np.concatenate([np.zeros(0, bool), *_in_order(_OfRouted, records, block.route_starts)])
 
 
 @dataclass(frozen=True)
@@ -244,24 +255,20 @@ def tell_kept(block: Block, vertices: Array, edges: Array | None) -> Addressed:
     used = np.zeros(len(topology.targets), bool)
     used[topology.ghost_index[alive]] = True
     yield block.index, _Kept(*map(np.packbits, (vertices, alive, used)))
-    yield from _shares(_OfRouted, block.index, used, topology.target_starts)
+    yield from to_owners(block, used)
     yield from _shares(_OfTargets, block.index, vertices[block.routes], block.route_starts)
     yield from _tell_mirrors(block, pa.array(vertices))
 
 
 def filtered(block: Block, records: Sequence[Any]) -> Block:
     """Returns what is left of the block in a subgraph, given the records that `tell_kept` has sent to it."""
-
-    def heard(kind: type[_OfRoute], starts: Array) -> Array:
-        return np.concatenate([np.zeros(0, bool), *_in_order(kind, records, starts)])
-
     old, kept = block.topology, one(_Kept, records)
     sizes = len(old.ids), len(old.ghost_index), len(old.targets)
     vertices, edges, ghosts = (
         np.unpackbits(x, count=n).view(bool) for x, n in zip(vars(kept).values(), sizes, strict=True)
     )
-    ghosts &= heard(_OfTargets, old.target_starts)
-    routes = heard(_OfRouted, block.route_starts) & vertices[block.routes]
+    ghosts &= np.concatenate([np.zeros(0, bool), *_in_order(_OfTargets, records, old.target_starts)])
+    routes = from_ghosts(block, records) & vertices[block.routes]
     renumbered = np.where(ghosts, _numbers(ghosts), -1).take(old.ghost_index)
     edges &= renumbered >= 0
     topology = Topology(
@@ -286,7 +293,7 @@ def filter_and_move(
     """
     assert block.mirrors
     yield from move(builder, filtered(block, records), records)
-    hubs, mirrors = _marks(_of_mirrors(block, records)), block.mirrors
+    hubs, mirrors = marks(_of_mirrors(block, records)), block.mirrors
     alive = np.repeat(hubs, np.diff(mirrors.offsets))
     if choose:
         alive[alive.copy()] = choose(block.of_mirrors(), np.flatnonzero(hubs))
@@ -294,16 +301,28 @@ def filter_and_move(
     yield from builder.by_source(mirrors.edge_list().take(np.flatnonzero(alive)))
 
 
-def _numbers(marks: Array) -> Array:
-    return np.cumsum(marks, dtype=np.int32) - 1
+def without_isolated(block: Block) -> Block:
+    """Returns the block without the vertices that no edge names."""
+    old, mirrors = block.topology, block.mirrors
+    kept = old.degrees() > 0
+    kept[block.routes] = True
+    if mirrors:
+        kept[mirrors.ghost_index] = True
+    ids, numbers, away = old.ids.filter(pa.array(kept)), _numbers(kept), None if old.away is None else old.away[kept]
+    topology = replace(old, ids=ids, offsets=offsets_of(np.diff(old.offsets)[kept]), away=away)
+    if mirrors:
+        starts = np.minimum(mirrors.target_starts, len(ids))
+        mirrors = replace(mirrors, ghost_index=numbers[mirrors.ghost_index], targets=ids, target_starts=starts)
+    values = None if block.input_values is None else block.input_values.filter(pa.array(kept))
+    return Block.of(block.index, topology, values, numbers[block.routes], block.route_starts, mirrors)
 
 
-def _counts(marks: Array, bounds: Array) -> Array:
+def _numbers(kept: Array) -> Array:
+    return np.cumsum(kept, dtype=np.int32) - 1
+
+
+def _counts(kept: Array, bounds: Array) -> Array:
     """Returns the number of marks between each bound and the next."""
     counts, filled = np.zeros(len(bounds) - 1, np.int64), np.flatnonzero(np.diff(bounds))
-    counts[filled] = np.add.reduceat(marks, bounds[filled], dtype=np.int32)
+    counts[filled] = np.add.reduceat(kept, bounds[filled], dtype=np.int32)
     return counts
-
-
-def _marks(condition: pa.Array) -> Array:
-    return np.asarray(condition.to_numpy(zero_copy_only=False))

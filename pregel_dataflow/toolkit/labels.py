@@ -20,17 +20,17 @@ COLUMNS = "component", "community", "value"
 """If a table has several columns, the first of these names that it has holds the labels."""
 
 
-def labelled(name: str, graph: Graph, table: Any, as_ids: bool = False) -> Graph:
+def labelled(name: str, graph: Graph, table: Any, as_ids: bool = False, add: bool = False) -> Graph:
     """Returns the graph with the table's labels as its values: the column `component`, `community` or `value`.
 
-    With `as_ids`, the labels must be ids, and vertices that only the table has are added.
+    With `as_ids`, the labels must be ids, and with `add` the vertices that only the table has are added.
     """
     table = frames.from_stream(table)
     names = list(table._view.parts) if isinstance(table, Rows) else tables.column_names(table)
     whole = (x for column in COLUMNS for x in names if x.casefold() == column)
     in_parts = ([f"{column}_{part}" for part in getattr(graph._types.id, "names", ())] for column in COLUMNS)
     value = next(whole, None) or next((parts for parts in in_parts if parts and set(parts) <= set(names)), None)
-    graph = graph.with_values(table, value=value, add=as_ids)
+    graph = graph.with_values(table, value=value, add=add)
     kind, values = graph._types.id, graph._types.vertex
     if not values or not (found := ids.of_values(values)) or (as_ids and not ids.can_name(found, kind)):
         wanted = f"of the ids' type, {ids.name_of(kind)}" if as_ids else "of a type that ids can have"

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+from pregel_dataflow.api.changes import change_of
 from pregel_dataflow.api.graph import Graph
 from pregel_dataflow.api.rows import Rows, table_of_ids
 from pregel_dataflow.errors import GraphError, PregelError
@@ -76,7 +77,18 @@ def unknown_ids(graph: Graph, **run_options: Any) -> tuple[int, VertexId]:
 
     It collects no others. It loads the graph where a run with these options would, so that the run finds it there.
     """
+    blocks = graph._load(place_of(graph, run_options))
+    return blocks.unknown_ids() if isinstance(blocks, BlockSetWithValues) else (0, None)
+
+
+def place_of(graph: Graph, run_options: Mapping[str, Any]) -> Place:
+    """Returns where a run with these options has the graph's blocks. Beam makes its files from local ones."""
     scratch = run_options.get("scratch")
     place = graph._plan.home.chosen(run_options.get("runner", "auto"), scratch and os.fspath(scratch))
-    blocks = graph._load(Place() if place.runner == "beam" else place)
-    return blocks.unknown_ids() if isinstance(blocks, BlockSetWithValues) else (0, None)
+    return Place() if place.runner == "beam" else place
+
+
+def graph_of_pairs(name: str, pairs: Any, graph: Graph) -> Graph:
+    """Returns the directed graph whose edges are these pairs of the graph's ids, and whose ids have the same type."""
+    _, table = change_of(name, pairs, graph._types.id, None, {**graph._column_names, "edge_value": ()})
+    return Graph._of_edges(table, graph)

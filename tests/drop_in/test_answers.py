@@ -1,7 +1,11 @@
 """Our class gives the schemas and the values that the real GraphFrames gives."""
 
+import re
+
 import pytest
 from calls import ALGORITHMS, RECORDED, Example, answer, assert_same, calls_for, recorded, their_answer
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
 
 from pregel_dataflow.graphframes import GraphFrame
 
@@ -69,4 +73,10 @@ def test_a_call_gives_the_answer_of_their_jar(spark, example, name):
     graph = GraphFrame(*example.frames(spark))
     ours = answer(name, graph, example)
     graph.unpersist()
-    assert_same(name, example, ours, their_answer(name, spark, example))
+    try:
+        theirs = their_answer(name, spark, example)
+    except (Py4JJavaError, PySparkException) as error:
+        if example.vertices[-1][0] is None and re.search("null", str(error), re.IGNORECASE):
+            pytest.skip("GraphFrames fails on null ids here")
+        raise
+    assert_same(name, example, ours, theirs)

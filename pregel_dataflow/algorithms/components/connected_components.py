@@ -64,7 +64,7 @@ def connected_components(
     if previous is None and not (sizes or merges):
         return pregel.run(ConnectedComponents(), graph, **run_options)
     with pregel.Phases("ConnectedComponents", **run_options) as phases:
-        graph = graph if previous is None else toolkit.labelled("previous", graph, previous, as_ids=True)
+        graph = graph if previous is None else toolkit.labelled("previous", graph, previous, as_ids=True, add=True)
         result = phases.run(Rejoin(toolkit.AsIds.of(graph, previous is not None)), graph)
         if result.aggregated["misused"]:
             [(label, _)] = result.top(1, "misused").to_list()

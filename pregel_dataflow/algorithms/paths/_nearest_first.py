@@ -54,7 +54,7 @@ def distances(
     sources: frozenset[Any],
     cutoff: float,
     direction: str,
-    routes: bool,
+    needs_steps: bool,
     options: Mapping[str, Any],
 ) -> pregel.Result | None:
     """Runs the asynchronous search, or returns None if the caller should run Bellman-Ford instead.
@@ -66,7 +66,7 @@ def distances(
         raise pregel.PregelError(f"schedule must be 'sync' or 'async', not {asked!r}")
     in_steps = any(options.get(name) is not None for name in ("max_supersteps", "checkpoint_dir"))
     may_choose = asked is None and is_placed and options.get("runner") != "beam" and not in_steps
-    if routes or direction not in ("out", "in", "both") or not (asked == "async" or may_choose):
+    if needs_steps or direction not in ("out", "in", "both") or not (asked == "async" or may_choose):
         return None
     try:
         weighed = _edge_values.weigh(graph, own_weight, options)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import pregel_dataflow as pregel
-from pregel_dataflow import toolkit
 from pregel_dataflow.algorithms import _checks
 from pregel_dataflow.annotations import Table
 
@@ -22,6 +21,9 @@ class Route(NamedTuple):
 
 Offer = tuple[pregel.VertexId, list[pregel.VertexId]]
 """A message: the sender, and the path from the source to it."""
+
+
+_TO_TARGETS = dict.fromkeys(("found", "targets", "reached"), _checks.FOUND)
 
 
 @dataclass(frozen=True)
@@ -77,11 +79,46 @@ class BreadthFirstRoutes(Search[Route, Offer]):
             vertex.send_to_neighbors((vertex.id, route.path))
 
 
+@dataclass(frozen=True)
+class BreadthFirstToTargets(BreadthFirstSearch):
+    targets: frozenset[pregel.VertexId] = frozenset()
+
+    aggregators = _TO_TARGETS
+
+    def compute(self, vertex: pregel.Vertex[int | None, bool], messages: Sequence[bool]) -> None:
+        _count(vertex, self.sources, self.targets, bool(messages))
+        super().compute(vertex, messages)
+
+    def master(self, step: pregel.Step) -> None:
+        if step.aggregated("reached") == len(self.targets):
+            step.halt()
+
+
+@dataclass(frozen=True)
+class BreadthFirstRoutesToTargets(BreadthFirstRoutes):
+    targets: frozenset[pregel.VertexId] = frozenset()
+
+    aggregators = _TO_TARGETS
+
+    def compute(self, vertex: pregel.Vertex[Route | None, Offer], messages: Sequence[Offer]) -> None:
+        _count(vertex, self.sources, self.targets, bool(messages))
+        super().compute(vertex, messages)
+
+    master = BreadthFirstToTargets.master  # type: ignore[assignment]
+
+
+def _count(vertex: pregel.Vertex[Any, Any], sources: frozenset[Any], targets: frozenset[Any], has_mail: bool) -> None:
+    if vertex.value is None and vertex.id in targets:
+        vertex.aggregate("targets", int(vertex.superstep == 0))
+        vertex.aggregate("reached", int(has_mail or vertex.id in sources))
+
+
 @_checks.algorithm
 def bfs(
     graph: pregel.Graph,
     source: pregel.VertexId | Sequence[pregel.VertexId] | Table,
     *,
+    target: pregel.VertexId | Sequence[pregel.VertexId] | Table | None = None,
     cutoff: int | None = None,
     direction: Literal["out", "in", "both"] = "out",
     predecessors: bool = False,
@@ -92,25 +129,32 @@ def bfs(
     """The fewest edges on a path from the source to each vertex, or null if there is none.
 
     source: one id, several, or a table of them. With several, the distance is from the nearest.
+    target: one id, several, or a table of them. The search stops when it has reached all, and farther vertices are null.
     cutoff: vertices more edges away than this are null, and the search stops there.
     direction: follow edges forwards ("out"), backwards ("in") or either way ("both").
     predecessors: give `(distance, predecessor)`. A source has no predecessor; of several, the smallest id wins.
     paths: give `(distance, predecessor, path)`, where the path lists the ids from a source to the vertex.
-    skip_unknown: pass over sources that are no vertex, and count them in the result's `unknown_ids`.
+    skip_unknown: pass over sources and targets that are no vertex, and count them in the result's `unknown_ids`.
 
     Weights, self-loops and parallel edges change nothing. An isolated vertex is null unless it is a source.
-    It is an error if a source is no vertex.
+    It is an error if a source or a target is no vertex.
 
     >>> graph = pregel.Graph([("a", "b"), ("b", "c"), ("d", "c")])
     >>> bfs(graph, "a").to_dict()
     {'a': 0, 'b': 1, 'c': 2, 'd': None}
     """
-    given, limit = toolkit.as_ids("source", source, graph), sys.maxsize if cutoff is None else cutoff
-    _checks.check_count("cutoff", limit, least=0)
-    sources = _checks.known("source", given, graph, run_options) if skip_unknown else given
+    _checks.check_count("cutoff", limit := sys.maxsize if cutoff is None else cutoff, least=0)
+    sources, skipped = _checks.ids_of("source", source, graph, skip_unknown, run_options)
+    targets, missed = _checks.targets_of(target, graph, skip_unknown, run_options)
     search = sources, min(int(limit), sys.maxsize), direction
-    program = BreadthFirstRoutes(*search, bool(paths)) if predecessors or paths else BreadthFirstSearch(*search)
+    program: Search[Any, Any]
+    if predecessors or paths:
+        routes = *search, bool(paths)
+        program = BreadthFirstRoutesToTargets(*routes, targets) if targets else BreadthFirstRoutes(*routes)
+    else:
+        program = BreadthFirstToTargets(*search, targets) if targets else BreadthFirstSearch(*search)
     result = pregel.run(program, graph, **run_options)
     _checks.refuse_unknown("source", sources, result, graph, run_options)
-    result.unknown_ids = len(given) - len(sources)
+    _checks.refuse_unknown("target", targets, result, graph, run_options, "targets")
+    result.unknown_ids = skipped + missed
     return result.select("distance", "predecessor") if predecessors and not paths else result

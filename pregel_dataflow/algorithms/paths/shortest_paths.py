@@ -1,12 +1,11 @@
 """Bellman-Ford shortest paths, as in section 5.2 of the Pregel paper."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import pregel_dataflow as pregel
-from pregel_dataflow import toolkit
 from pregel_dataflow.algorithms import _checks
 from pregel_dataflow.algorithms.paths import _nearest_first
 from pregel_dataflow.annotations import Table
@@ -75,6 +74,10 @@ class ShortestPaths(Search[float, float]):
     combiner = pregel.Min
 
     def compute(self, vertex: pregel.Vertex[float | None, float], messages: Sequence[float]) -> None:
+        self.relax(vertex, messages)
+        vertex.vote_to_halt()
+
+    def relax(self, vertex: pregel.Vertex[float | None, float], messages: Sequence[float]) -> None:
         if self.starts(vertex) or messages:
             best = min(messages, default=0.0)
             if best <= self.cutoff and (vertex.value is None or best < vertex.value):
@@ -82,7 +85,6 @@ class ShortestPaths(Search[float, float]):
                 vertex.value = best
                 for edge in vertex.edges:
                     edge.send(best + float(edge.value))
-        vertex.vote_to_halt()
 
     def master(self, step: pregel.Step) -> None:
         if step.aggregated("bad_edge") or step.aggregated("negative_weight"):
@@ -144,6 +146,10 @@ class ShortestRoutes(SignedSearch[Route, Offer]):
         return b if (b[0], b[1]) < (a[0], a[1]) else a
 
     def compute(self, vertex: pregel.Vertex[Route | None, Offer], messages: Sequence[Offer]) -> None:
+        self.relax(vertex, messages)
+        vertex.vote_to_halt()
+
+    def relax(self, vertex: pregel.Vertex[Route | None, Offer], messages: Sequence[Offer]) -> None:
         if self.starts(vertex):
             self.take(vertex, Route(0.0, None, [vertex.id]), 0.0, vertex.id)
         elif messages:
@@ -151,7 +157,6 @@ class ShortestRoutes(SignedSearch[Route, Offer]):
             if distance <= self.cutoff and (vertex.value is None or bound < vertex.value.distance):
                 route = Route(distance, sender, [*path, vertex.id])
                 self.take(vertex, route, bound, self.next_landmark(vertex, landmark))
-        vertex.vote_to_halt()
 
     def take(
         self, vertex: pregel.Vertex[Route | None, Offer], route: Route, bound: float, landmark: pregel.VertexId
@@ -167,11 +172,62 @@ class ShortestRoutes(SignedSearch[Route, Offer]):
             )
 
 
+class ToTargets:
+    """A mixin that ends a search once its targets are settled. No weight may be negative.
+
+    No distance can fall below the least that was taken in the last superstep, which is the "frontier". A vertex beyond
+    that stays awake, so that it can give its distance up if the search ends before it is settled.
+    """
+
+    targets: frozenset[pregel.VertexId]
+    relax: Callable[..., None]
+    distance: Callable[..., float]
+
+    aggregators = {
+        **Search.aggregators,
+        "targets": _checks.FOUND,
+        "frontier": pregel.Aggregator(pregel.Min),
+        "farthest": pregel.Aggregator(pregel.Max),
+    }
+
+    def compute(self, vertex: pregel.Vertex[Any, Any], messages: Sequence[Any]) -> None:
+        before, frontier, farthest = self.distance(vertex), vertex.aggregated("frontier"), vertex.aggregated("farthest")
+        if vertex.superstep and (farthest < frontier or frontier == math.inf):
+            if before > farthest:
+                vertex.value = None
+            return vertex.vote_to_halt()
+        self.relax(vertex, messages)
+        if (after := self.distance(vertex)) < before:
+            vertex.aggregate("frontier", after)
+        if vertex.id in self.targets:
+            vertex.aggregate("targets", int(vertex.superstep == 0))
+            vertex.aggregate("farthest", after)
+        elif after <= frontier or after == math.inf:
+            vertex.vote_to_halt()
+
+
+@dataclass(frozen=True)
+class ShortestPathsToTargets(ToTargets, ShortestPaths):  # type: ignore[misc]
+    targets: frozenset[pregel.VertexId] = frozenset()
+
+    def distance(self, vertex: pregel.Vertex[float | None, float]) -> float:
+        return math.inf if vertex.value is None else vertex.value
+
+
+@dataclass(frozen=True)
+class ShortestRoutesToTargets(ToTargets, ShortestRoutes):  # type: ignore[misc]
+    targets: frozenset[pregel.VertexId] = frozenset()
+
+    def distance(self, vertex: pregel.Vertex[Route | None, Offer]) -> float:
+        return math.inf if vertex.value is None else vertex.value.distance
+
+
 @_checks.algorithm
 def shortest_paths(
     graph: pregel.Graph,
     source: pregel.VertexId | Sequence[pregel.VertexId] | Table,
     *,
+    target: pregel.VertexId | Sequence[pregel.VertexId] | Table | None = None,
     cutoff: float | None = None,
     direction: Literal["out", "in", "both"] = "out",
     predecessors: bool = False,
@@ -183,11 +239,12 @@ def shortest_paths(
     """The least total weight of a path from the source to each vertex, or null if there is none.
 
     source: one id, several, or a table of them. With several, the distance is from the nearest.
+    target: one id, several, or a table of them. The search stops when all are settled, and farther vertices are null.
     cutoff: vertices farther than this are null, and the search stops there.
     direction: follow edges forwards ("out"), backwards ("in") or either way ("both").
     predecessors: give `(distance, predecessor)`. A source has no predecessor.
     paths: give `(distance, predecessor, path)`, where the path lists the ids from a source to the vertex.
-    skip_unknown: pass over sources that are no vertex, and count them in the result's `unknown_ids`.
+    skip_unknown: pass over sources and targets that are no vertex, and count them in the result's `unknown_ids`.
     weight: the field that is the weight, if the edges' values are records.
 
     With `schedule="async"` each block does Dijkstra's search, if only distances are asked for and no weight is
@@ -195,9 +252,9 @@ def shortest_paths(
     its blocks.
 
     Of parallel edges the lightest counts, and a self-loop matters only if it is negative. An isolated vertex is null
-    unless it is a source. Weights may be negative if edges are followed one way and there is no cutoff. It is an
-    error if a source is no vertex, a weight is null or not finite, a distance overflows, or a source reaches a
-    negative cycle. A cycle that is negative only by rounding is none.
+    unless it is a source. Weights may be negative if edges are followed one way and there is no cutoff or target. It is
+    an error if a source or a target is no vertex, a weight is null or not finite, a distance overflows, or a
+    source reaches a negative cycle. A cycle that is negative only by rounding is none.
 
     >>> graph = pregel.Graph([("a", "b", 1.0), ("b", "c", 1.0), ("a", "c", 5.0)], ["d"])
     >>> shortest_paths(graph, "a").to_dict()
@@ -205,27 +262,34 @@ def shortest_paths(
     >>> shortest_paths(graph, "a", paths=True).to_dict()["c"]
     Route(distance=2.0, predecessor='b', path=['a', 'b', 'c'])
     """
-    given, limit = toolkit.as_ids("source", source, graph), math.inf if cutoff is None else cutoff
-    _checks.check_number("cutoff", limit)
+    _checks.check_number("cutoff", limit := math.inf if cutoff is None else cutoff)
     graph = _checks.weighted_by(weight, graph)
-    sources = _checks.known("source", given, graph, run_options) if skip_unknown else given
+    sources, skipped = _checks.ids_of("source", source, graph, skip_unknown, run_options)
+    targets, missed = _checks.targets_of(target, graph, skip_unknown, run_options)
     one_way = graph.directed and direction != "both"
-    search = sources, float(limit), direction, one_way and limit == math.inf
-    if relaxed := _nearest_first.distances(graph, sources, float(limit), direction, predecessors or paths, run_options):
+    search = sources, float(limit), direction, one_way and limit == math.inf and not targets
+    in_steps = bool(predecessors or paths or targets)
+    if relaxed := _nearest_first.distances(graph, sources, float(limit), direction, in_steps, run_options):
         _checks.refuse_unknown("source", sources, relaxed, graph, run_options)
-        relaxed.unknown_ids = len(given) - len(sources)
+        relaxed.unknown_ids = skipped
         return relaxed
     run_options.pop("schedule", None)
     if predecessors or paths:
-        result = pregel.run(ShortestRoutes(*search, bool(paths)), graph, **run_options)
+        routes = *search, bool(paths)
+        program = ShortestRoutesToTargets(*routes, targets) if targets else ShortestRoutes(*routes)
+        result = pregel.run(program, graph, **run_options)
         result = result if paths else result.select("distance", "predecessor")
+    elif targets:
+        result = pregel.run(ShortestPathsToTargets(*search, targets), graph, **run_options)
     else:
         result = _distances(graph, search, run_options)
     _checks.refuse_bad_edge(
-        result, "a cutoff needs weights of at least 0" if one_way else "followed both ways, it is a negative cycle"
+        result,
+        "a cutoff or a target needs weights of at least 0" if one_way else "followed both ways, it is a negative cycle",
     )
     _checks.refuse_unknown("source", sources, result, graph, run_options)
-    result.unknown_ids = len(given) - len(sources)
+    _checks.refuse_unknown("target", targets, result, graph, run_options, "targets")
+    result.unknown_ids = skipped + missed
     if (id := result.aggregated["negative_cycle"]) is not None:
         raise pregel.GraphError(f"a negative cycle lies on the way to {id!r}, so no path there is the shortest")
     if (count := result.aggregated["overflows"]) and result.converged:
