@@ -7,6 +7,7 @@ import tempfile
 import click
 
 from benchmarks import (
+    changing,
     compiled,
     drop_in,
     everyday,
@@ -35,6 +36,7 @@ RACES = [
     *(peers_on_spark.serverless, scaling.sparse, patterns.databases, patterns.motifs, patterns.squares, patterns.rules),
     *(peers_on_spark.shapes, peers_on_spark.large, one_process.basics, first_release.tree),
     *(graphalytics.graphalytics, growth.spilling, compiled.programs, compiled.calls, compiled.start, drop_in.drop_in),
+    *(changing.updates, changing.entities, changing.communities, changing.flows, changing.routes),
 ]
 TABLES = [
     growth.sizes,

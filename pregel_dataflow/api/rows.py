@@ -174,7 +174,8 @@ class Rows:
         if not self._reference.place.is_spark:
             view = self._typed_view if destination.keeps_types else self._typed_view.for_spark()
             return destination.write(pa.Table.from_batches([view.published(self._columns())]))
-        return destination.write(frame := self.to_spark(), _spark_order(self._typed_view, frame))
+        with self._reference.dataset.exporting_briefly():
+            return destination.write(frame := self.to_spark(), _spark_order(self._typed_view, frame))
 
     def _batches(self) -> pa.RecordBatchReader:
         """Returns the sorted rows in Spark's types.

@@ -33,7 +33,7 @@ from pregel_dataflow.worker.worker import RunContext
 class BeamGraph:
     """A graph in files, one row for each vertex. The driver first checks and indexes it, as the local runner does."""
 
-    is_exported = stands_alone = False
+    is_exported = is_needed_by_export = stands_alone = False
 
     def __init__(self, load: Callable[[], BlockSet], pipeline_options: Sequence[str]) -> None:
         self._options, root = options.parse(pipeline_options)

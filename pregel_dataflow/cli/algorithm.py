@@ -97,7 +97,7 @@ def _read(given: Any, graph: Graph) -> Any:
         return given
     from pregel_dataflow.cli import tables
 
-    return tables.labels_in(given, graph) if isinstance(given, LabelsPath) else tables.edges_in(given, graph, [])
+    return tables.labels_in(given, graph) if isinstance(given, LabelsPath) else tables.pairs_in(given, graph)
 
 
 def built_in() -> list[str]:

@@ -10,7 +10,7 @@ import click
 
 from pregel_dataflow.errors import PregelError
 
-_COMMANDS = ("run", "check", "compare", "convert", "generate", "info", "match", "show")
+_COMMANDS = ("run", "check", "compare", "convert", "generate", "info", "match", "show", "update")
 _INTERRUPTED = 130
 
 

@@ -97,6 +97,8 @@ class Cluster(ABC):
     has_lineage = False
     """Whether lost records are computed again from their sources, which must therefore stay."""
     guesses_slots = False
+    frames_keep_records = True
+    """Whether records without lineage last for as long as a DataFrame that reads them."""
     has_barrier = False
     session: Any = None
     owners = 0

@@ -53,6 +53,7 @@ def shortest_paths(loaded: Loaded, landmarks: Sequence[Any], algorithm: str, is_
         hops = F.transform_values(keys, lambda _, hops: F.coalesce(hops.cast("int"), F.lit(0)))
         return loaded.beside_vertices(found, {"distances": nullable(hops)})
     hops = F.transform_values(keys, lambda _, hops: nullable(hops.cast("int")))
+    hops = F.coalesce(hops, F.create_map().cast(types.MapType(key, types.IntegerType())))  # for a null id
     columns = {ACTIVE: F.lit(None).cast("boolean"), "distances": nullable(hops)}
     return loaded.beside_vertices(found, columns, only_ids=True, keeps_null_ids=True)
 

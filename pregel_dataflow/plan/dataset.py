@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -58,6 +58,21 @@ class Dataset(ABC):
             return self.cluster.to_spark(shared, sources, schema)
 
         return self.using(needs_block, export)
+
+    @property
+    def is_needed_by_export(self) -> bool:
+        return self.is_exported and not (self.stands_alone and self.cluster.frames_keep_records)
+
+    @contextmanager
+    def exporting_briefly(self) -> Iterator[None]:
+        """The DataFrames that are made within it are not used afterwards, so they keep nothing cached."""
+        was_exported = self.is_exported
+        try:
+            yield
+        finally:
+            if not was_exported:
+                self.is_exported = False
+                self.uncache_exports()
 
     def uncache_exports(self) -> None:
         while self._exported:
@@ -130,7 +145,7 @@ class Computed(Dataset, Generic[T]):
     def forget_inputs(
         self, make: Callable[[Pipeline], T], on_loss: Callable[[Loss | None], object] | None = None
     ) -> None:
-        """Drops all references to the inputs. If the output is lost, `on_loss` is told, and `make` must do without them."""
+        """Drops the inputs. If the output is lost, `on_loss` is told, and `make` must do without them."""
         for dataset in self._private_inputs:
             dataset.free(False)
         self._inputs, self._private_inputs, self._make, self._on_loss = [], (), make, on_loss or self._on_loss

@@ -162,7 +162,8 @@ class Plan:
 
     @property
     def _in_use(self) -> bool:
-        return bool(self.owner() or self._references or any(x.is_exported for x in list(self.datasets.values())))
+        datasets = list(self.datasets.values())
+        return bool(self.owner() or self._references or any(x.is_needed_by_export for x in datasets))
 
     @property
     def _stands_alone(self) -> bool:

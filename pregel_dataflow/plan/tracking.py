@@ -91,16 +91,9 @@ def last_entity(highest: Sequence[Highest], has_history: bool) -> int:
 
 @dataclass(frozen=True, eq=False)
 class NumberComponents(TableOperation):
-    others: Sequence[Reference] = ()
-    """The tables that it stands on, unless its lineage is cut."""
+    """Its table has no lineage, since a result that stood on the one before would keep every earlier graph cached."""
 
-    @property
-    def inputs(self) -> Sequence[Plan]:
-        return [self.source.plan, *(other.plan for other in self.others)]
-
-    def apply(
-        self, graph: BlockSet, surveyed: Reference, roots: Table, last: int, cuts_lineage: bool
-    ) -> tuple[Reference, TableView, TableView]:
+    def apply(self, graph: BlockSet, surveyed: Reference, roots: Table, last: int) -> tuple[Reference, TableView, TableView]:
         """Returns the result, with the views of its vertices and of its events."""
         placed = copartitioned.placed_beside(graph, graph.types.id, roots, Joined)
         blocks = graph.placement.blocks
@@ -118,8 +111,7 @@ class NumberComponents(TableOperation):
                 raise GraphError(f"previous has numbers up to {last:,}, so that new ones would not fit 64 bits")
             pipeline.exchange(partial(entities.give_numbers, last + 1 + offsets_of(new), blocks), [], blocks)
             _on_blocks(pipeline, graph, partial(_finish, new_last), *sources, *counted)
-            if cuts_lineage:
-                pipeline.persist()
+            pipeline.persist()
 
         inputs = [Input(graph), Input(surveyed.dataset, False)]
         dataset = Computed(graph.cluster, graph.placement, inputs, "number the components", make, [placed])
@@ -128,10 +120,9 @@ class NumberComponents(TableOperation):
         except BaseException:
             dataset.free(in_use=False)
             raise
-        if cuts_lineage:
-            dataset.forget_inputs(_is_gone)
-        reference = replace(self, others=() if cuts_lineage else [surveyed, roots.data.reference]).referred(dataset)
-        id = graph.types.id
+        dataset.forget_inputs(_is_gone)
+        dataset.stands_alone = True
+        reference, id = self.referred(dataset), graph.types.id
         return reference, TableView(id, VERTICES, _MEMBERSHIP, of_columns), TableView(id, (), _EVENT, _events)
 
 

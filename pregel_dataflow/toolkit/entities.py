@@ -52,13 +52,10 @@ def tracked(graph: Graph, previous: Any, search: Callable[..., Result], **run_op
         raise PregelError("the search for components has reached max_supersteps, so no entity is known")
     last = tracking.last_entity(surveyed.highest, has_history=previous is not None)
     roots = table_of_ids(found, graph._types.id)
-
-    # A result that stood on the one before would keep every earlier graph cached.
-    cuts_lineage = isinstance(previous, Rows)
     result = Entities.__new__(Entities)
     vars(result).update(vars(found), _ran=replace(found._ran, graph=graph._unowned()))
     numbering = tracking.NumberComponents(source)
-    result._reference, result._view, result._events = numbering.apply(blocks, reference, roots, last, cuts_lineage)
+    result._reference, result._view, result._events = numbering.apply(blocks, reference, roots, last)
     result.aggregated = {"searched": found.stats.graph.vertices}
     result._aggregates_are_inner = False
     return result

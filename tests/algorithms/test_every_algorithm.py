@@ -16,11 +16,13 @@ SCORES = "eigenvector_centrality", "hits", "katz_centrality"
 SEARCHES = "bfs", "distances", "earliest_arrival", "personalized_pagerank", "shortest_paths"
 ROUNDED = "betweenness", "fast_rp", "harmonic_centrality", "pagerank", "personalized_pagerank", *SCORES
 READ_VALUES = "earliest_arrival", "flatten_hierarchy", "minimum_spanning_forest", "semi_clustering", "shortest_paths"
+READ_VALUES += ("maximum_flow",)
 
 
-def options_of(name, source):
+def options_of(name, source, target):
     given = {"pagerank": {"iterations": 3}, "cycles": {"max_length": 3}, "random_walks": {"length": 4, "q": 2}}
-    given["partition"] = {"parts": 2}
+    given |= {"partition": {"parts": 2}, "link_scores": {"pairs": [(source, target)]}}
+    given["maximum_flow"] = {"source": source, "target": target}
     return (
         given.get(name, {})
         | ({"source": source} if name in SEARCHES else {})
@@ -41,7 +43,7 @@ def call(name, id_type, partitions=2, roughly=False, **run_options):
         sample = sample._replace(edges=[edge for edge in sample.edges if edge[0] < edge[1]])
     values = {id: number for number, id in enumerate(sample.ids)} if name.endswith("_value") else None
     with sample._replace(partitions=partitions).graph(values) as graph:
-        result = getattr(algorithms, name)(graph, **options_of(name, sample.edges[0][0]), **run_options)
+        result = getattr(algorithms, name)(graph, **options_of(name, sample.edges[0][0], sample.ids[0]), **run_options)
         return comparable(name, result, roughly)
 
 
@@ -51,8 +53,8 @@ def test_a_graph_without_edges(name, vertices):
     ids, nothing = pa.array(vertices, pa.string()), pa.array([], pa.string())
     table = pa.table({"id": ids, "value": ids} if name.endswith("_value") else {"id": ids})
     graph = pregel.Graph(pa.table({"src": nothing, "dst": nothing, "weight": pa.array([], pa.float64())}), table)
-    options = options_of(name, "a")
-    if name in SEARCHES and not vertices:
+    options = options_of(name, "a", "b")
+    if (name in SEARCHES and not vertices) or name in ("link_scores", "maximum_flow"):
         with pytest.raises(pregel.GraphError, match="not a vertex"):
             getattr(algorithms, name)(graph, compile=False, **options)
     else:
@@ -66,7 +68,7 @@ def test_a_graph_without_edges(name, vertices):
 def test_values_that_go_unread_may_be_of_any_type(name, compile):
     day, edges = datetime.date(2020, 1, 1), [("a", "b", 1.0), ("a", "c", 1.0)]
     cluttered = pregel.Graph(edges if name in READ_VALUES else [(a, b, day) for a, b, _ in edges], {"a": day})
-    run = partial(getattr(algorithms, name), **options_of(name, "a"))
+    run = partial(getattr(algorithms, name), **options_of(name, "a", "b"))
     expected = comparable(name, run(pregel.Graph(edges), compile=False), roughly=True)
     assert comparable(name, run(cluttered, compile=compile), roughly=False) == expected
 

@@ -65,7 +65,9 @@ LIVE_IN_CI = [
         case((title, name) in LIVE_IN_CI, title, name)
         for title, example in EXAMPLES.items()
         for name in calls_for(example.kind)
-        if not example.is_clean or (name in ALGORITHMS and "cdlp undirected" not in name)
+        if not example.is_clean or name in ALGORITHMS
+        # This call starts from a column that clean graphs lack, and we give no label to a vertex without an id.
+        if "cdlp undirected" not in name or "seed" in title
     ],
 )
 def test_a_call_gives_the_answer_of_their_jar(spark, example, name):

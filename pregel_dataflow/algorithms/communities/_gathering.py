@@ -41,9 +41,7 @@ class Gather(pregel.Program[Membership, Links]):
         if vertex.superstep == 0:
             return vertex.aggregate("gatherer", vertex.id)
         if vertex.superstep == 1:
-            edges = [edge for edge in vertex.edges if (self.directed or vertex.id <= edge.target) and self.weight(edge)]
-            links = Links(vertex.id, [edge.target for edge in edges], [self.weight(edge) for edge in edges])
-            vertex.send(vertex.aggregated("gatherer"), links)
+            vertex.send(vertex.aggregated("gatherer"), links_of(vertex, self.directed, self.weight))
         elif vertex.superstep == 2:
             self.search(vertex, sorted(messages, key=lambda links: links.id))
         else:
@@ -51,14 +49,10 @@ class Gather(pregel.Program[Membership, Links]):
         vertex.vote_to_halt()
 
     def search(self, vertex: pregel.Vertex[Membership, Links], nodes: list[Links]) -> None:
-        network = self.network(nodes)
-        tries = max(1, min(MOST_TRIES, EDGES_OF_ALL_TRIES // (len(nodes) + len(network.targets) // 2)))
-        levels = self.levels(network, tries, lambda: vertex.random())
-        names: list[list[pregel.VertexId]] = [[] for _ in levels]
+        network = network_of(nodes, self.directed)
+        levels = self.levels(network, tries_for(network), lambda: vertex.random())
+        names = names_of(nodes, levels)
         for node, links in enumerate(nodes):
-            for level, known in zip(levels, names, strict=True):
-                if level[node] == len(known):
-                    known.append(links.id)
             labels = [known[level[node]] for level, known in zip(levels, names, strict=True)]
             vertex.send(links.id, Links(links.id, labels, []))
 
@@ -66,31 +60,51 @@ class Gather(pregel.Program[Membership, Links]):
         """Returns each node's group at each level. Groups are numbered in order of their first nodes."""
         raise NotImplementedError
 
-    def network(self, nodes: list[Links]) -> Network:
-        numbers, count = {links.id: node for node, links in enumerate(nodes)}, len(nodes)
-        targets, ends, at = [0] * sum(len(links.targets) for links in nodes), [0] * (count + 1), 0
-        for links in nodes:
-            for id in links.targets:
-                targets[at], at = numbers[id], at + 1
-        at, total = 0, 0.0
-        for node, links in enumerate(nodes):
-            for weight in links.weights:
-                target = targets[at]
-                ends[node] += target != node
-                ends[target] += target != node
-                at, total = at + 1, total + weight
-        for node in range(count):
-            ends[node + 1] += ends[node]
-        made, at = Network(ends, [0] * ends[-1], [0.0] * ends[-1], [0.0] * count, [0.0] * count), 0
-        for node, links in enumerate(nodes):
-            for weight in links.weights:
-                target, share, at = targets[at], max(weight / total, 1e-300), at + 1
-                made.outs[node] += share
-                made.ins[target] += share
-                for here, there in ((node, target), (target, node)):
-                    if here != there:
-                        ends[here] -= 1  # Filling each row backwards turns its end offset into its start offset.
-                        made.targets[ends[here]], made.weights[ends[here]] = there, share
-        if not self.directed:
-            made.outs = made.ins = [(outs + ins) / 2 for outs, ins in zip(made.outs, made.ins, strict=True)]
-        return made
+
+def links_of(vertex: pregel.Vertex[Any, Any], directed: bool, weight: Callable[..., float]) -> Links:
+    edges = [edge for edge in vertex.edges if (directed or vertex.id <= edge.target) and weight(edge)]
+    return Links(vertex.id, [edge.target for edge in edges], [weight(edge) for edge in edges])
+
+
+def tries_for(network: Network) -> int:
+    return max(1, min(MOST_TRIES, EDGES_OF_ALL_TRIES // (len(network.outs) + len(network.targets) // 2)))
+
+
+def names_of(nodes: list[Links], levels: list[list[int]]) -> list[list[pregel.VertexId]]:
+    """Returns the smallest id of each group at each level."""
+    names: list[list[pregel.VertexId]] = [[] for _ in levels]
+    for node, links in enumerate(nodes):
+        for level, known in zip(levels, names, strict=True):
+            if level[node] == len(known):
+                known.append(links.id)
+    return names
+
+
+def network_of(nodes: list[Links], directed: bool) -> Network:
+    numbers, count = {links.id: node for node, links in enumerate(nodes)}, len(nodes)
+    targets, ends, at = [0] * sum(len(links.targets) for links in nodes), [0] * (count + 1), 0
+    for links in nodes:
+        for id in links.targets:
+            targets[at], at = numbers[id], at + 1
+    at, total = 0, 0.0
+    for node, links in enumerate(nodes):
+        for weight in links.weights:
+            target = targets[at]
+            ends[node] += target != node
+            ends[target] += target != node
+            at, total = at + 1, total + weight
+    for node in range(count):
+        ends[node + 1] += ends[node]
+    made, at = Network(ends, [0] * ends[-1], [0.0] * ends[-1], [0.0] * count, [0.0] * count), 0
+    for node, links in enumerate(nodes):
+        for weight in links.weights:
+            target, share, at = targets[at], max(weight / total, 1e-300), at + 1
+            made.outs[node] += share
+            made.ins[target] += share
+            for here, there in ((node, target), (target, node)):
+                if here != there:
+                    ends[here] -= 1  # Filling each row backwards turns its end offset into its start offset.
+                    made.targets[ends[here]], made.weights[ends[here]] = there, share
+    if not directed:
+        made.outs = made.ins = [(outs + ins) / 2 for outs, ins in zip(made.outs, made.ins, strict=True)]
+    return made

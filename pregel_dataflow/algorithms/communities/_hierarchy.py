@@ -13,6 +13,8 @@ from pregel_dataflow.algorithms import _edge_values
 from pregel_dataflow.algorithms._neighbors import equal_weight, own_weight
 from pregel_dataflow.algorithms.communities._coarsening import Moves, WholeWeights
 from pregel_dataflow.algorithms.communities._gathering import Gather, Membership
+from pregel_dataflow.algorithms.communities._regrouping import Regroup
+from pregel_dataflow.algorithms.communities._relabelling import BySmallestId
 from pregel_dataflow.algorithms.communities._tidying import connected_parts
 
 
@@ -30,20 +32,29 @@ class Hierarchy:
     """The graphs that were contracted, the finest first. They have whole weights."""
 
     def search(
-        self, search: Gather, graph: pregel.Graph, moves: list[Moves], refines: bool, most: int
+        self,
+        search: Gather | Regroup,
+        graph: pregel.Graph,
+        moves: list[Moves],
+        refines: bool,
+        most: int,
+        start: pregel.Rows | None = None,
     ) -> pregel.Result:
         """Contracts the graph to at most `most` edges and vertices, and returns the result of `search` on what is left.
 
         When a level fails to shrink the graph, the next of `moves` is used. If none is left, the search is skipped.
+        `start` has the communities to start from, which the search gets as its graph's values.
         """
         weighed = _edge_values.weigh(graph, search.weight, self.run_options)
         size, directed = weighed.stats.graph, graph.directed
         if size.vertices + size.edges <= most:
-            return self.phases.run(search, graph)
+            return self.phases.run(search, graph.with_values(start) if start else graph)
         heaviest = max(weighed.aggregated["heaviest"], 0.0) or 1.0
         whole = self.phases.run(WholeWeights(search.weight, heaviest, directed), graph)
         graph = pregel.Graph(whole.emitted, whole, directed=directed, partitions=graph.partitions, split_hubs=False)
         communities: pregel.Rows = whole
+        if start:
+            communities = self.phases.run(BySmallestId(), graph.with_values(start))
         while size.vertices + size.edges > most:
             if not moves:
                 return self.phases.run(Stay(), graph)
@@ -57,7 +68,7 @@ class Hierarchy:
             graph, before = graph.contract(parts), size
             size = _edge_values.weigh(graph, equal_weight, self.run_options).stats.graph
             moves = moves if size.vertices < before.vertices else moves[1:]
-        return self.phases.run(replace(search, weight=own_weight), graph)
+        return self.phases.run(replace(search, weight=own_weight), graph.with_values(communities) if start else graph)
 
     def moved(self, moves: Moves, graph: pregel.Graph, communities: pregel.Rows) -> pregel.Rows:
         return self.phases.run(moves, graph.with_values(communities)).select("community")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pregel_dataflow as pregel
-from pregel_dataflow.algorithms.communities._gathering import Links, Membership
+from pregel_dataflow.algorithms.communities._gathering import Links, Membership, links_of, names_of, network_of, tries_for
 from pregel_dataflow.algorithms.communities._sequential import improved
 
 COUNT, ASK, SEND, SEARCH = range(4)
@@ -23,29 +23,14 @@ Vertex = pregel.Vertex[Membership, Start]
 
 
 @dataclass(frozen=True)
-class Regroup(pregel.Program[Membership, Start]):
-    """Gathers the graph, whose values are the earlier labels. Until the end, `levels` holds just that label."""
+class SearchFromLabels(pregel.Program[Membership, Start]):
+    """Until the search has ended, a vertex's `levels` holds just its earlier label."""
 
     directed: bool
     weight: Callable[..., float]
     resolution: float
 
-    aggregators = {"gatherer": pregel.Aggregator(pregel.Min, pregel.VertexId, sticky=True)}
     sequential = True
-
-    def initial_value(self, vertex: pregel.Vertex[Any, Start]) -> Membership:
-        return Membership(vertex.id, [vertex.id if vertex.value is None else vertex.value])
-
-    def compute(self, vertex: Vertex, messages: Sequence[Start]) -> None:
-        if vertex.superstep == 0:
-            return vertex.aggregate("gatherer", vertex.id)
-        if vertex.superstep == 1:
-            vertex.send(vertex.aggregated("gatherer"), self.start_of(vertex))
-        elif vertex.superstep == 2:
-            self.search(vertex, sorted(messages, key=lambda start: start.links.id), self.resolution, 0)
-        else:
-            vertex.value = Membership(messages[0].label, messages[0].links.targets)
-        vertex.vote_to_halt()
 
     def start_of(self, vertex: Vertex) -> Start:
         return Start(links_of(vertex, self.directed, self.weight), vertex.value.levels[0])
@@ -64,7 +49,28 @@ class Regroup(pregel.Program[Membership, Start]):
 
 
 @dataclass(frozen=True)
-class Divide(Regroup):
+class Regroup(SearchFromLabels):
+    """Gathers the whole graph, whose values are the earlier labels."""
+
+    aggregators = {"gatherer": pregel.Aggregator(pregel.Min, pregel.VertexId)}
+
+    def initial_value(self, vertex: pregel.Vertex[Any, Start]) -> Membership:
+        return Membership(vertex.id, [vertex.id if vertex.value is None else vertex.value])
+
+    def compute(self, vertex: Vertex, messages: Sequence[Start]) -> None:
+        if vertex.superstep == 0:
+            return vertex.aggregate("gatherer", vertex.id)
+        if vertex.superstep == 1:
+            vertex.send(vertex.aggregated("gatherer"), self.start_of(vertex))
+        elif vertex.superstep == 2:
+            self.search(vertex, sorted(messages, key=lambda start: start.links.id), self.resolution, 0)
+        else:
+            vertex.value = Membership(messages[0].label, messages[0].links.targets)
+        vertex.vote_to_halt()
+
+
+@dataclass(frozen=True)
+class Divide(SearchFromLabels):
     """Searches again within each community of more than `most` vertices, on the vertex that labels it.
 
     The graph's values are pairs of a community and an earlier label.
@@ -92,7 +98,7 @@ class Divide(Regroup):
                 vertex.aggregate("too_large", len(messages) + edges)
             elif len(messages) > self.most:
                 for message in messages:
-                    vertex.send(message.label, Start(Links(vertex.id, [], [float(edges)]), vertex.id))
+                    vertex.send(message.label, message)
         elif vertex.superstep == SEND:
             vertex.send(vertex.value.community, self.start_of(vertex))
         elif vertex.superstep == SEARCH:

@@ -73,7 +73,6 @@ class KeepLabels(pregel.Program[State, Note]):
     """
 
     sequential = True
-    aggregators = {"busy": pregel.Aggregator(pregel.Or, bool)}
 
     def initial_value(self, vertex: pregel.Vertex[Any, Note]) -> State:
         if vertex.value is None:

@@ -5,11 +5,13 @@ if each edge is there both ways. Weights are shares of the total, and above 0.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 _ROUNDING = 1e-12
 _FEW_MOVES = 0.01
 """Local moving stops once a sweep moves at most this share of the nodes. The next level is cheaper."""
+_WORTH_A_CHANGE = 0.002
+"""A search from earlier communities rearranges them only for a gain in modularity of more than this."""
 _LEAST_RUNS, _LONGEST_RUN = 4096, 64
 
 
@@ -23,6 +25,9 @@ class Network:
     outs: list[float]
     """The weight that leaves each node, including the edges inside it. `ins` is the weight that enters it."""
     ins: list[float]
+    most: int = 0
+    """If it is not 0, no group may have more vertices than this. `sizes` then has those of each node."""
+    sizes: list[int] = field(default_factory=list)
 
 
 class Tally:
@@ -71,14 +76,20 @@ class Partition:
         self.network, self.groups, self.resolution = network, groups, resolution
         self.sizes, self.totals = [0] * len(groups), [(0.0, 0.0)] * len(groups)
         """Each group's number of nodes, and its out- and in-weight."""
+        self.vertices = [0] * (len(groups) if network.most else 0)
         for node, group in enumerate(groups):
             self.count(node, group, 1)
         self.empty = [group for group, size in enumerate(self.sizes) if not size]
 
     def count(self, node: int, group: int, sign: int) -> None:
         self.sizes[group] += sign
+        if self.network.most:
+            self.vertices[group] += sign * self.network.sizes[node]
         outs, ins = self.totals[group]
         self.totals[group] = outs + sign * self.network.outs[node], ins + sign * self.network.ins[node]
+
+    def fits(self, node: int, group: int) -> bool:
+        return not self.network.most or self.vertices[group] + self.network.sizes[node] <= self.network.most
 
     def place(self, node: int, links: Tally) -> bool:
         """Moves the node to the group where it adds most to the modularity. Returns whether its group changed."""
@@ -91,7 +102,7 @@ class Partition:
         for at in range(links.count):
             if weights[group := groups[at]] > most:  # No other group can win, so its totals need not be fetched.
                 their_outs, their_ins = totals[group]
-                if (gain := weights[group] - outs * their_ins - ins * their_outs) > most:
+                if (gain := weights[group] - outs * their_ins - ins * their_outs) > most and self.fits(node, group):
                     best, most = group, gain
         if most < 0 and self.sizes[own]:
             best = self.empty.pop()
@@ -149,6 +160,9 @@ def contracted(network: Network, parts: list[int], count: int, spare: Network) -
     if len(spare.targets) < network.offsets[-1]:
         spare.targets, spare.weights = [0] * network.offsets[-1], [0.0] * network.offsets[-1]
     made, links, size = Network([0], spare.targets, spare.weights, [0.0] * count, [0.0] * count), Tally(count), 0
+    made.most, made.sizes = network.most, [0] * (count if network.most else 0)
+    for node, part in enumerate(parts if network.most else parts[:0]):
+        made.sizes[part] += network.sizes[node]
     for part, node in enumerate(firsts):
         while node >= 0:
             made.outs[part] += network.outs[node]
@@ -222,4 +236,42 @@ def best_levels(
             levels = levels_from(network, list(levels[-1]), refines, resolution, random, spares)
         if (found := quality(network, levels[-1], resolution) if tries > 1 else 0.0) > most:
             best, most = levels, found
+    return best
+
+
+def connected(network: Network, groups: list[int]) -> list[int]:
+    """Returns the connected parts of the groups, numbered in order of their first nodes."""
+    parts, count, stack = [-1] * len(groups), 0, [0][:0]
+    for first in range(len(groups)):
+        if parts[first] < 0:
+            parts[first], count = count, count + 1
+            stack.append(first)
+        while stack:
+            node = stack.pop()
+            for at in range(network.offsets[node], network.offsets[node + 1]):
+                if parts[other := network.targets[at]] < 0 and groups[other] == groups[node]:
+                    parts[other] = parts[node]
+                    stack.append(other)
+    return parts
+
+
+def improved(
+    network: Network, groups: list[int], resolution: float, tries: int, random: Callable[[], float]
+) -> list[list[int]]:
+    """Returns levels that stay close to the given groups, unless a bolder search is clearly better.
+
+    It first only moves nodes and merges groups. Then it tries a pass of Leiden, and on a small network a fresh search.
+    """
+    spares = [Network([], [], [], [], []) for _ in range(2)]
+    best = [connected(network, levels_from(network, groups, False, resolution, random, spares)[-1])]
+    most = quality(network, best[-1], resolution)
+    for attempt in range(1 + (tries > 1)):
+        if attempt:
+            levels = best_levels(network, True, resolution, tries, random)
+        else:
+            levels = levels_from(network, list(best[-1]), True, resolution, random, spares)
+        if (found := quality(network, levels[-1], resolution)) > most + _WORTH_A_CHANGE:
+            best, most = levels, found
+        elif not attempt:
+            best = [*levels[:-1], best[-1]]
     return best

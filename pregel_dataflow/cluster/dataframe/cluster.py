@@ -58,6 +58,10 @@ class DataFrames(remote.OnSpark):
         partitions = self.session.range(1 << 16).selectExpr("spark_partition_id() number").coalesce(1)
         return int(partitions.selectExpr("max(number)").collect()[0][0]) + 1
 
+    @property
+    def frames_keep_records(self) -> bool:  # type: ignore[override]
+        return not self._store.durable
+
     def executors(self) -> int:
         """Spark Connect does not say, so each slot stands for one."""
         return self.slots()
