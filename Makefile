@@ -42,6 +42,7 @@ chaos: $(VENV)/installed
 # SUITES picks some, as in `make benchmark SUITES=graphx`. The suites that race GraphFrames need `make jars`.
 benchmark: $(VENV)/installed
 	$(BIN)/pip install --quiet --editable '.[benchmark]'
+	$(BIN)/pip install --quiet --no-deps ortools  # its flows need no protobuf, whose pin clashes with Spark's
 	$(BIN)/python -m compileall -q pregel_dataflow
 	tests/cluster/inside $(BIN)/python -m benchmarks $(SUITES)
 

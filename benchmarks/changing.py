@@ -94,7 +94,7 @@ def entities(scale, repeats):
 
 def communities(scale, repeats):
     """Leiden on the planted graph, locally, after 0.1% of its edges have changed."""
-    data = graphs.planted(10_000_000 >> (20 - scale))
+    data = graphs.planted(8_400_000 >> (20 - scale))
     graph = pregel.Graph(pq.read_table(data.path), edge_value=[], directed=False)
     before = algorithms.leiden(graph)
     graph, found = graph.update(**Batches(data, 0.0005, crossed).tables()), {}

@@ -40,7 +40,13 @@ def pairs_in(path: str, graph: Graph) -> Any:
 def columns_of(kind: ValueType | None) -> dict[str, ValueType]:
     """Returns the types of a value's columns. A value that is no record has the name ""."""
     record = kind and required(kind)
-    return dict(zip(record.names, record.fields, strict=True)) if isinstance(record, Record) else {"": kind} if kind else {}
+    return (
+        dict(zip(record.names, record.fields, strict=True))
+        if isinstance(record, Record)
+        else {"": kind}
+        if kind
+        else {}
+    )
 
 
 def changes_in(
@@ -57,7 +63,9 @@ def changes_in(
         values = dict.fromkeys(flat(source.columns.value), (usual, kinds.get("")))
     else:
         known = {name.casefold(): (name, kind) for name, kind in kinds.items()}
-        values = {x: known[x.casefold()] for x in [*flat(source.columns.value), *source.unused] if x.casefold() in known}
+        values = {
+            x: known[x.casefold()] for x in [*flat(source.columns.value), *source.unused] if x.casefold() in known
+        }
     if action == "remove_edges" and "" in kinds and not values and source.unused and options.edge_value is None:
         raise GraphError(
             f"{path} also has {', '.join(source.unused)}. To remove only edges with equal values, name that column with "
@@ -70,7 +78,9 @@ def changes_in(
     for end, kind in zip(("src", "dst") if of_edges else ("id",), (ids[0], ids[-1]), strict=False):
         parts = getattr(kind, "names", None)
         ours = [f"{end}_{x}" if of_edges else x for x in parts] if parts else [end]
-        columns |= zip(flat(source.columns.id_columns(end)), zip(ours, getattr(kind, "parts", [kind]), strict=True), strict=True)
+        columns |= zip(
+            flat(source.columns.id_columns(end)), zip(ours, getattr(kind, "parts", [kind]), strict=True), strict=True
+        )
     return _renamed(source.data, columns | values, len(columns))
 
 
@@ -88,7 +98,9 @@ def _renamed(data: Any, columns: Mapping[str, tuple[str, Any]], id_count: int) -
             try:
                 made[new] = made[new].cast("string" if wanted is str else "int64" if is_local else "long")
             except pa.ArrowInvalid as error:
-                raise GraphError(f"the graph's ids are ints, but those in the column {old!r} are not: {error}") from None
+                raise GraphError(
+                    f"the graph's ids are ints, but those in the column {old!r} are not: {error}"
+                ) from None
     return pa.table(made) if is_local else data.select(*(column.alias(name) for name, column in made.items()))
 
 

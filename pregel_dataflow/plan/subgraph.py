@@ -22,7 +22,7 @@ from pregel_dataflow.storage import deriving
 from pregel_dataflow.storage.block import Block
 from pregel_dataflow.storage.build import DRIVER, Addressed, only
 from pregel_dataflow.storage.facts import count_hubs, describe
-from pregel_dataflow.storage.ids import locate
+from pregel_dataflow.storage.ids import locate_sorted
 from pregel_dataflow.storage.tables import Table
 
 
@@ -117,7 +117,7 @@ def _choose(
     ids, notes = block.topology.ids, Notes()
     if is_listed:
         listed = deriving.one(deriving.Chosen, records).ids
-        kept = locate(listed, ids) >= 0
+        kept = locate_sorted(listed, ids) >= 0
         yield DRIVER, _Matches(len(listed) > 0, bool(kept.any()))
     else:
         kept = vertices.marks(block, np.arange(len(ids)), notes) if vertices else np.ones(len(ids), bool)

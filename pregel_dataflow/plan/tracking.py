@@ -93,7 +93,9 @@ def last_entity(highest: Sequence[Highest], has_history: bool) -> int:
 class NumberComponents(TableOperation):
     """Its table has no lineage, since a result that stood on the one before would keep every earlier graph cached."""
 
-    def apply(self, graph: BlockSet, surveyed: Reference, roots: Table, last: int) -> tuple[Reference, TableView, TableView]:
+    def apply(
+        self, graph: BlockSet, surveyed: Reference, roots: Table, last: int
+    ) -> tuple[Reference, TableView, TableView]:
         """Returns the result, with the views of its vertices and of its events."""
         placed = copartitioned.placed_beside(graph, graph.types.id, roots, Joined)
         blocks = graph.placement.blocks

@@ -29,7 +29,7 @@ from pregel_dataflow.storage.ids import (
     concat,
     groups,
     hashes,
-    locate,
+    locate_sorted,
     offsets_of,
     ranked,
     scramble,
@@ -139,7 +139,7 @@ def share_checksums(block: Block, records: Sequence[Any]) -> Addressed:
 
     ids, columns = _former_rows(previous)
     entities, numbers = ranked(columns["entity"])
-    places = np.arange(len(ids)) if ids.equals(topology.ids) else locate(ids, topology.ids)
+    places = np.arange(len(ids)) if ids.equals(topology.ids) else locate_sorted(ids, topology.ids)
     rows = np.append(numbers, np.int32(-1))[places]
     recorded, present = np.zeros(len(entities), np.int64), rows >= 0
     if "checksum" in columns:

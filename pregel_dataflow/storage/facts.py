@@ -11,7 +11,7 @@ import numpy as np
 from pregel_dataflow.model.inference import Path, null_paths, with_nulls
 from pregel_dataflow.model.spec import GraphTypes
 from pregel_dataflow.storage.block import Block
-from pregel_dataflow.storage.ids import locate
+from pregel_dataflow.storage.ids import locate, locate_sorted
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def describe(block: Block, unlisted: int, repeated: int) -> BlockFacts:
     topology, mirrors = block.topology, block.mirrors
     low, high = topology.target_starts[block.index : block.index + 2]
     own_ghost = np.full(len(topology.ids), -1, np.int32)
-    own_ghost[locate(topology.ids, topology.targets[low:high])] = np.arange(low, high, dtype=np.int32)
+    own_ghost[locate_sorted(topology.ids, topology.targets[low:high])] = np.arange(low, high, dtype=np.int32)
     held = np.diff(topology.offsets)
     cut = np.count_nonzero((topology.ghost_index < low) | (topology.ghost_index >= high))
     loops = np.count_nonzero(np.repeat(own_ghost, held) == topology.ghost_index)

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from pregel_dataflow.compiler import words
 from pregel_dataflow.compiler.call import Array as Array
-from pregel_dataflow.compiler.kernels import Kernel
+from pregel_dataflow.compiler.kernels import ITEMS_LIKE_COMPILING, Kernel, can_compile
 from pregel_dataflow.compiler.words import indices
 from pregel_dataflow.errors import GraphError
 from pregel_dataflow.model.types import INT, ValueType
@@ -201,6 +201,12 @@ def locate(ids: pa.Array, wanted: pa.Array) -> Array:
         return table[np.where((want < have[0]) | (want > have[-1]), span, want - have[0])].astype(np.int64)
     positions = np.minimum(np.searchsorted(have, want), len(have) - 1)
     return np.where(have[positions] == want, positions, -1)
+
+
+def locate_sorted(ids: pa.Array, wanted: pa.Array) -> Array:
+    """Like `locate`, and quicker for many texts, if the wanted ids are sorted and distinct too."""
+    is_worthwhile = min(len(ids), len(wanted)) >= ITEMS_LIKE_COMPILING and not pa.types.is_integer(ids.type)
+    return text.merged_places(ids, wanted) if is_worthwhile and can_compile() else locate(ids, wanted)
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,25 @@ def encoded(column: pa.Array) -> pa.DictionaryArray:
     return pa.DictionaryArray.from_arrays(numbers, pa.Array.from_buffers(column.type, count, parts), safe=False)
 
 
+def merged_places(have: pa.Array, wanted: pa.Array) -> Array:
+    """Returns the position of each wanted text, or -1. Both columns are sorted and distinct, so one pass is enough."""
+    _merge(*buffers(have), *buffers(wanted), places := np.full(len(wanted), -1, np.int64))
+    return places
+
+
+@Kernel
+def _merge(bounds: Any, data: Any, their_bounds: Any, their_data: Any, places: Any) -> None:
+    row = theirs = 0
+    while row < len(bounds) - 1 and theirs < len(places):
+        a, b, a_end, b_end = bounds[row], their_bounds[theirs], bounds[row + 1], their_bounds[theirs + 1]
+        while a < a_end and b < b_end and data[a] == their_data[b]:
+            a, b = a + 1, b + 1
+        ours, other = data[a] if a < a_end else -1, their_data[b] if b < b_end else -1
+        if ours == other:
+            places[theirs] = row
+        row, theirs = row + (ours <= other), theirs + (other <= ours)
+
+
 def _first_bytes(word: int, count: int) -> int:
     return word if count >= 8 else word & ((1 << (count << 3)) - 1)
 

@@ -184,3 +184,11 @@ def test_a_subgraph_drops_isolated_vertices(directed, split_hubs):
     network.remove_nodes_from(list(nx.isolates(network)))
     history.assert_equals(graph)
     history.assert_messages_arrive(graph)
+
+
+@pytest.mark.slow
+def test_many_text_ids_are_found_among_others():
+    ids = [f"{'é' * (n % 2)}{n}" for n in range(300_000)]
+    graph = pregel.Graph(pa.table({"src": ids[1:], "dst": ids[:-1]}), partitions=1)
+    chosen = [*ids[::2], "", "zz", "1x"]
+    assert set(graph.subgraph(pa.table({"id": chosen})).vertices.to_dict()) == set(ids[::2])

@@ -50,7 +50,7 @@ class Gather(pregel.Program[Membership, Links]):
 
     def search(self, vertex: pregel.Vertex[Membership, Links], nodes: list[Links]) -> None:
         network = network_of(nodes, self.directed)
-        levels = self.levels(network, tries_for(network), lambda: vertex.random())
+        levels = self.levels(network, tries_for(len(nodes) + len(network.targets) // 2), lambda: vertex.random())
         names = names_of(nodes, levels)
         for node, links in enumerate(nodes):
             labels = [known[level[node]] for level, known in zip(levels, names, strict=True)]
@@ -66,8 +66,9 @@ def links_of(vertex: pregel.Vertex[Any, Any], directed: bool, weight: Callable[.
     return Links(vertex.id, [edge.target for edge in edges], [weight(edge) for edge in edges])
 
 
-def tries_for(network: Network) -> int:
-    return max(1, min(MOST_TRIES, EDGES_OF_ALL_TRIES // (len(network.outs) + len(network.targets) // 2)))
+def tries_for(size: int) -> int:
+    """Returns how often to search a graph of so many vertices and edges."""
+    return max(1, min(MOST_TRIES, EDGES_OF_ALL_TRIES // size))
 
 
 def names_of(nodes: list[Links], levels: list[list[int]]) -> list[list[pregel.VertexId]]:

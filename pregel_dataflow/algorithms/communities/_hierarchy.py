@@ -13,7 +13,7 @@ from pregel_dataflow.algorithms import _edge_values
 from pregel_dataflow.algorithms._neighbors import equal_weight, own_weight
 from pregel_dataflow.algorithms.communities._coarsening import Moves, WholeWeights
 from pregel_dataflow.algorithms.communities._gathering import Gather, Membership
-from pregel_dataflow.algorithms.communities._regrouping import Regroup
+from pregel_dataflow.algorithms.communities._regrouping import Divide, Regroup
 from pregel_dataflow.algorithms.communities._relabelling import BySmallestId
 from pregel_dataflow.algorithms.communities._tidying import connected_parts
 
@@ -59,7 +59,11 @@ class Hierarchy:
             if not moves:
                 return self.phases.run(Stay(), graph)
             communities = self.moved(moves[0], graph, communities)
-            if refines:
+            if start and not self.levels:
+                # Earlier communities are nearly final, so a search within each can stand in for the refinement.
+                divide = Divide(directed, own_weight, moves[0].resolution, 0, most)
+                parts = communities = self.divided(divide, graph, communities, communities).select("community")
+            elif refines:
                 # The coarse vertices are parts of communities, and start in those communities.
                 parts = self.moved(replace(moves[0], rounds=3, chance=0.6, refines=True), graph, communities)
             else:
@@ -72,6 +76,12 @@ class Hierarchy:
 
     def moved(self, moves: Moves, graph: pregel.Graph, communities: pregel.Rows) -> pregel.Rows:
         return self.phases.run(moves, graph.with_values(communities)).select("community")
+
+    def divided(
+        self, divide: Divide, graph: pregel.Graph, communities: pregel.Rows, earlier: pregel.Rows
+    ) -> pregel.Result:
+        pairs = communities.rename("community").join(earlier.rename("earlier"))
+        return self.phases.run(divide, graph.with_values(pairs))
 
     def carried_back(self, groups: pregel.Rows, moves: Moves | None) -> pregel.Rows:
         """Returns the memberships in the finest graph, given those in the coarsest.

@@ -6,7 +6,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pregel_dataflow as pregel
-from pregel_dataflow.algorithms.communities._gathering import Links, Membership, links_of, names_of, network_of, tries_for
+from pregel_dataflow.algorithms.communities._gathering import (
+    Links,
+    Membership,
+    links_of,
+    names_of,
+    network_of,
+    tries_for,
+)
 from pregel_dataflow.algorithms.communities._sequential import improved
 
 COUNT, ASK, SEND, SEARCH = range(4)
@@ -32,6 +39,9 @@ class SearchFromLabels(pregel.Program[Membership, Start]):
 
     sequential = True
 
+    def tries(self, vertex: Vertex) -> int:
+        return tries_for(vertex.num_vertices + vertex.num_edges // (1 if self.directed else 2))
+
     def start_of(self, vertex: Vertex) -> Start:
         return Start(links_of(vertex, self.directed, self.weight), vertex.value.levels[0])
 
@@ -41,7 +51,7 @@ class SearchFromLabels(pregel.Program[Membership, Start]):
         network.most, network.sizes = most, [1] * len(nodes)
         firsts: dict[pregel.VertexId, int] = {}
         groups = [n if 0 < most < sizes[x.label] else firsts.setdefault(x.label, n) for n, x in enumerate(starts)]
-        levels = improved(network, groups, resolution, tries_for(network), lambda: vertex.random())
+        levels = improved(network, groups, resolution, self.tries(vertex), lambda: vertex.random())
         names = names_of(nodes, levels)
         for node, links in enumerate(nodes):
             labels = [known[level[node]] for level, known in zip(levels, names, strict=True)]
@@ -72,6 +82,8 @@ class Regroup(SearchFromLabels):
 @dataclass(frozen=True)
 class Divide(SearchFromLabels):
     """Searches again within each community of more than `most` vertices, on the vertex that labels it.
+
+    With `most` of 0, it searches each community that it can gather, and the parts may have any size.
 
     The graph's values are pairs of a community and an earlier label.
     """

@@ -51,7 +51,10 @@ def _communities(
         earlier = None
         if previous is not None:
             labelled = toolkit.labelled("previous", graph, previous, as_ids=True)
-            search, earlier = Regroup(directed, weight, resolution), phases.run(Earlier(toolkit.AsIds.of(graph)), labelled)
+            search, earlier = (
+                Regroup(directed, weight, resolution),
+                phases.run(Earlier(toolkit.AsIds.of(graph)), labelled),
+            )
         hierarchy, moves = Hierarchy(phases, run_options), Moves(resolution, directed, MOST_ROUNDS, CHANCE)
         result = hierarchy.search(search, graph, [moves], refines, MOST_GATHERED, earlier)
         if not (hierarchy.levels or earlier or max_size):
@@ -62,27 +65,20 @@ def _communities(
             communities = connected_parts(phases, graph, communities)
         if max_size:
             divide = Divide(directed, weight, resolution, min(int(max_size), 2**60), MOST_DIVIDED)
-            communities = _divided(phases, divide, graph, communities, earlier)
+            # Without earlier labels a community starts as one group. That is too large, so its vertices start alone.
+            result = hierarchy.divided(divide, graph, communities, earlier or communities)
+            if (size := result.aggregated["too_large"] or 0) > 0:
+                raise pregel.GraphError(
+                    f"max_size can divide a community of up to {MOST_DIVIDED:,} vertices and edges, but one has "
+                    f"{size:,}. Give a higher resolution"
+                )
+            communities = result.select("community")
         groups = communities.rename("community").join(groups.select("levels").rename("levels"))
         result = phases.run(Nest(bool(levels)), graph.with_values(groups))
         if earlier:
             kept = phases.run(KeepLabels(), graph.with_values(result.join(earlier.rename("earlier"))))
             result = phases.run(Settle(), graph.with_values(kept.select("community", "levels")))
         return phases.result(result if levels else result.select("community"))
-
-
-def _divided(
-    phases: pregel.Phases, divide: Divide, graph: pregel.Graph, communities: pregel.Rows, earlier: pregel.Rows | None
-) -> pregel.Rows:
-    # Without earlier labels each community starts as one group, which is too large, so all its vertices start alone.
-    pairs = communities.rename("community").join((earlier or communities).rename("earlier"))
-    result = phases.run(divide, graph.with_values(pairs))
-    if size := max(result.aggregated["too_large"] or 0, 0):
-        raise pregel.GraphError(
-            f"max_size can divide a community of up to {MOST_DIVIDED:,} vertices and edges, but one has {size:,}. "
-            "Give a higher resolution"
-        )
-    return result.select("community")
 
 
 @_checks.algorithm

@@ -106,7 +106,8 @@ class GatheredFlow(FlowProgram[bool, Edges]):
         for node, edges in enumerate(nodes):
             if graph.heights[node] == len(nodes):
                 vertex.send(edges.id, Edges(edges.id, [], []))
-        graph.drain(source, target)
+        if graph.excess[source] + graph.excess[target] < UNITS:
+            graph.drain(source, target)
         at = 0
         for id, targets, capacities in nodes:
             for other, capacity in zip(targets, capacities, strict=True):
