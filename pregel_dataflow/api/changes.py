@@ -109,7 +109,7 @@ def _value_columns(columns: Sequence[str], kind: ValueType | None, names: Sequen
 def _edges(
     data: Any, action: str, id: ValueType, columns: Sequence[str], names: Mapping[str, Any], value: Any
 ) -> Table:
-    ends = {}
+    ends: dict[str, Any] = {}
     for end in ("src", "dst"):
         choices = names.get(end), [f"{end}_{part}" for part in getattr(id, "names", ())] or None
         ends[end] = next((choice for choice in choices if _has(columns, choice)), end)

@@ -68,8 +68,8 @@ def changes_in(
         }
     if action == "remove_edges" and "" in kinds and not values and source.unused and options.edge_value is None:
         raise GraphError(
-            f"{path} also has {', '.join(source.unused)}. To remove only edges with equal values, name that column with "
-            "--edge-value. To remove all edges between each pair, leave it out of the file"
+            f"{path} also has {', '.join(source.unused)}. To remove only edges with equal values, name that column "
+            "with --edge-value. To remove all edges between each pair, leave it out of the file"
         )
     times = [name for name, (_, kind) in values.items() if kind and required(kind).python is datetime.datetime]
     if values:
@@ -105,8 +105,8 @@ def _renamed(data: Any, columns: Mapping[str, tuple[str, Any]], id_count: int) -
 
 
 def _source(path: str, graph: Graph, of_edges: bool, options: ReadOptions) -> Source:
-    files = (path, None) if of_edges else (None, path)
-    reading = read(*files, options, _session(path, graph), lambda *_: None)
+    edges, vertices = (path, None) if of_edges else (None, path)
+    reading = read(edges, vertices, options, _session(path, graph), lambda *_: None)
     return reading.edges if of_edges or not reading.vertices else reading.vertices
 
 

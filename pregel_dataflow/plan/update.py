@@ -146,7 +146,7 @@ class Update(GraphOperation):
         """Sends the changes to their blocks, and returns the number of their rows."""
 
         def router(numbers: Sequence[int]) -> Router:
-            settings = {"split_hubs": False, "conversions": [self.tables[at].convert for at in numbers]}
+            settings: dict[str, Any] = {"split_hubs": False, "conversions": [self.tables[n].convert for n in numbers]}
             settings["column_names"] = {name: f"the changes' {name}" for name in ("src", "dst", "id")}
             return Router(**vars(builder) | settings, roles=[self.roles[at] for at in numbers])
 

@@ -38,7 +38,7 @@ def bisect(
 
 
 def find(ids: pa.Array, wanted: pa.Array, low: Any = 0, high: Any = None) -> tuple[Array, Array]:
-    """Returns where each wanted id belongs in the sorted `ids`, or in a sorted part of them, and whether it is there."""
+    """Returns where each wanted id belongs in the sorted `ids`, or between bounds, and whether it is there."""
     is_whole = high is None
     low, high = (np.broadcast_to(bound, len(wanted)) for bound in (low, len(ids) if is_whole else high))
     if is_whole and pa.types.is_integer(ids.type):

@@ -282,7 +282,7 @@ def _counted(builder: Builder, edges: EdgeList) -> Array:
 
 
 def _halves(builder: Builder, rows: EdgeList | VertexList) -> int:
-    """Returns twice the user's rows that these stand for. An undirected edge comes in two halves, unless it is a loop."""
+    """Returns twice the number of the user's rows. An undirected edge comes in two halves, unless it is a loop."""
     if isinstance(rows, VertexList):
         return 2 * len(rows.ids)
     if builder.directed:

@@ -60,7 +60,9 @@ def test_the_recipe_for_a_number_of_iterations_gives_the_answer_of_graphframes()
     assert scope["result"].to_dict() == pytest.approx({"a": 0.125, "b": 0.2})
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/programs.md", "docs/graphs.md", "docs/gas.md", "docs/patterns.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/programs.md", "docs/changes.md", "docs/graphs.md", "docs/gas.md", "docs/patterns.md"]
+)
 def test_the_python_in_the_docs_prints_what_its_comments_say(page, capsys):
     source = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
     exec(compile(source, page, "exec"), {"__name__": "builtins"})

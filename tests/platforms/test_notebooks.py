@@ -1,5 +1,6 @@
 """Runs the notebooks in a real kernel, and what the Databricks bundle would run against a Connect server."""
 
+import re
 import runpy
 import sys
 from types import SimpleNamespace
@@ -64,10 +65,13 @@ def test_entity_resolution_follows_chains_and_ignores_the_placeholder(run_notebo
 
 def test_customers_keep_their_numbers_from_day_to_day(run_notebook):
     printed = outputs(run_notebook("daily_entity_resolution"), "stdout").replace(" ", "")
-    assert "|shop:7|4|[crm:1,shop:7,shop:9,support:3]|" in printed
-    assert "|shop:7|6|[crm:1,crm:2,shop:4,shop:7,shop:9,support:3]|" in printed
-    assert "|crm:2|shop:7|2|3|" in printed
-    assert "|app:8|shop:5|0.85|" in printed
+    first = re.search(r"\|(\d)\|\[shop:7,shop:9,support:3\]\|", printed)[1]
+    assert f"|{first}|[crm:1,crm:2,shop:4,shop:7,shop:9,support:3]|" in printed
+    assert f"|{first}|[crm:1,shop:9,support:3]|" in printed and "|[crm:2,shop:4]|" in printed
+    assert re.search(rf"\|merged\|\d\|{first}\|2\|1\|", printed) and re.search(
+        rf"\|split\|{first}\|\d\|2\|2\|", printed
+    )
+    assert "Batch2again:0events" in printed and "shop:7isinthesavedgraph:False" in printed
 
 
 @pytest.mark.exhaustive

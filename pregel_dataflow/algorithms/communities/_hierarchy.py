@@ -53,6 +53,7 @@ class Hierarchy:
         whole = self.phases.run(WholeWeights(search.weight, heaviest, directed), graph)
         graph = pregel.Graph(whole.emitted, whole, directed=directed, partitions=graph.partitions, split_hubs=False)
         communities: pregel.Rows = whole
+        parts: pregel.Rows
         if start:
             communities = self.phases.run(BySmallestId(), graph.with_values(start))
         while size.vertices + size.edges > most:

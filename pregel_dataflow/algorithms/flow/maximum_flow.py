@@ -56,7 +56,7 @@ def maximum_flow(
     capacity: str | None = None,
     **run_options: Any,
 ) -> pregel.Result:
-    """The most that can flow from the source to the target. A vertex's value says if it is on the source's side of a cut.
+    """The most that can flow from source to target. A vertex's value says if it is on the source's side of a cut.
 
     capacity: the field that is the capacity, if the edges' values are records. Capacities are finite and not negative.
 

@@ -104,7 +104,9 @@ class BreadthFirstRoutesToTargets(BreadthFirstRoutes):
         _count(vertex, self.sources, self.targets, bool(messages))
         super().compute(vertex, messages)
 
-    master = BreadthFirstToTargets.master  # type: ignore[assignment]
+    def master(self, step: pregel.Step) -> None:
+        if step.aggregated("reached") == len(self.targets):
+            step.halt()
 
 
 def _count(vertex: pregel.Vertex[Any, Any], sources: frozenset[Any], targets: frozenset[Any], has_mail: bool) -> None:
@@ -129,7 +131,7 @@ def bfs(
     """The fewest edges on a path from the source to each vertex, or null if there is none.
 
     source: one id, several, or a table of them. With several, the distance is from the nearest.
-    target: one id, several, or a table of them. The search stops when it has reached all, and farther vertices are null.
+    target: one id, several, or a table of them. The search stops when it has all, and farther vertices are null.
     cutoff: vertices more edges away than this are null, and the search stops there.
     direction: follow edges forwards ("out"), backwards ("in") or either way ("both").
     predecessors: give `(distance, predecessor)`. A source has no predecessor; of several, the smallest id wins.
