@@ -13,6 +13,7 @@ from pregel_dataflow.storage import hubs
 from pregel_dataflow.storage.block import EdgeList
 from pregel_dataflow.storage.build import DRIVER, Addressed, Builder, Built, Inboxes, Size, VertexList, only
 from pregel_dataflow.storage.conservation import require_conserved
+from pregel_dataflow.storage.entities import Mail
 
 BlockTask: TypeAlias = Callable[[int, list[Any]], Addressed]
 """One block's part in an exchange. It takes the block's index and its records."""
@@ -50,7 +51,8 @@ class Pipeline:
         if self.sent is not None:
             require_conserved("between two exchanges", self.sent, [count.found for count in counts])
         self.output, self.replies = [handle], replies
-        self.sent = {name: sum(count.sent[name] for count in counts) for name in _rows([])}
+        names = dict.fromkeys([*_rows([]), *(name for count in counts for name in count.sent)])
+        self.sent = {name: sum(count.sent.get(name, 0) for count in counts) for name in names}
 
     def build_blocks(self, builder: Builder) -> list[Built]:
         """Makes blocks of the edges and vertices in the output. `storage/build.py` describes the exchanges."""
@@ -111,7 +113,11 @@ class _Counts:
 def _rows(records: Sequence[Any]) -> dict[str, int]:
     vertices = sum(len(each.ids) for each in records if type(each) is VertexList)
     rows = sum(len(each.arrays[-1]) for each in only(Columns, records))
-    return {"edges": sum(map(len, only(EdgeList, records))), "listed vertices": vertices, "rows": rows}
+    counts = {"edges": sum(map(len, only(EdgeList, records))), "listed vertices": vertices, "rows": rows}
+    for mail in only(Mail, records):
+        name = f"rows of {type(mail).__name__.strip('_').lower()}"
+        counts[name] = counts.get(name, 0) + len(mail.table)
+    return counts
 
 
 def _each_block(task: Shared, inboxes: Inboxes) -> Addressed:

@@ -43,7 +43,7 @@ EVENTS = pa.schema({"event": pa.large_string(), "entity": pa.int64(), "into": pa
 
 @dataclass(frozen=True)
 class Mail:
-    """Some rows on their way to a block. Each subclass has its own columns."""
+    """Some rows on their way to a block. Each subclass has its own columns, and a pipeline checks its count."""
 
     table: pa.Table
 
@@ -76,9 +76,12 @@ class _Numbers(Mail):
     """The number and the checksum of each component that a block has vertices of."""
 
 
-@dataclass(frozen=True)
-class Events:
-    table: pa.Table
+class Events(Mail):
+    """Rows of `EVENTS`."""
+
+
+class _Removals(Events):
+    """The events that are known before the search."""
 
 
 @dataclass(frozen=True)
@@ -169,7 +172,7 @@ def judge(blocks: int, index: int, records: Sequence[Any]) -> Addressed:
     has_changed[numbers[shares["recorded"] != checksums.view(np.int64)[numbers]]] = True
     verdicts = pa.table({"row": shares["row"], "changed": has_changed[numbers], "checksum": checksums[numbers]})
     yield from _Verdicts.sent(verdicts, shares["block"], blocks)
-    yield index, _events("removed", entities.to_numpy()[left == 0], None, before[left == 0])
+    yield index, _Removals(_events("removed", entities.to_numpy()[left == 0], None, before[left == 0]).table)
 
 
 def mark_changed(block: Block, records: Sequence[Any]) -> Addressed:

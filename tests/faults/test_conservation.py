@@ -255,3 +255,14 @@ def test_a_checkpoint_of_many_parts_is_restored_whole_or_not_at_all(runner, monk
         patch.setattr(files, "read_chunks", lambda session, *folders: read(session, folders[0]))
         run(**options)
     assert run(**options) == World(Survivor(4), EDGES, VERTICES).answer()["values"]
+
+
+@pytest.mark.parametrize("copies", [0, 2])
+@pytest.mark.parametrize("kind", ["Change", "_Removed", "_Rerouted", "_Shares", "_Verdicts", "_Overlaps", "_Numbers"])
+def test_an_update_or_its_entities_notice_a_lost_or_repeated_record(kind, copies):
+    graph = (cluster := FaultyCluster()).graph([(n, n + 1) for n in range(20)], partitions=2)
+    entities = pregel.algorithms.track_components(graph, compile=False)
+    cluster.harm(lambda record: type(record).__name__ == kind, copies)
+    with pytest.raises(pregel.PregelError, match="lost or repeated"):
+        graph = graph.update(add_edges=[(0, 30), (1, 31)], remove_vertices=[5, 10])
+        pregel.algorithms.track_components(graph, entities, compile=False)
