@@ -49,14 +49,17 @@ def change_of(
     fields = tuple(map(record.names.index, value)) if isinstance(record, Record) and value else None
     if table.value_type and not kind:
         raise GraphError(f"{action} has values, but the graph has none. Give only the ids")
-    if kind and action == "add_edges" and table.id_types:
+    if kind and not ignores_values and table.id_types:
         wanted = record.names if isinstance(record, Record) else [next(iter(tables.flat(chosen)), usual)]
-        if (
-            lacking := [x for at, x in enumerate(wanted) if at not in fields]
-            if fields
-            else wanted * (not table.value_type)
-        ):
-            raise GraphError(f"the graph's edges have values, but add_edges lacks {', '.join(lacking)}")
+        given = fields or (range(len(wanted)) if table.value_type else ())
+        lacking = ", ".join(name for at, name in enumerate(wanted) if at not in given)
+        if lacking and table.unused:
+            raise GraphError(
+                f"{action} lacks {lacking}, but has {', '.join(table.unused)}, which the graph does not know. "
+                "Rename those columns, or leave them out"
+            )
+        if lacking and action == "add_edges":
+            raise GraphError(f"the graph's edges have values, but add_edges lacks {lacking}")
     if kind and table.value_type:
         table = with_conversion(table, partial(_converted, action, required(kind), required(table.value_type), fields))
     return Role(action, fields), table

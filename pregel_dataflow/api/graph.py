@@ -263,7 +263,7 @@ class Graph:
         columns but the ids. With `add`, the other ids become vertices, which takes a load of its own.
         """
         table = frames.from_stream(table)
-        if add and (edges := graphs.only_edges(self._plan)) and not edges.id_types:  # nothing shows the type of ids
+        if add and self._is_untyped:
             return Graph([], table, id=id or "id", vertex_value=value, directed=self.directed, **self._layout)
         given = table_of_ids(table, self._types.id, id, value)
         if given.value_type is None and given.id_types:
@@ -298,9 +298,12 @@ class Graph:
 
         To remove what is not there is no error. The new graph's `changes` counts that.
         """
-        if (edges := graphs.only_edges(self._plan)) and not edges.id_types:  # nothing shows the types of this graph
+        if self._is_untyped:
             added = [] if add_edges is None else add_edges
-            return Graph(added, add_vertices, directed=self.directed, **self._column_names, **self._layout)
+            typed = Graph(added, add_vertices, directed=self.directed, **self._column_names, **self._layout)
+            if typed._is_untyped:
+                return typed
+            return typed.subgraph([]).update(add_edges, remove_edges, add_vertices, remove_vertices)
         given = {"remove_edges": remove_edges, "remove_vertices": remove_vertices}
         given |= {"add_edges": add_edges, "add_vertices": add_vertices}
         types, names = self._types, {**self._column_names, "edge_value": self.edge_columns}
@@ -529,6 +532,11 @@ class Graph:
         graph._types = types
         graph._follow(Plan(graphs.Load([edges], builder), home_of([like._plan.home, *places_of([edges])])))
         return graph
+
+    @property
+    def _is_untyped(self) -> bool:
+        """Whether it was made of no rows and no schema, so that nothing shows the type of its ids."""
+        return bool((edges := graphs.only_edges(self._plan)) and not edges.id_types)
 
     @property
     def _layout(self) -> dict[str, Any]:

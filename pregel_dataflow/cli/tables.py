@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import decimal
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -66,42 +67,45 @@ def changes_in(
         values = {
             x: known[x.casefold()] for x in [*flat(source.columns.value), *source.unused] if x.casefold() in known
         }
-    if action == "remove_edges" and "" in kinds and not values and source.unused and options.edge_value is None:
-        raise GraphError(
-            f"{path} also has {', '.join(source.unused)}. To remove only edges with equal values, name that column "
-            "with --edge-value. To remove all edges between each pair, leave it out of the file"
-        )
+    others = [name for name in [*flat(source.columns.value), *source.unused] if name not in values]
+    if others and len(values) < len(kinds) and action != "remove_vertices":
+        flag = f"--{option.replace('_', '-')}"
+        remedy = f"Name the value with {flag}" if "" in kinds else f"The graph's fields are {', '.join(kinds)}"
+        raise GraphError(f"{path} has {', '.join(others)}, which the graph does not know. {remedy}, or leave that out")
+    data = source.data
     times = [name for name, (_, kind) in values.items() if kind and required(kind).python is datetime.datetime]
     if values:
         source = _source(path, graph, of_edges, replace(options, **{option: list(values)}, timestamps=times))  # type: ignore[arg-type]
-    columns: dict[str, tuple[str, Any]] = {}
+        # Without edges, a first reading takes the vertices' first value for the id of a parent.
+        data = source.data if of_edges else source.again(list(values))
+    ends: dict[str, tuple[str, Any]] = {}
     for end, kind in zip(("src", "dst") if of_edges else ("id",), (ids[0], ids[-1]), strict=False):
         parts = getattr(kind, "names", None)
         ours = [f"{end}_{x}" if of_edges else x for x in parts] if parts else [end]
-        columns |= zip(
-            flat(source.columns.id_columns(end)), zip(ours, getattr(kind, "parts", [kind]), strict=True), strict=True
-        )
-    return _renamed(source.data, columns | values, len(columns))
+        for old, new, part in zip(
+            flat(source.columns.id_columns(end)), ours, getattr(kind, "parts", [kind]), strict=True
+        ):
+            ends[old] = new, part
+    made = {new: _column(data, old, kind, old in ends) for old, (new, kind) in (ends | values).items()}
+    return pa.table(made) if isinstance(data, pa.Table) else data.select(*(x.alias(name) for name, x in made.items()))
 
 
-def _renamed(data: Any, columns: Mapping[str, tuple[str, Any]], id_count: int) -> Any:
-    """Returns these columns under their new names.
-
-    A text file does not say whether digits are a number. So ints become text, and ids that are text become ints, where
-    the graph has those.
-    """
-    is_local, made = isinstance(data, pa.Table), {}
-    for at, (old, (new, kind)) in enumerate(columns.items()):
-        made[new], wanted = data[old] if is_local else spark_column(old), kind and required(kind).python
-        is_int = pa.types.is_integer(data[old].type) if is_local else dict(data.dtypes)[old].endswith("int")
-        if (wanted is str and is_int) or (wanted is int and not is_int and at < id_count):
-            try:
-                made[new] = made[new].cast("string" if wanted is str else "int64" if is_local else "long")
-            except pa.ArrowInvalid as error:
-                raise GraphError(
-                    f"the graph's ids are ints, but those in the column {old!r} are not: {error}"
-                ) from None
-    return pa.table(made) if is_local else data.select(*(column.alias(name) for name, column in made.items()))
+def _column(data: Any, name: str, kind: ValueType | None, is_id: bool) -> Any:
+    """Returns a column in the graph's type, where a text file cannot show that: digits may be text, and text a date."""
+    is_local, wanted = isinstance(data, pa.Table), kind and required(kind).python
+    column, found = (data[name], str(data[name].type)) if is_local else (spark_column(name), dict(data.dtypes)[name])
+    if found == "double" and wanted in (str, decimal.Decimal):
+        raise GraphError(f"{name!r} was read as floats, which may differ from the graph's {kind}. Give it as Parquet")
+    try:
+        if wanted is str and "int" in found:
+            return column.cast("string")
+        if wanted is int and is_id and "string" in found:
+            return column.cast("int64" if is_local else "long")
+        if wanted is datetime.date and "string" in found:
+            return column.cast("date32" if is_local else "date")
+    except pa.ArrowInvalid as error:
+        raise GraphError(f"the column {name!r} does not hold the graph's {kind}: {error}") from None
+    return column
 
 
 def _source(path: str, graph: Graph, of_edges: bool, options: ReadOptions) -> Source:

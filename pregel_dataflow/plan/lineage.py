@@ -125,6 +125,7 @@ class Plan:
         assert isinstance(self.operation, GraphOperation)
         with self._load_lock:
             if (dataset := self.datasets.get(place)) is None or (place.is_spark and dataset.cluster.has_ended):
+                self._link(self.operation.inputs)
                 self._cache(place, dataset := (load or self.operation.load)(place))
             return dataset
 
@@ -174,6 +175,25 @@ class Plan:
         """The identities of the Spark sessions in which it has a dataset."""
         return {id(dataset.cluster.session) for place, dataset in list(self.datasets.items()) if place.is_spark}
 
+    def _link(self, inputs: Sequence[Plan]) -> None:
+        with _lock:
+            is_on_spark = any(self in plan._consumers_on_spark for plan in self.inputs)
+            for plan in set(self.inputs) - set(inputs):
+                plan._consumers.discard(self)
+                plan._consumers_on_spark.discard(self)
+            self.inputs = list(inputs)
+            for plan in inputs:
+                plan._consumers.add(self)
+                plan._consumers_on_spark.update([self] * is_on_spark)
+
+    def _skip_freed_parents(self, kept: set[Plan]) -> None:
+        """Links a graph that stands alone past its freed parents, so that a long chain is not walked each time."""
+        while (parent := self.inputs[0]) not in kept and parent.inputs and parent.owner() is None:
+            if any(other in kept for other in parent._consumers if other is not self):
+                return
+            self._link(parent.inputs[:1])
+            parent._link([])
+
     def _cache(self, place: Place, dataset: Any) -> None:
         with _lock:
             self.datasets[place] = dataset
@@ -201,6 +221,8 @@ class Plan:
                 plan.datasets = {}
                 for source in () if plan._consumers_on_spark else plan.inputs:  # a consumer may stand alone
                     source._consumers_on_spark.discard(plan)
+            for plan in (plan for plan in kept if plan.is_graph and plan._stands_alone):
+                plan._skip_freed_parents(kept)
             _closed_on_spark.difference_update(plans)
             _closed_on_spark.update(x for x in kept if x._is_closed and x._sessions)
             return unused

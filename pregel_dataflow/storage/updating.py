@@ -19,6 +19,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pregel_dataflow.model.composites import Record
+from pregel_dataflow.model.types import Scalar, ValueType, nullable, required
 from pregel_dataflow.storage.block import Block, EdgeList, Topology
 from pregel_dataflow.storage.build import DRIVER, Addressed, Builder, Rejects, VertexList, only, require_no_nulls
 from pregel_dataflow.storage.deriving import one
@@ -249,7 +251,7 @@ def _dead_edges(builder: Builder, block: Block, records: Sequence[Any], tally: T
         counts = bisect(old.targets, wanted.dst, low, high, True, old.ghost_index) - low
         edges, askers = ranges(low, counts), np.repeat(np.arange(len(wanted)), counts)
         if wanted.values is not None:
-            fits = _equal(old.values_at(edges), wanted.values.take(askers), role.fields)
+            fits = _equal(builder.types.edge, old.values_at(edges), wanted.values.take(askers), role.fields)
             edges, askers = edges[fits], askers[fits]
         dead.append(edges)
         is_unknown = np.bincount(askers, minlength=len(wanted)) == 0
@@ -291,14 +293,13 @@ def _halves(builder: Builder, rows: EdgeList | VertexList) -> int:
     return len(edges) + int(np.count_nonzero(marks(pc.equal(edges.src, edges.dst))))
 
 
-def _equal(a: pa.Array, b: pa.Array, fields: Sequence[int] | None = None) -> Array:
+def _equal(kind: ValueType, a: pa.Array, b: pa.Array, fields: Sequence[int] | None = None) -> Array:
     """Marks the values that are equal in these fields, or in all. A null equals a null, and NaN equals NaN."""
-    if pa.types.is_struct(a.type):
-        pairs = [
-            pair for at, pair in enumerate(zip(a.flatten(), b.flatten(), strict=True)) if not fields or at in fields
-        ]
-        return np.asarray(np.logical_and.reduce([_equal(*pair) for pair in pairs]))
-    if pa.types.is_nested(a.type):
-        return np.array([x == y for x, y in zip(a.to_pylist(), b.to_pylist(), strict=True)], bool)
+    if isinstance(kind := required(kind), Record):
+        parts = enumerate(zip(kind.fields, a.flatten(), b.flatten(), strict=True))
+        return np.asarray(np.logical_and.reduce([_equal(*part) for at, part in parts if not fields or at in fields]))
+    if not isinstance(kind, Scalar):  # equal values, such as the decimals 1.5 and 1.50, may be stored differently
+        pairs = zip(nullable(kind).to_python(a), nullable(kind).to_python(b), strict=True)
+        return np.array([np.all(x == y) for x, y in pairs], bool)
     both_nan = pc.and_(pc.not_equal(a, a), pc.not_equal(b, b))
     return marks(pc.or_(pc.equal(a, b), both_nan).fill_null(pc.and_(a.is_null(), b.is_null())))

@@ -15,6 +15,7 @@ from pregel_dataflow.model.types import required
 from pregel_dataflow.plan import tracking
 from pregel_dataflow.plan.table_view import TableView
 from pregel_dataflow.storage import frames, tables
+from pregel_dataflow.toolkit.labels import is_of_untyped_graph
 from pregel_dataflow.toolkit.options import place_of
 
 _MOST_CHANGED = 0.5
@@ -41,7 +42,7 @@ class Entities(Result):
 
 def tracked(graph: Graph, previous: Any, search: Callable[..., Result], **run_options: Any) -> Result:
     """Returns the result of `track_components`. `search` labels each vertex with the smallest id in its component."""
-    place = place_of(graph, run_options)
+    place, previous = place_of(graph, run_options), None if is_of_untyped_graph(previous) else previous
     table, blocks = _table(previous, graph), graph._load(place)
     source = graph._plan.refer(place, blocks)
     reference, view, surveyed = tracking.FindChanged(source, table).apply(blocks)

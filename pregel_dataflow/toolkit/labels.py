@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from pregel_dataflow.api.graph import Graph
+from pregel_dataflow.api.result import Result
 from pregel_dataflow.api.rows import Rows
 from pregel_dataflow.errors import GraphError
 from pregel_dataflow.model import ids
@@ -25,7 +26,8 @@ def labelled(name: str, graph: Graph, table: Any, as_ids: bool = False, add: boo
 
     With `as_ids`, the labels must be ids, and with `add` the vertices that only the table has are added.
     """
-    table = frames.from_stream(table)
+    if is_of_untyped_graph(table := frames.from_stream(table)) or (hasattr(table, "__len__") and not len(table)):
+        return graph.with_values([])
     names = list(table._view.parts) if isinstance(table, Rows) else tables.column_names(table)
     whole = (x for column in COLUMNS for x in names if x.casefold() == column)
     in_parts = ([f"{column}_{part}" for part in getattr(graph._types.id, "names", ())] for column in COLUMNS)
@@ -36,6 +38,11 @@ def labelled(name: str, graph: Graph, table: Any, as_ids: bool = False, add: boo
         wanted = f"of the ids' type, {ids.name_of(kind)}" if as_ids else "of a type that ids can have"
         raise GraphError(f"{name} needs one column of labels {wanted}, but its values are {values}")
     return graph
+
+
+def is_of_untyped_graph(table: Any) -> bool:
+    """Whether it is a result on `Graph([])`, which has no rows, and ids of a type that nobody has chosen."""
+    return isinstance(table, Result) and table._ran.graph._is_untyped
 
 
 @dataclass(frozen=True)

@@ -88,7 +88,7 @@ def test_a_detour_beats_a_heavy_edge():
         (None, {}, "from 'b' to 'a' has a null weight"),
         (math.nan, {}, "must be finite"),
         (-2, {}, "negative cycle"),
-        (-0.5, {"cutoff": 3}, "a cutoff needs weights of at least 0"),
+        (-0.5, {"cutoff": 3}, "a cutoff or a target needs weights of at least 0"),
         (-0.5, {"direction": "both"}, "followed both ways"),
     ],
 )

@@ -63,6 +63,14 @@ def test_a_column_that_may_be_the_weight_must_be_named(command):
     assert pregel.open_graph("g").edges.to_list() == [("a", "b", 1.0)]
 
 
+def test_fields_of_vertices_keep_their_text_and_unknown_ones_are_refused(command):
+    people = pd.DataFrame({"id": [1], "zip": "x", "born": datetime.date(2000, 1, 1)})
+    pregel.Graph([], people, vertex_value=["zip", "born"]).save("g")
+    command("update g --add-vertices new.csv", new="id,zip,born\n2,02134,1990-05-06\n")
+    assert pregel.open_graph("g").vertices.to_dict()[2] == ("02134", datetime.date(1990, 5, 6))
+    assert "zipp, which the graph does not know" in command("update g --add-vertices v.csv", True, v="id,zipp\n2,y\n")
+
+
 def test_a_property_graph(command):
     people = pd.DataFrame({"id": [1, 2], "name": ["Ann", "Bob"]})
     pregel.PropertyGraph({"P": people, "D": None}, {"USES": ([(1, "phone")], "P", "D")}).save("g")

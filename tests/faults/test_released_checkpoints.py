@@ -19,6 +19,7 @@ REVISED_SINCE_BOTH = {
     "minimum_spanning_forest",
     "triangle_count",
 }
+NOT_YET_RELEASED = {"link_scores", "maximum_flow", "track_components"}
 STARTS_AFRESH = {
     "fb78806": {"semi_clustering", "shortest_paths-paths", "shortest_paths-signed", "label_propagation-synchronous"},
     "88a5828": {
@@ -69,7 +70,7 @@ def test_a_resume_gives_the_undisturbed_answer(unpacked, release, title):
 def test_no_algorithm_is_left_out():
     """An algorithm of a single superstep has no checkpoint."""
     assert {name for name, *_ in CALLS.values()} == set(algorithms.__all__)
-    assert set(CALLS) - set(titles_in("88a5828")) <= {"degrees"}
+    assert set(CALLS) - set(titles_in("88a5828")) <= {"degrees", *NOT_YET_RELEASED}
 
 
 def test_an_outdated_checkpoint_of_another_call_is_not_discarded(tmp_path):

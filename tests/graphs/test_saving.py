@@ -160,7 +160,7 @@ DAMAGE = {
     "folder": lambda path: shutil.rmtree(parts(path)[0].parent),
     "manifest": lambda path: rewrite(path, directed=False),
     "cannot be read": lambda path: next(path.glob("*.json")).write_text("{"),
-    "format 3; upgrade": lambda path: rewrite(path, format=3, crc32=None),
+    "format 4; upgrade": lambda path: rewrite(path, format=4, crc32=None),
     "no saved graph": shutil.rmtree,
 }
 

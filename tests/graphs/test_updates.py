@@ -3,6 +3,7 @@
 import datetime
 import gc
 import uuid
+from decimal import Decimal
 
 import networkx as nx
 import pandas as pd
@@ -73,6 +74,7 @@ def test_a_long_chain_is_loaded_late_and_again_after_it_is_closed():
         assert graph.edges.to_list() == [(365, 366, 1.0)]
         gc.collect()
         assert graph.num_vertices == 2 and graph.explain().count("[cached") == 1
+        assert len(graph.explain().splitlines()) == 2
         graph.close()
 
 
@@ -93,7 +95,7 @@ def test_tables_have_the_columns_that_the_graph_was_made_from():
     )
     graph = graph.update(
         add_edges=paid[:1].assign(payee="c"),
-        remove_edges=paid[1:].drop(columns="day"),
+        remove_edges=paid[1:].drop(columns=["day", "note"]),
         add_vertices=pd.DataFrame({"Name": ["b", "d"], "AGE": [41, 5]}),
     )
     assert graph.edges.to_list() == [("a", "b", ("x", day)), ("a", "c", ("x", day))]
@@ -107,7 +109,15 @@ def test_ids_may_outgrow_their_first_type():
 
 
 def test_an_empty_graph_takes_the_types_of_its_first_changes():
-    assert pregel.Graph([]).update([("a", "b", 2)], remove_vertices=["c"]).edges.to_list() == [("a", "b", 2)]
+    graph = (empty := pregel.Graph([], directed=False)).update([("a", "b", 2)], remove_vertices=["c"])
+    assert graph.edges.to_list() == [("a", "b", 2)] and graph.changes == (1, 0, 2, 0, 0, 1)
+    for search, label in ((pregel.algorithms.track_components, 1), (pregel.algorithms.leiden, "a")):
+        assert search(graph, previous=search(empty, compile=False), compile=False).to_dict() == {"a": label, "b": label}
+
+
+def test_equal_decimals_match_at_any_scale():
+    graph = pregel.Graph([(1, 2, Decimal("1.50")), (1, 2, Decimal(2))])
+    assert graph.update(remove_edges=[(1, 2, Decimal("1.5"))]).edges.to_list() == [(1, 2, 2)]
 
 
 @pytest.mark.parametrize(
@@ -119,6 +129,7 @@ def test_an_empty_graph_takes_the_types_of_its_first_changes():
         ([(1, 2)], {"add_edges": [(1, 2, 0.5)]}, "the graph has none"),
         ([(1, 2)], {"add_vertices": [(1, "x")]}, "the graph has none"),
         ([(1, 2, 0.5)], {"add_edges": [(1, 2)]}, "lacks weight"),
+        ([(1, 2, 0.5)], {"remove_edges": pd.DataFrame({"src": [1], "dst": 2, "km": 0.5})}, "km, which the graph"),
         ([(1, 2, 5)], {"add_edges": [(1, 2, 0.5)]}, "cannot be held"),
         ([(1, 2, "x")], {"remove_edges": [(1, 2, 7)]}, "cannot be held"),
     ],

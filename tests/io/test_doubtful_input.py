@@ -72,7 +72,10 @@ def test_weights_in_a_column_of_another_name(roads):
             (name, {}, name in ("flatten_hierarchy", "minimum_spanning_forest", "semi_clustering", "shortest_paths"))
             for name in algorithms.__all__
             if name not in ("cycles", "distances", "earliest_arrival", "modularity", "personalized_pagerank")
+            if name not in ("link_scores", "maximum_flow")
         ),
+        ("link_scores", {"pairs": [("a", "b")]}, False),
+        ("maximum_flow", {"source": "a", "target": "b"}, True),
         ("cycles", {"max_length": 3}, False),
         *((name, {"source": "a"}, False) for name in ("distances", "personalized_pagerank")),
         *((name, {"weighted": True}, True) for name in ("betweenness", "leiden", "random_walks")),
