@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from pregel_dataflow.api.graph import Graph
     from pregel_dataflow.api.matches import Matches
     from pregel_dataflow.api.phases import Phases
+    from pregel_dataflow.api.platform import check_platform
     from pregel_dataflow.api.property_files import read_property_graph
     from pregel_dataflow.api.property_graph import PropertyGraph
     from pregel_dataflow.api.reading import open_graph, read_graph
@@ -75,6 +76,7 @@ __all__ = [
     "Vertex",
     "VertexId",
     "algorithms",
+    "check_platform",
     "compare",
     "estimate",
     "open_graph",
@@ -94,6 +96,7 @@ _HOMES = {
     "Result": "api.result",
     "Rows": "api.rows",
     "Vector": "model.inference",
+    "check_platform": "api.platform",
     "compare": "api.comparison",
     "estimate": "api.estimating",
     "open_graph": "api.reading",

@@ -159,20 +159,25 @@ class Pregel:
             raise GraphError("Pregel needs withVertexColumn, aggMsgs, and sendMsgToSrc or sendMsgToDst")
         vertices, storage = self._loaded.vertices, self._loaded.storage
         own = [column(name) for name in vertices.columns]
-        initial = [self._initial_active.alias(ACTIVE), *(first.alias(name) for name, first, _ in self._columns)]
-        updates = [self._next_active.alias(ACTIVE), *(update.alias(name) for name, _, update in self._columns)]
+        initial = {ACTIVE: self._initial_active} | {name: first for name, first, _ in self._columns}
+        updates = {ACTIVE: self._next_active} | {name: update for name, _, update in self._columns}
+
+        def with_columns(frame: DataFrame, columns: dict[str, Column]) -> DataFrame:
+            # Each iteration needs new aliases. Spark 3.5 takes a reused one for the old column, and skips it.
+            return frame.select(*own, *(values.alias(name) for name, values in columns.items()))
+
         edges = self._loaded.edges.select(
             F.col("src").alias("edge_src"),
             F.col("dst").alias("edge_dst"),
             *[struct_of(self._edge_columns).alias("edge")] * self._mentions(r"\bedge\b"),
         )
         with storage.cached(edges.repartition("edge_src")) as edges, Latest(storage) as latest, Latest(storage) as mail:
-            state = latest.store(vertices.select(*own, *initial))
+            state = latest.store(with_columns(vertices, initial))
             for _ in range(self._iterations):
                 received = self._sent_by(state, edges).groupBy("id").agg(self._aggregate.alias(_MESSAGE))
                 if self._stops_without_messages and (received := mail.store(received)).isEmpty():
                     break
-                state = latest.store(state.join(received, "id", "left").select(*own, *updates))
+                state = latest.store(with_columns(state.join(received, "id", "left"), updates))
                 if self._stops_without_active and state.filter(ACTIVE).isEmpty():
                     break
             mail.release()

@@ -35,7 +35,11 @@ def test_a_call_gives_the_recorded_answer(request, platform, kind, name):
     session, example = request.getfixturevalue(platform), Example(kind)
     if name == "triangleCount approx" and session.version < "4.1":
         pytest.skip("GraphFrames refuses this before Spark 4.1")
-    graph = GraphFrame(*example.frames(session))
+    options = {}
+    if platform == "serverless":  # results stay in scratch tables until exit, where other tests must not find them
+        session.sql("CREATE SCHEMA IF NOT EXISTS drop_in")
+        options = {"scratch": "drop_in"}
+    graph = GraphFrame(*example.frames(session), **options)
     # Scratch storage forgets which columns have no nulls, and Connect knows more of them in their own type_degree.
     with_nulls = platform == "spark" or (platform == "connect" and name != "type_degree")
     assert_same(name, example, answer(name, graph, example), recorded(kind)[name], with_nulls)

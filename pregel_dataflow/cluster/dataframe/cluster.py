@@ -84,10 +84,11 @@ class DataFrames(remote.OnSpark):
         return self._exchanged(task, sources, count or sources[0].blocks)
 
     def exchange_at_barrier(self, task: Task, sources: Sequence[Handle], count: int, seconds: float) -> Exchanged:
-        """Exchanges in a barrier job.
+        self.require_barrier(count, seconds)
+        return self._exchanged(task, sources, count, barrier=True)
 
-        An empty one goes first, since Spark takes ten minutes to report too few slots.
-        """
+    def require_barrier(self, count: int, seconds: float) -> None:
+        """Runs an empty barrier job with a deadline, since Spark takes ten minutes to report too few slots."""
 
         def probe() -> None:
             mapped(self.session.range(0, count, 1, count), lambda rows: rows, "id long", barrier=True).collect()
@@ -101,7 +102,6 @@ class DataFrames(remote.OnSpark):
             raise SpanNotStarted(f"barrier mode was refused: {first_line(error)}") from None
         finally:
             job.stop()
-        return self._exchanged(task, sources, count, barrier=True)
 
     def send(self, task: Task, sources: Sequence[Handle], blocks: int) -> Exchanged:
         exchanged = self._exchanged(task, sources, sources[0].blocks, stamp=next(remote.stamps))

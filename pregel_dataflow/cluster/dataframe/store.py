@@ -33,7 +33,7 @@ class Store:
         self._purges, self._garbage = True, 0
         self.has_shared_files = False
         """Whether the scratch path is a mount that Python can use in tasks."""
-        self.durable = scratch is not None or not self._can_checkpoint()
+        self.durable = scratch is not None or not can_checkpoint(session)
         if self.durable:
             self._require_writable()
             # An atexit handler would run after the thread pools that Connect needs have shut down.
@@ -93,13 +93,6 @@ class Store:
             self._removals.remove(removal)
             removal()
 
-    def _can_checkpoint(self) -> bool:
-        try:
-            free_checkpoint(self._session.range(1).localCheckpoint(eager=True))
-        except Exception:  # each platform refuses in its own way
-            return False
-        return True
-
     def _require_writable(self) -> None:
         try:
             rows, name = self._session.range(0, _PROBES, 1, _PROBES), _new_name()
@@ -132,6 +125,14 @@ class Store:
             files.LocalFiles().delete(path)
         else:
             files.FrameFiles(self._session).delete(path)
+
+
+def can_checkpoint(session: Any) -> bool:
+    try:
+        free_checkpoint(session.range(1).localCheckpoint(eager=True))
+    except Exception:  # each platform refuses in its own way
+        return False
+    return True
 
 
 def _new_name() -> str:
