@@ -61,6 +61,20 @@ def test_an_executor_dies_under_a_derived_graph(cluster, spark_on):
     spark_on.range(0, 9, 1, 9).selectExpr("reflect('java.lang.Thread', 'sleep', 1500 + 0 * id)").collect()
 
 
+@pytest.mark.exhaustive
+@on("classic-defaults", "connect-defaults")
+def test_an_executor_dies_under_a_chain_of_updates(cluster, spark_on):
+    graph = pregel.Graph(spark_on.range(20).selectExpr("id src", "id + 1 dst"), partitions=WORKERS)
+    for day in range(5):  # the fourth cuts the lineage
+        graph = graph.update(add_edges=[(20 + day, 21 + day)], remove_vertices=[day])
+        assert graph.num_edges == 20
+    cluster.executors()[0].kill()
+    assert pregel.algorithms.bfs(graph, 5, compile=False).to_dict() == {id: id - 5 for id in range(5, 26)}
+    graph.close()
+    wait_until(lambda: len(cluster.executors()) == WORKERS, "a new executor")
+    spark_on.range(0, 9, 1, 9).selectExpr("reflect('java.lang.Thread', 'sleep', 1500 + 0 * id)").collect()
+
+
 @on("classic-defaults")
 @pytest.mark.parametrize("trouble", ["killed", "out of descriptors"])
 def test_tasks_that_fail_before_they_meet(spark_on, monkeypatch, trouble):
