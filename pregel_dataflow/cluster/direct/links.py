@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 import os
 import random
+import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Sequence
@@ -33,6 +34,7 @@ _OWN_DESCRIPTORS = 24
 """ZeroMQ needs at most this many file descriptors for its threads, our sockets and the connection to the leader."""
 _ASK_RECEIPT, _RECEIPT = b"?", b"!"
 """A sender asks for a receipt to learn that its peer has taken all earlier packets from the queue."""
+_CLOSING_SECONDS = 5
 _ZAP_ENDPOINT = "inproc://zeromq.zap.01"
 """Where ZeroMQ looks for an authenticator. If there is none, it admits every caller."""
 
@@ -164,9 +166,12 @@ class Links:
         return None
 
     def close(self) -> None:
-        if not self._context.closed:
+        if not self._caller.closed:
             self._caller.disable_monitor()
-            self._context.destroy(linger=0)
+            # Rarely, ZeroMQ never ends a context whose sockets are all closed. A task must not wait for that.
+            ending = threading.Thread(target=self._context.destroy, args=(0,), name="pregel links", daemon=True)
+            ending.start()
+            ending.join(_CLOSING_SECONDS)
 
     def _authenticate(self) -> None:
         """Answers one ZAP request. pyzmq's own authenticator would need a thread and an event loop in every task."""
