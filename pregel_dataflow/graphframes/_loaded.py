@@ -7,7 +7,6 @@ not in others, so there are two graphs: `whole` has them, and `listed` does not.
 from __future__ import annotations
 
 import itertools
-import os
 import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -20,6 +19,7 @@ from pregel_dataflow.errors import GraphError
 from pregel_dataflow.graphframes._storage import Storage
 from pregel_dataflow.graphframes._tables import column
 from pregel_dataflow.storage.facts import GraphStats
+from pregel_dataflow.toolkit.options import place_of
 
 _EDGES_LIKE_COMPILING = 5_000
 """A run on a smaller graph is done interpreted before it would be compiled."""
@@ -171,6 +171,5 @@ class Loaded:
 
     def load(self, edges: DataFrame, vertices: DataFrame | None, weight: str | None = None) -> pregel.Graph:
         graph = pregel.Graph(edges, vertices, edge_value=weight or [], vertex_value=[], split_hubs=False)
-        scratch = self.run_options.get("scratch")
-        graph._load(graph._plan.home.chosen(self.run_options.get("runner", "auto"), scratch and os.fspath(scratch)))
+        graph._load(place_of(graph, self.run_options))
         return graph

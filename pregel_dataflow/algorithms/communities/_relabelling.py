@@ -13,6 +13,7 @@ import pyarrow as pa
 
 import pregel_dataflow as pregel
 from pregel_dataflow.algorithms.communities._gathering import Membership
+from pregel_dataflow.algorithms.components._bypassing import Smallest
 
 REPORT, COUNT, OFFER, CHOOSE, CONFIRM = range(5)
 
@@ -30,20 +31,11 @@ class Earlier(pregel.BlockProgram[pregel.VertexId | None, bool]):
         block.vote_to_halt()
 
 
-class BySmallestId(pregel.Program[pregel.VertexId | None, pregel.VertexId]):
+class BySmallestId(Smallest):
     """Labels each earlier community with its smallest id, which is a vertex. A vertex without a label is alone."""
 
-    def compute(self, vertex: pregel.Vertex[Any, pregel.VertexId], ids: Sequence[pregel.VertexId]) -> None:
-        if vertex.superstep == 0:
-            vertex.value = vertex.id if vertex.value is None else vertex.value
-            vertex.send(vertex.value, vertex.id)
-        elif vertex.superstep == 1:
-            smallest = min(ids)
-            for id in ids:
-                vertex.send(id, smallest)
-        else:
-            vertex.value = ids[0]
-        vertex.vote_to_halt()
+    def initial_value(self, vertex: pregel.Vertex[Any, Any]) -> pregel.VertexId:
+        return vertex.id if vertex.value is None else vertex.value
 
 
 @dataclass

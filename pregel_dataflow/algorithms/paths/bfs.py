@@ -23,9 +23,6 @@ Offer = tuple[pregel.VertexId, list[pregel.VertexId]]
 """A message: the sender, and the path from the source to it."""
 
 
-_TO_TARGETS = dict.fromkeys(("found", "targets", "reached"), _checks.FOUND)
-
-
 @dataclass(frozen=True)
 class Search(pregel.Program[V | None, M]):
     sources: frozenset[pregel.VertexId]
@@ -79,40 +76,33 @@ class BreadthFirstRoutes(Search[Route, Offer]):
             vertex.send_to_neighbors((vertex.id, route.path))
 
 
-@dataclass(frozen=True)
-class BreadthFirstToTargets(BreadthFirstSearch):
-    targets: frozenset[pregel.VertexId] = frozenset()
+class ToTargets:
+    """A mixin that ends a search once it has reached all its targets."""
 
-    aggregators = _TO_TARGETS
+    sources: frozenset[pregel.VertexId]
+    targets: frozenset[pregel.VertexId]
 
-    def compute(self, vertex: pregel.Vertex[int | None, bool], messages: Sequence[bool]) -> None:
-        _count(vertex, self.sources, self.targets, bool(messages))
-        super().compute(vertex, messages)
+    aggregators: Any = dict.fromkeys(("found", "targets", "reached"), _checks.FOUND)
 
-    def master(self, step: pregel.Step) -> None:
-        if step.aggregated("reached") == len(self.targets):
-            step.halt()
-
-
-@dataclass(frozen=True)
-class BreadthFirstRoutesToTargets(BreadthFirstRoutes):
-    targets: frozenset[pregel.VertexId] = frozenset()
-
-    aggregators = _TO_TARGETS
-
-    def compute(self, vertex: pregel.Vertex[Route | None, Offer], messages: Sequence[Offer]) -> None:
-        _count(vertex, self.sources, self.targets, bool(messages))
-        super().compute(vertex, messages)
+    def compute(self, vertex: pregel.Vertex[Any, Any], messages: Sequence[Any]) -> None:
+        if vertex.value is None and vertex.id in self.targets:
+            vertex.aggregate("targets", int(vertex.superstep == 0))
+            vertex.aggregate("reached", int(bool(messages) or vertex.id in self.sources))
+        super().compute(vertex, messages)  # type: ignore[misc]
 
     def master(self, step: pregel.Step) -> None:
         if step.aggregated("reached") == len(self.targets):
             step.halt()
 
 
-def _count(vertex: pregel.Vertex[Any, Any], sources: frozenset[Any], targets: frozenset[Any], has_mail: bool) -> None:
-    if vertex.value is None and vertex.id in targets:
-        vertex.aggregate("targets", int(vertex.superstep == 0))
-        vertex.aggregate("reached", int(has_mail or vertex.id in sources))
+@dataclass(frozen=True)
+class BreadthFirstToTargets(ToTargets, BreadthFirstSearch):
+    targets: frozenset[pregel.VertexId] = frozenset()
+
+
+@dataclass(frozen=True)
+class BreadthFirstRoutesToTargets(ToTargets, BreadthFirstRoutes):
+    targets: frozenset[pregel.VertexId] = frozenset()
 
 
 @_checks.algorithm
