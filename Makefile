@@ -39,10 +39,9 @@ cluster: $(VENV)/installed
 chaos: $(VENV)/installed
 	tests/cluster/inside $(BIN)/python tests/cluster/chaos.py $(CHAOS) $(if $(SHORT),--faults 5 --tally build/chaos-short.jsonl)
 
-# SUITES picks some, as in `make benchmark SUITES=graphx`. The suites that race GraphFrames need `make jars`.
-benchmark: $(VENV)/installed
+# Runs the headline suites, or others, as in `make benchmark SUITES=details`.
+benchmark: $(VENV)/installed jars
 	$(BIN)/pip install --quiet --editable '.[benchmark]'
-	$(BIN)/pip install --quiet --no-deps ortools  # its flows need no protobuf, whose pin clashes with Spark's
 	$(BIN)/python -m compileall -q pregel_dataflow
 	tests/cluster/inside $(BIN)/python -m benchmarks $(SUITES)
 

@@ -1,1 +1,1 @@
-"""Measurements against GraphX, GraphFrames, SciPy and hand-written loops. See docs/performance.md."""
+"""Measurements against GraphX, GraphFrames, Spark SQL and NetworKit. docs/performance.md has the method."""

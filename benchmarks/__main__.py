@@ -1,78 +1,73 @@
-"""Runs the named suites, or all, each in a process of its own. Every race checks its answers against SciPy."""
+"""Runs the named suites or groups, by default the headline, and writes their tables into the README and the manual.
+
+A run at another scale or with fewer rounds only prints its rows.
+"""
 
 import multiprocessing
 import os
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 
 import click
 
 from benchmarks import (
-    changing,
+    billion,
+    choices,
     compiled,
     drop_in,
-    everyday,
-    first_release,
-    graphalytics,
-    growth,
-    messages,
+    mapreduce,
+    memory,
     on_cluster,
     one_process,
+    pages,
     patterns,
     peers_on_spark,
-    questions,
-    scaling,
-    skew,
-    sockets,
-    values,
     whole_process,
 )
 from benchmarks.contenders import compile_peer
+from benchmarks.timing import timed
 
-RACES = [
-    *(peers_on_spark.pagerank, peers_on_spark.graphx, peers_on_spark.bfs, peers_on_spark.graphframes),
-    *(peers_on_spark.frontiers, peers_on_spark.grid, whole_process.process, one_process.local, everyday.everyday),
-    *(values.deriving, values.pipeline, questions.networkit, questions.rings, questions.daily),
-    *(questions.independent, messages.messages, skew.gas, skew.schedules),
-    *(peers_on_spark.serverless, scaling.sparse, patterns.databases, patterns.motifs, patterns.squares, patterns.rules),
-    *(peers_on_spark.shapes, peers_on_spark.large, one_process.basics, first_release.tree),
-    *(graphalytics.graphalytics, growth.spilling, compiled.programs, compiled.calls, compiled.start, drop_in.drop_in),
-    *(changing.updates, changing.entities, changing.communities, changing.flows, changing.routes),
-]
-TABLES = [
-    growth.sizes,
-    growth.blocks,
-    scaling.cores,
-    scaling.billion,
-    scaling.trees,
-    scaling.estimates,
-    growth.checkpoints,
-    growth.long_run,
-    sockets.sockets,
-    on_cluster.cluster,
-    on_cluster.hosts,
-    values.mutation,
-    questions.costs,
-    skew.hubs,
-    skew.parts,
-]
-SUITES = {suite.__name__: suite for suite in (*RACES, *TABLES)}
+SCALE, REPEATS = 20, 3
+GROUPS = {
+    "headline": [
+        *(peers_on_spark.pagerank, peers_on_spark.graphx, whole_process.process, peers_on_spark.graphframes),
+        *(drop_in.scripts, patterns.motifs, billion.billion),
+    ],
+    "details": [
+        *(peers_on_spark.long_paths, patterns.rules, one_process.networkit, drop_in.other_calls, compiled.programs),
+        *(choices.options, choices.schedules, choices.updates, choices.entities, memory.estimates, memory.costs),
+        *(on_cluster.cluster, on_cluster.hosts, mapreduce.mapreduce),
+    ],
+}
+SUITES = {suite.__name__: suite for group in GROUPS.values() for suite in group}
+
+
+def rows_of(suite, scale, repeats):
+    return list(suite(scale, repeats))
+
+
+def measure(suite, scale, repeats):
+    """Each suite has a process and a compile cache of its own, so that none helps the next."""
+    spawn = multiprocessing.get_context("spawn")
+    with tempfile.TemporaryDirectory() as empty, ProcessPoolExecutor(1, spawn) as child:
+        os.environ["PREGEL_CACHE_DIR"] = empty
+        return child.submit(rows_of, suite, scale, repeats).result()
 
 
 @click.command(help=__doc__, epilog="\n\n".join(f"{name}: {suite.__doc__}" for name, suite in SUITES.items()))
-@click.argument("suites", nargs=-1, type=click.Choice(list(SUITES)))
-@click.option("--scale", default=20, show_default=True, type=click.IntRange(10, 20), help="Of the R-MAT graph.")
-@click.option("--repeats", default=3, show_default=True, type=click.IntRange(1))
-def main(suites, scale, repeats):
+@click.argument("names", nargs=-1, type=click.Choice([*GROUPS, *SUITES]))
+@click.option("--scale", default=SCALE, show_default=True, type=click.IntRange(12, SCALE), help="Of the R-MAT graph.")
+@click.option("--repeats", default=REPEATS, show_default=True, type=click.IntRange(1))
+def main(names, scale, repeats):
     compile_peer()
-    for name in suites or SUITES:
-        click.echo(f"\n{name}" + "\n| Work | Against | Ours | Theirs | Ratio | Range |" * (SUITES[name] in RACES))
-        with tempfile.TemporaryDirectory() as empty:
-            os.environ["PREGEL_CACHE_DIR"] = empty
-            child = multiprocessing.get_context("spawn").Process(target=SUITES[name], args=(scale, repeats))
-            child.start()
-            child.join()
-        if child.exitcode:
-            raise click.ClickException(f"the suite {name} failed")
+    for name in names or ["headline"]:
+        for suite in GROUPS.get(name) or [SUITES[name]]:
+            seconds, rows = timed(lambda suite=suite: measure(suite, scale, repeats))
+            click.echo(f"\n{suite.__name__}, in {seconds:.0f} s")
+            for row in rows:
+                click.echo(" | ".join(pages.cells(row).values()))
+            if scale == SCALE and repeats >= REPEATS:
+                pages.record(suite.__name__, rows, seconds, order=list(SUITES))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ import subprocess
 import sys
 import warnings
 from contextlib import contextmanager
-from functools import reduce
 from pathlib import Path
 from unittest.mock import patch
 
@@ -32,7 +31,7 @@ def compile_peer():
         subprocess.run(["java", "-cp", jars, "scala.tools.nsc.Main", "-usejavacp", "-d", CLASSES, source], check=True)
 
 
-def session(heap="12g", slots=CORES, **more):
+def session(heap="12g", **more):
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
     with socket.create_server(("127.0.0.1", 0)) as server:
@@ -49,7 +48,7 @@ def session(heap="12g", slots=CORES, **more):
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
     }
-    return SparkSession.builder.master(f"local[{slots}]").config(map=settings | more).getOrCreate()
+    return SparkSession.builder.master(f"local[{CORES}]").config(map=settings | more).getOrCreate()
 
 
 @contextmanager
@@ -73,9 +72,9 @@ def load(spark, path, runner="spark", scratch=None, **options):
 
 
 class GraphX:
-    def __init__(self, spark, path, storage="MEMORY_ONLY"):
+    def __init__(self, spark, path):
         self._spark, self._before = spark, cached(spark)
-        self._peer = spark._jvm.benchmarks.GraphXPeer(spark._jsparkSession, path, storage)
+        self._peer = spark._jvm.benchmarks.GraphXPeer(spark._jsparkSession, path)
 
     def pagerank(self, iterations=20):
         return DataFrame(self._peer.pageRank(iterations), self._spark)
@@ -83,11 +82,8 @@ class GraphX:
     def components(self):
         return DataFrame(self._peer.components(), self._spark)
 
-    def shortest_paths(self, source, cap=2**31 - 1):
-        return DataFrame(self._peer.shortestPaths(source, cap), self._spark)
-
-    def hops(self, source):
-        return DataFrame(self._peer.hops(source), self._spark)
+    def shortest_paths(self, source):
+        return DataFrame(self._peer.shortestPaths(source), self._spark)
 
     def close(self):
         uncache(self._spark, keep=self._before)
@@ -102,41 +98,8 @@ class GraphFrames:
         self._size = (vertices := ends.groupBy("id").agg(f.sum("out").alias("degree")).cache()).count()
         self._graph = GraphFrame(vertices, edges)
 
-    def components(self, algorithm):
-        labels = self._graph.connectedComponents(algorithm, broadcastThreshold=-1, use_local_checkpoints=True)
-        labels.count()
-        return labels.selectExpr("id", "component value")
-
-    def labels(self, rounds):
-        """With its default method, on GraphX. The other one is far slower at hubs."""
-        return self._graph.labelPropagation(rounds).selectExpr("id", "label value")
-
-    def triangles(self):
-        return self._graph.triangleCount(pyspark.StorageLevel.MEMORY_AND_DISK_DESER).selectExpr("id", "count value")
-
-    def cores(self):
-        return self._graph.k_core(use_local_checkpoints=True).selectExpr("id", "kcore value")
-
-    def independent_set(self):
-        """With its default interval, its plans grow until even a tiny graph takes minutes."""
-        return self._graph.maximal_independent_set(checkpoint_interval=1, use_local_checkpoints=True).select("id")
-
     def count(self, motif):
         return self._graph.find(motif).count()
-
-    def all_cycles(self):
-        return self._graph.detectingCycles(use_local_checkpoints=True)
-
-    def short_cycles(self, longest):
-        """By motifs. Each begins with its smallest id, which also prunes the joins."""
-        found = []
-        for length in range(2, longest + 1):
-            motif = "; ".join(f"(v{at})-[]->(v{(at + 1) % length})" for at in range(length))
-            rules = [f"v0.id < v{at}.id" for at in range(1, length)]
-            rules += [f"v{a}.id != v{b}.id" for a in range(1, length) for b in range(a + 1, length)]
-            ids = f.array(*(f"v{at}.id" for at in range(length)))
-            found.append(self._graph.find(motif).where(" and ".join(rules)).select(ids.alias("cycle")))
-        return reduce(DataFrame.union, found)
 
     def pregel_pagerank(self, iterations=20):
         from graphframes.lib import Pregel
@@ -148,9 +111,6 @@ class GraphFrames:
         ranks = pregel.sendMsgToDst(Pregel.src("value") / Pregel.src("degree")).run()
         ranks.count()
         return ranks.select("id", "value")
-
-    def close(self):
-        self._graph.unpersist(True)
 
 
 def quiet(spark):

@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -12,12 +13,11 @@ from pyspark.sql import functions as f
 
 from benchmarks import graphs
 from benchmarks.contenders import quiet, session, uncache
-from benchmarks.timing import race, report
+from benchmarks.timing import compared, race
 from pregel_dataflow.graphframes.lib import AggregateMessages as AM
 from pregel_dataflow.graphframes.lib import Pregel
 
 LOCAL = {"use_local_checkpoints": True}
-COMPONENTS = [{"algorithm": name} for name in ("graphx", "randomized_contraction")]
 
 
 def vertices_of(data):
@@ -31,8 +31,9 @@ def vertices_of(data):
     return graphs.Dataset(data.path.rpartition("/")[2].removesuffix(".parquet") + "-vertices", make)
 
 
-def components(g, **settings):
-    return g.connectedComponents(broadcastThreshold=-1, **LOCAL, **settings)
+def components(g):
+    """Of GraphFrames' three methods, this is the fastest on R-MAT."""
+    return g.connectedComponents("randomized_contraction", broadcastThreshold=-1, **LOCAL)
 
 
 def oldest_known(g):
@@ -75,43 +76,40 @@ def same_vertices(ours, theirs):
     same_rows(ours, {"id": theirs["id"]})
 
 
-def calls(scale):
-    """Gives each call with its graph, the settings that may be GraphFrames' fastest, and the check of our answer."""
-    large, small = graphs.rmat(scale), graphs.rmat(scale - 2)
-    ages = "a.age < 20 AND c.age < 20"
+def main_calls(scale):
+    """Gives each call with its graph, and the check of our answer."""
+    data = graphs.rmat(scale)
     return {
-        "pageRank, 20 iterations": (large, lambda g: g.pageRank(maxIter=20).vertices, [{}], same_rows),
-        "labelPropagation, 5 iterations": (small, lambda g: g.labelPropagation(5), [{}], same_vertices),
-        "shortestPaths, 4 landmarks": (
-            large,
-            lambda g, **settings: g.shortestPaths([large.hub, *large.edges[0][:3].tolist()], **LOCAL, **settings),
-            [{"algorithm": "graphx"}],
-            same_rows,
-        ),
-        "stronglyConnectedComponents": (large, lambda g: g.stronglyConnectedComponents(100), [{}], same_components),
-        "connectedComponents": (large, components, COMPONENTS, same_components),
-        "connectedComponents, string ids": (graphs.with_text_ids(large), components, COMPONENTS, same_components),
-        "k_core": (small, lambda g: g.k_core(**LOCAL), [{}], same_rows),
-        "triangleCount": (small, lambda g: g.triangleCount(StorageLevel.MEMORY_AND_DISK_DESER), [{}], same_rows),
-        "find, two hops and a filter": (
-            small,
-            lambda g: g.find("(a)-[]->(b); (b)-[]->(c)").filter(ages),
-            [{}],
-            same_rows,
-        ),
-        "bfs": (small, lambda g: g.bfs("age = 1 AND id % 16 = 0", "age = 2 AND id % 16 = 0"), [{}], same_rows),
-        "aggregateMessages": (
-            large,
-            lambda g: g.aggregateMessages([f.sum(AM.msg).alias("ages")], [AM.dst["age"]], [AM.src["age"]]),
-            [{}],
-            same_rows,
-        ),
-        "pregel, 10 iterations": (small, oldest_known, [{}], same_rows),
+        "`pageRank`": (data, lambda g: g.pageRank(maxIter=20).vertices, same_rows),
+        "`connectedComponents`": (data, components, same_components),
+        "`connectedComponents` on string ids": (graphs.with_text_ids(data), components, same_components),
     }
 
 
-def drop_in(scale, repeats, only=""):
-    """Needs `make jars`. Each side first makes the call on a small graph, which compiles our programs."""
+def other_algorithms(scale):
+    data, smaller = graphs.rmat(scale - 2), graphs.rmat(scale - 4)
+    landmarks = [data.hub, *data.edges[0][:3].tolist()]
+    return {
+        "`labelPropagation`, 5 iterations": (data, lambda g: g.labelPropagation(5), same_vertices),
+        "`shortestPaths`, 4 landmarks": (data, lambda g: g.shortestPaths(landmarks, "graphx", **LOCAL), same_rows),
+        "`stronglyConnectedComponents`": (data, lambda g: g.stronglyConnectedComponents(100), same_components),
+        "`k_core`": (smaller, lambda g: g.k_core(**LOCAL), same_rows),
+        "`triangleCount`": (smaller, lambda g: g.triangleCount(StorageLevel.MEMORY_AND_DISK_DESER), same_rows),
+    }
+
+
+def queries(scale):
+    data, ages = graphs.rmat(scale - 2), "a.age < 20 AND c.age < 20"
+    total = [f.sum(AM.msg).alias("ages")]
+    return {
+        "`find`, two hops and a filter": (data, lambda g: g.find("(a)-[]->(b); (b)-[]->(c)").filter(ages), same_rows),
+        "`aggregateMessages`": (data, lambda g: g.aggregateMessages(total, [AM.dst.age], [AM.src.age]), same_rows),
+        "`pregel`, 10 iterations": (data, oldest_known, same_rows),
+    }
+
+
+def _races(calls, scale, repeats):
+    """Each side first makes the call on a small graph, which compiles our programs and warms the JVM."""
     from graphframes import GraphFrame as Theirs
 
     from pregel_dataflow.graphframes import GraphFrame as Ours
@@ -120,9 +118,9 @@ def drop_in(scale, repeats, only=""):
     spark.sparkContext.setCheckpointDir(f"{scratch.name}/checkpoints")
     output, answers = f"{scratch.name}/output", {}
 
-    def script(kind, data, call, settings):
+    def script(kind, data, call):
         graph = kind(spark.read.parquet(vertices_of(data).path), spark.read.parquet(data.path))
-        call(graph, **settings).write.parquet(output)
+        call(graph).write.parquet(output)
         return graph
 
     def finish(name, graph):
@@ -133,17 +131,25 @@ def drop_in(scale, repeats, only=""):
         shutil.rmtree(output)
         quiet(spark)
 
-    def sides(data, call, candidates):
+    def sides(data, call):
         vertices_of(data)
-        theirs = {", ".join(x.values()): partial(script, Theirs, data, call, x) for x in candidates}
-        return {"ours": partial(script, Ours, data, call, {}), **theirs}
+        return {"ours": partial(script, Ours, data, call), "theirs": partial(script, Theirs, data, call)}
 
-    for (work, (*case, check)), (*small_case, _) in zip(calls(scale).items(), calls(12).values(), strict=True):
-        if work.startswith(only):
-            race(sides(*small_case), 1, finish)
-            seconds = race(sides(*case), repeats, finish)
-            fastest = min(list(seconds)[1:], key=lambda name: sum(seconds[name]))
-            check(answers["ours"], answers[fastest])
-            report(
-                f"{work}, {case[0].size:,} edges", f"GraphFrames {fastest}".strip(), seconds["ours"], seconds[fastest]
-            )
+    small = calls(12)
+    for work, (data, call, check) in calls(scale).items():
+        race(sides(*small[work][:2]), 1, finish)
+        seconds = race(sides(data, call), repeats, finish)
+        check(answers["ours"], answers["theirs"])
+        yield work, data.size, seconds.values()
+
+
+def scripts(scale, repeats):
+    """PageRank and components in a GraphFrames script."""
+    for work, _, seconds in _races(main_calls, scale, repeats):
+        yield compared("headline", f"A script with {work}, with loading", "GraphFrames", *seconds)
+
+
+def other_calls(scale, repeats):
+    """The other methods of GraphFrames. Its algorithms are slow, so they get one round."""
+    for work, edges, seconds in chain(_races(other_algorithms, scale, 1), _races(queries, scale, repeats)):
+        yield compared("graphframes", f"{work}, {edges / 1e6:.2g} million edges", "GraphFrames", *seconds)

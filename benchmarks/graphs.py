@@ -83,10 +83,6 @@ def rmat(scale, weighted=False):
     return Dataset(f"rmat-{scale}{'-weighted' * weighted}", lambda: generators.rmat(scale, weighted=weighted))
 
 
-def tenfold_rmat(scale):
-    return Dataset(f"rmat-{scale}-tenfold", lambda: generators.rmat(scale + 3, edge_factor=20))
-
-
 def with_text_ids(dataset):
     def make():
         table = pq.read_table(dataset.path)
@@ -94,14 +90,6 @@ def with_text_ids(dataset):
         return pa.table({end: pc.binary_join_element_wise("user-", ids, "") for end, ids in text.items()})
 
     return Dataset(Path(dataset.path).stem + "-text", make)
-
-
-def with_tail(dataset, length):
-    """Adds a chain apart from the rest. A search from its start has one active vertex in each superstep."""
-    start = int(dataset.edges[0][-1]) + 1
-    tail = pa.table({"src": np.arange(start, start + length), "dst": np.arange(start + 1, start + length + 1)})
-    name = f"{Path(dataset.path).stem}-tail-{length}"
-    return Dataset(name, lambda: pa.concat_tables([pq.read_table(dataset.path), tail])), start
 
 
 def grid(side):
@@ -127,16 +115,8 @@ def road(side):
     return Dataset(f"road-{side}", make)
 
 
-def star(edges):
-    return Dataset(f"star-{edges}", lambda: pa.table({"src": np.zeros(edges, int), "dst": np.arange(1, edges + 1)}))
-
-
 def binary_tree(edges):
     return Dataset(f"tree-{edges}", lambda: generators.binary_tree(edges + 1))
-
-
-def log_normal(edges):
-    return Dataset(f"log-normal-{edges}", lambda: generators.log_normal(round(edges / 127.1)))
 
 
 def _simple(src, dst):
@@ -149,13 +129,15 @@ def _simple(src, dst):
     return pa.table({"src": src, "dst": dst, "weight": rng.integers(1, 100, len(pairs)).astype(float)})
 
 
-def simple_rmat(edges):
-    def make():
-        scale = round(np.log2(edges / 17))
-        table = generators.rmat(scale, edge_factor=1 + round(1.12 * edges / 2**scale))
-        return _simple(table["src"].to_numpy(), table["dst"].to_numpy())
+def small_clusters(edges):
+    """Clusters of up to eight records with ten links each, as in entity resolution. The ids are strings."""
 
-    return Dataset(f"simple-rmat-{edges}", make)
+    def make():
+        draw = np.random.default_rng(0)
+        firsts, ids = np.arange(edges) // 10 * 8, draw.permutation(edges // 10 * 8 + 8)
+        return pa.table({end: ids[firsts + draw.integers(8, size=edges)] for end in ("src", "dst")})
+
+    return with_text_ids(Dataset(f"clusters-{edges}", make))
 
 
 def rmat_made_simple(scale):
@@ -181,15 +163,3 @@ def planted(edges):
         return _simple(ids[src], ids[dst])
 
     return Dataset(f"planted-{edges}", make)
-
-
-def payments(edges, group):
-    """Three random edges from each account, within groups of that size."""
-
-    def make():
-        rng, count = np.random.default_rng(0), round(edges * (1 + 5.6 / group))
-        src, ids = rng.integers(accounts := count // 3, size=count), rng.permutation(accounts + group)
-        dst = src // group * group + rng.integers(min(group, accounts), size=count)
-        return _simple(ids[src], ids[dst]).drop_columns("weight")
-
-    return Dataset(f"payments-{edges}-{group}", make)

@@ -1,6 +1,5 @@
 """Graphs that are too large for one table. Spark writes them, and SciPy finds their answers a file at a time."""
 
-import shutil
 from functools import cached_property
 from itertools import islice
 
@@ -23,9 +22,6 @@ class HugeDataset:
             make(spark).write.parquet(self.path, "overwrite")
         self._files = sorted((self._folder / "edges.parquet").glob("*.parquet"))
         self.size = sum(pq.read_metadata(file).num_rows for file in self._files)
-
-    def delete(self):
-        shutil.rmtree(self._folder)
 
     def _parts(self):
         for file in self._files:

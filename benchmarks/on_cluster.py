@@ -2,18 +2,17 @@
 
 import contextlib
 import json
-import statistics
 import subprocess
 import sys
 import tempfile
 import warnings
+from functools import partial
 from pathlib import Path
 
 from benchmarks import graphs
 from benchmarks.contenders import CLASSES, GraphX, load, table_of
-from benchmarks.growth import row
-from benchmarks.peers_on_spark import checked_race, run
-from benchmarks.programs import PageRank, ShortestPaths
+from benchmarks.peers_on_spark import run, warm_race
+from benchmarks.programs import PageRank
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "cluster"))
 
@@ -30,63 +29,48 @@ SETTINGS = {
 
 
 def cluster(scale, repeats):
-    """PageRank and shortest paths on three hosts, with links unthrottled and at 1 Gbit/s."""
-    import network
+    """PageRank on three hosts with links of 1 Gbit/s, in one round."""
     import standalone
 
-    if network.obstacle():
-        return print(f"Skipped: {network.obstacle()}")
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
-    row("Work", "Links", "Exchange", "Ours s", "GraphX s", "Ratio", "Range", "Our MB", "Its MB")
-    plain, weighted = graphs.rmat(scale), graphs.rmat(scale, weighted=True)
-    hub = weighted.hub
-    works = {
-        "PageRank": (plain, PageRank(), GraphX.pagerank, plain.check_ranks),
-        "Shortest paths": (weighted, ShortestPaths(hub), lambda x: x.shortest_paths(hub), weighted.distance_check(hub)),
-    }
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        standalone.cluster(Path(folder)) as hosts,
-        hosts.session(SETTINGS) as spark,
-    ):
-        for work, parts in works.items():
-            _race(spark, hosts, repeats, work, *parts)
+    data, sent = graphs.rmat(scale), {}
 
-
-def _race(spark, hosts, repeats, work, data, program, theirs, check):
     def metered(name, action):
-        def contender():
-            before = sum(host.bytes_sent() for host in hosts.workers)
-            table = table_of(action())
-            sent[name] = (sum(host.bytes_sent() for host in hosts.workers) - before) / 1e6
-            return table
+        before = sum(host.bytes_sent() for host in hosts.workers)
+        table = table_of(action())
+        sent[name] = sum(host.bytes_sent() for host in hosts.workers) - before
+        return table
 
-        return contender
-
-    ours, peer, sent = load(spark, data.path), GraphX(spark, data.path), {}
-    actions = {way: lambda way=way: run(program, ours, exchange=way) for way in ("direct", "shuffle")}
-    contenders = {name: metered(name, x) for name, x in (actions | {"GraphX": lambda: theirs(peer)}).items()}
-    checked_race(spark, contenders, 1, check)
-    for rate in (None, "1gbit"):
-        with contextlib.ExitStack() as stack:
-            for host in hosts.workers if rate else ():
-                stack.enter_context(host.throttled(rate))
-            seconds = checked_race(spark, contenders, repeats, check)
-        for way in actions:
-            ratios = [b / a for a, b in zip(seconds[way], seconds["GraphX"], strict=True)]
-            medians = map(statistics.median, (seconds[way], seconds["GraphX"], ratios))
-            spread = f"{min(ratios):.3g} to {max(ratios):.3g}"
-            row(work, rate or "unthrottled", way, *medians, spread, round(sent[way]), round(sent["GraphX"]))
-    peer.close()
-    ours.close()
+    with contextlib.ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        hosts = stack.enter_context(standalone.cluster(Path(folder)))
+        spark = stack.enter_context(hosts.session(SETTINGS))
+        ours, peer = stack.enter_context(load(spark, data.path)), GraphX(spark, data.path)
+        for host in hosts.workers:
+            stack.enter_context(host.throttled("1gbit"))
+        ways = {
+            "Ours, by direct exchange": lambda: run(PageRank(), ours, exchange="direct"),
+            "Ours, by shuffle": lambda: run(PageRank(), ours, exchange="shuffle"),
+            "GraphX": peer.pagerank,
+        }
+        contenders = {name: partial(metered, name, action) for name, action in ways.items()}
+        seconds = warm_race(spark, contenders, 1, data.check_ranks)
+    for name, [took] in seconds.items():
+        yield {"table": "cluster", "PageRank": name, "Time": f"{took:.3g} s", "Sent": f"{sent[name] / 1e6:.0f} MB"}
 
 
 def hosts(scale, repeats):
     """Small supersteps on up to 128 hosts, each with two tasks. Plain processes stand in for Spark's executors."""
     import many_hosts
 
-    lines = subprocess.check_output([sys.executable, many_hosts.__file__, "8", "16", "32", "64", "128"]).splitlines()
-    found = list(map(json.loads, lines))
-    row(*found[0])
-    for each in found:
-        row(*each.values())
+    counts = ["8", "32", "128"] if scale == 20 else ["4"]
+    for line in subprocess.check_output([sys.executable, many_hosts.__file__, *counts]).splitlines():
+        found = json.loads(line)
+        yield {
+            "table": "hosts",
+            "Workers": found["workers"],
+            "Each sends": found["mail"],
+            "Superstep": f"{found['superstep ms']:,.0f} ms",
+            "The driver's CPU": "{:.1f} ms".format(found["driver's CPU ms"]),
+            "A worker's connections": found["most connections of a worker"],
+        }

@@ -1,26 +1,22 @@
-"""Patterns against graph databases, GraphFrames' motifs and Spark SQL. Both sides have loaded the graph."""
+"""Patterns against GraphFrames' motifs and Spark SQL."""
 
 import datetime
-import tempfile
-from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 import pregel_dataflow as pregel
 from benchmarks import graphs
-from benchmarks.contenders import CORES, GraphFrames, quiet, session, table_of
-from benchmarks.timing import race, report, timed
+from benchmarks.contenders import GraphFrames, quiet, session, table_of
+from benchmarks.timing import compared, race, timed
 
-TRIANGLE, SQUARE = "(a)-[]->(b); (b)-[]->(c); (a)-[]->(c)", "(a)-[]->(b); (b)-[]->(c); (c)-[]->(d); (d)-[]->(a)"
+TRIANGLE = "(a)-[]->(b); (b)-[]->(c); (a)-[]->(c)"
 TWO_DAYS = datetime.timedelta(hours=48)
 
 
-def _race(work, contenders, repeats, after=lambda: None):
-    """All must give one answer. The first round, in which ours is compiled, has a row of its own."""
+def _race(spark, contenders, rounds):
+    """Returns the seconds of each contender. All must give one answer."""
     answers = set()
 
     def check(_, answer):
@@ -28,76 +24,19 @@ def _race(work, contenders, repeats, after=lambda: None):
             answer = tuple(sorted(map(str, zip(*(column.to_pylist() for column in answer.columns), strict=True))))
         answers.add(answer)
         assert len(answers) == 1
-        after()
+        quiet(spark)
 
-    seconds = race(contenders, 1 + repeats, check)
-    (answer,), ours = answers, seconds.pop("ours")
-    work += f": {answer if isinstance(answer, int) else len(answer):,}"
-    for peer, theirs in seconds.items():
-        report(f"{work}, first run", peer, ours[:1], theirs[:1])
-        report(work, peer, ours[1:], theirs[1:])
-
-
-def databases(scale, repeats):
-    """Triangles and two-hop paths in this process, against Ladybug and DuckDB. Each edge leads to its larger id."""
-    import duckdb
-    import ladybug
-
-    table = pq.read_table(graphs.rmat_made_simple(scale - 2).path)
-    edges = pa.table({"src": pc.min_element_wise(*table.columns[:2]), "dst": pc.max_element_wise(*table.columns[:2])})
-    graph, duck = pregel.Graph(edges), duckdb.connect(config={"threads": CORES})
-    graph.match("(a)").explain()
-    duck.execute("set enable_progress_bar = false; create table e as select * from edges")
-    with tempfile.TemporaryDirectory() as folder:
-        pq.write_table(edges, f"{folder}/e.parquet")
-        pq.write_table(graph.vertices.to_arrow(), f"{folder}/v.parquet")
-        lady = ladybug.Connection(ladybug.Database(f"{folder}/database", max_num_threads=CORES))
-        lady.execute("create node table V(id int64, primary key(id)); create rel table E(from V to V)")
-        lady.execute(f"copy V from '{folder}/v.parquet'; copy E from '{folder}/e.parquet'")
-
-        def contenders(pattern):
-            theirs = f"match {pattern.replace('-->', '-[:E]->')} return count(*)"
-            return {"ours": lambda: graph.match(pattern).count(), "Ladybug": lambda: lady.execute(theirs).get_next()[0]}
-
-        _race("Two-hop paths", contenders("(a)-->(b)-->(c)"), repeats)
-        joins = "select count(*) from e x, e y, e z where x.dst = y.src and z.src = x.src and z.dst = y.dst"
-        by_joins = {"DuckDB": lambda: duck.execute(joins).fetchone()[0]}
-        _race("Triangles", contenders("(a)-->(b)-->(c), (a)-->(c)") | by_joins, repeats)
+    return race(contenders, rounds, check).values()
 
 
 def motifs(scale, repeats):
-    """Triangles on Spark, against GraphFrames' find."""
+    """Counting triangles on the planted graph. The first round warms both sides up."""
     spark, data = session(), graphs.planted(4 << scale)
     graph, peer = pregel.Graph(spark.read.parquet(data.path)), GraphFrames(spark, data.path)
-    graph.match("(a)").explain()
-    contenders = {"ours": partial(_count, graph, TRIANGLE), "GraphFrames find": partial(peer.count, TRIANGLE)}
-    _race("Triangles on Spark", contenders, repeats, partial(quiet, spark))
-
-
-def squares(scale, repeats):
-    """4-cycles on Spark. GraphFrames is stopped after two minutes, so SciPy checks our count."""
-    import scipy.sparse
-
-    spark, data = session(), graphs.planted(4 << scale)
-    graph, peer = pregel.Graph(spark.read.parquet(data.path)), GraphFrames(spark, data.path)
-    graph.match("(a)").explain()
-    src, dst = (column.to_numpy() for column in pq.read_table(data.path).columns[:2])
-    matrix = scipy.sparse.csr_array(
-        (np.ones(len(src), np.int32), (src, dst)), shape=[max(src.max(), dst.max()) + 1] * 2
-    )
-    two_hops = matrix @ matrix
-    seconds, counts = zip(*(timed(partial(_count, graph, SQUARE)) for _ in range(1 + repeats)), strict=True)
-    assert set(counts) == {two_hops.multiply(two_hops.T).sum()}
-    with ThreadPoolExecutor(1) as pool:
-        theirs, (done, _) = timed(lambda: wait([pool.submit(peer.count, SQUARE)], timeout=120))
-        spark.sparkContext.cancelAllJobs()
-    work, name = f"4-cycles on Spark: {counts[0]:,}", "GraphFrames find" + ", stopped" * (not done)
-    report(f"{work}, first run", name, seconds[:1], [theirs])
-    report(work, name, seconds[1:], [theirs] * repeats)
-
-
-def _count(graph, pattern):
-    return graph.match(pattern).count()
+    contenders = {"ours": lambda: graph.match(TRIANGLE).count(), "theirs": lambda: peer.count(TRIANGLE)}
+    ours, theirs = _race(spark, contenders, 1 + repeats)
+    work = f"Counting triangles with `match`, {data.size / 1e6:.2g} million edges"
+    yield compared("headline", work, "GraphFrames' `find`", ours[1:], theirs[1:])
 
 
 def bank_tables(payments):
@@ -180,18 +119,26 @@ RULES = {
 
 
 def rules(scale, repeats):
-    """Three rules on 10 million payments, against Spark SQL on cached and analyzed tables. Both collect the rows."""
-    spark, payments, tables = session(**{"spark.sql.cbo.enabled": "true"}), 10_000_000 >> 20 - scale, {}
-    for name, table in bank_tables(payments).items():
-        tables[name] = spark.read.parquet(graphs.Dataset(f"bank-{payments}-{name}", partial(pa.table, table)).path)
-        tables[name].createTempView(name)
-        spark.sql(f"cache table {name}")
-        spark.sql(f"analyze table {name} compute statistics for all columns")
+    """Three rules on 10 million payments, against Spark SQL on cached and analyzed tables, in one warm round."""
+    spark, payments = session(**{"spark.sql.cbo.enabled": "true"}), 10_000_000 >> 20 - scale
+    tables = {
+        name: spark.read.parquet(graphs.Dataset(f"bank-{payments}-{name}", partial(pa.table, table)).path)
+        for name, table in bank_tables(payments).items()
+    }
+
+    def prepare_sql():
+        for name, table in tables.items():
+            table.createTempView(name)
+            spark.sql(f"cache table {name}")
+            spark.sql(f"analyze table {name} compute statistics for all columns")
+
     bank = bank_of(tables)
-    bank.match("(a)").explain()
+    our_load, their_load = timed(lambda: bank.match("(a)").explain())[0], timed(prepare_sql)[0]
     for work, (rule, sql) in RULES.items():
-        contenders = {"ours": partial(_collected, rule, bank), "Spark SQL": partial(_collected, spark.sql, sql)}
-        _race(work, contenders, repeats, partial(quiet, spark))
+        contenders = {"ours": partial(_collected, rule, bank), "theirs": partial(_collected, spark.sql, sql)}
+        ours, theirs = _race(spark, contenders, 2)
+        yield compared("patterns", work, "Spark SQL", ours[1:], theirs[1:])
+    yield compared("losses", "Preparing 10 million payments for patterns", "Spark SQL", [our_load], [their_load])
 
 
 def _collected(function, argument):

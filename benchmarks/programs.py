@@ -64,18 +64,6 @@ class ShortestPaths(pregel.Program[float, float]):
         vertex.vote_to_halt()
 
 
-@dataclass(frozen=True)
-class Hops(pregel.Program[int | None, int]):
-    source: pregel.VertexId
-    combiner = pregel.Min
-
-    def compute(self, vertex, messages):
-        if vertex.value is None and (messages or vertex.id == self.source):
-            vertex.value = vertex.superstep
-            vertex.send_to_neighbors(vertex.value)
-        vertex.vote_to_halt()
-
-
 class Votes(pregel.Program[int, int]):
     """Each vertex takes the label that most of its in-edges bring, three times over."""
 

@@ -1,11 +1,6 @@
 """Times contenders in turn, so that a busy moment on the machine hits them alike."""
 
-import statistics
-import threading
 import time
-from contextlib import contextmanager, suppress
-
-import psutil
 
 
 def timed(action):
@@ -25,40 +20,7 @@ def race(contenders, repeats, after=lambda name, result: None):
     return seconds
 
 
-def report(work, peer, ours, theirs, unit="s"):
-    """Prints a table row: both medians, and the median and range of the rounds' ratios."""
-    ratios = [b / a for a, b in zip(ours, theirs, strict=True)]
-    cells = [f"{statistics.median(values):.3g} {unit}" for values in (ours, theirs)]
-    spread = f"{min(ratios):.3g} to {max(ratios):.3g}" if len(ratios) > 1 else "one round"
-    print(f"| {work} | {peer} | {' | '.join(cells)} | {statistics.median(ratios):.3g}x | {spread} |", flush=True)
-
-
-@contextmanager
-def sampling(sample, seconds=0.5):
-    """Within it, another thread calls `sample` at that interval."""
-    done = threading.Event()
-
-    def watch():
-        while not done.wait(seconds):
-            sample()
-
-    (watcher := threading.Thread(target=watch)).start()
-    try:
-        yield
-    finally:
-        done.set()
-        watcher.join()
-
-
-@contextmanager
-def peak_memory(pid):
-    """Yields a list that ends up with the peak, in GiB, of a process and its children. Shared pages count once."""
-    peak, root = [0.0], psutil.Process(pid)
-
-    def sample():
-        with suppress(psutil.Error):
-            total = sum(each.memory_full_info().pss for each in (root, *root.children(recursive=True)))
-            peak[0] = max(peak[0], total / 2**30)
-
-    with sampling(sample):
-        yield peak
+def compared(table, work, against, ours, theirs=()):
+    """Returns a row for that table of the manual, with each side's seconds in each round."""
+    rounded = [[float(f"{seconds:.4g}") for seconds in side] for side in (ours, theirs)]
+    return {"table": table, "work": work, "against": against, "ours": rounded[0], "theirs": rounded[1]}

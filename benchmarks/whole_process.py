@@ -1,4 +1,7 @@
-"""From Parquet to Parquet in a process of its own, with an empty compile cache."""
+"""From Parquet to Parquet in a process of its own, with an empty compile cache.
+
+The imports are within the functions, so that GraphX's process pays for none that it does not need.
+"""
 
 import os
 import subprocess
@@ -6,10 +9,10 @@ import sys
 import tempfile
 
 
-def main(who, source, target, heap):
+def main(who, source, target):
     from benchmarks.contenders import CORES, GraphX, session
 
-    spark = session(heap)
+    spark = session()
     if who == "GraphX":
         ranks = GraphX(spark, source).pagerank()
     else:
@@ -21,45 +24,27 @@ def main(who, source, target, heap):
     spark.stop()
 
 
-def measure(who, data, heap, limit=None):
-    """The seconds and peak GiB, or None if it fails or takes longer than `limit`."""
-    import psutil
+def seconds_of(who, data):
     import pyarrow.parquet as pq
 
-    from benchmarks.timing import peak_memory, timed
+    from benchmarks.timing import timed
 
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        command = [sys.executable, "-m", __name__, who, data.path, f"{scratch}/ranks", heap]
+        command = [sys.executable, "-m", __name__, who, data.path, f"{scratch}/ranks"]
         environment = os.environ | {"PREGEL_CACHE_DIR": scratch, "SPARK_LOCAL_DIRS": scratch}
-        process = psutil.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        with peak_memory(process.pid) as peak:
-            try:
-                seconds, status = timed(lambda: process.wait(limit))
-            except psutil.TimeoutExpired:
-                for each in (*process.children(recursive=True), process):
-                    each.kill()
-                return None
-        if status:
-            return None
+        seconds, _ = timed(lambda: subprocess.run(command, env=environment, capture_output=True, check=True))
         data.check_ranks(pq.read_table(f"{scratch}/ranks"))
-    return seconds, peak[0]
+    return seconds
 
 
 def process(scale, repeats):
-    """A whole process, and its peak memory at the smallest heap that costs under half as much time again."""
+    """PageRank as a whole process."""
     from benchmarks import graphs
-    from benchmarks.timing import report
+    from benchmarks.timing import compared
 
     data = graphs.rmat(scale)
-    rounds = [[measure(who, data, "12g") for who in ("ours", "GraphX")] for _ in range(repeats)]
-    seconds = [[each[0] for each in column] for column in zip(*rounds, strict=True)]
-    report("PageRank, whole process", "GraphX", *seconds)
-    smallest = []
-    for who, times in zip(("ours", "GraphX"), seconds, strict=True):
-        trials = ((heap, measure(who, data, heap, 1.5 * max(times))) for heap in ("512m", "1g", "2g", "3g", "4g", "6g"))
-        smallest.append(next((heap, measured[1]) for heap, measured in trials if measured))
-    (our_heap, ours), (their_heap, theirs) = smallest
-    report(f"Peak memory, {our_heap} heap", f"GraphX, {their_heap} heap", [ours], [theirs], "GiB")
+    ours, theirs = zip(*([seconds_of(who, data) for who in ("ours", "GraphX")] for _ in range(repeats)), strict=True)
+    yield compared("headline", "PageRank as a whole process, with Spark's start", "GraphX", ours, theirs)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@
 # MAGIC
 # MAGIC This notebook is the same on dedicated, standard and serverless compute: the DataFrame decides the runner.
 # MAGIC The job in `conf/databricks.yml` installs the package. By hand, upload its wheel to a volume and run
-# MAGIC `%pip install /Volumes/.../pregel_dataflow-0.1.0-py3-none-any.whl`. Do not install the `spark` extra.
+# MAGIC `%pip install /Volumes/.../pregel_dataflow-0.2.0-py3-none-any.whl`. Do not install the `spark` extra.
 
 # COMMAND ----------
 
