@@ -25,7 +25,7 @@ from benchmarks import (
     whole_process,
 )
 from benchmarks.contenders import compile_peer
-from benchmarks.timing import timed
+from benchmarks.timing import rows_of, timed
 
 SCALE, REPEATS = 20, 3
 GROUPS = {
@@ -40,10 +40,6 @@ GROUPS = {
     ],
 }
 SUITES = {suite.__name__: suite for group in GROUPS.values() for suite in group}
-
-
-def rows_of(suite, scale, repeats):
-    return list(suite(scale, repeats))
 
 
 def measure(suite, scale, repeats):

@@ -24,3 +24,7 @@ def compared(table, work, against, ours, theirs=()):
     """Returns a row for that table of the manual, with each side's seconds in each round."""
     rounded = [[float(f"{seconds:.4g}") for seconds in side] for side in (ours, theirs)]
     return {"table": table, "work": work, "against": against, "ours": rounded[0], "theirs": rounded[1]}
+
+
+def rows_of(suite, scale, repeats):
+    return list(suite(scale, repeats))
