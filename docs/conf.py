@@ -5,7 +5,7 @@ import re
 project = "pregel-dataflow"
 extensions = ["myst_parser", "sphinx.ext.autodoc"]
 root_doc = "docs/index"
-include_patterns = ["README.md", "CHANGELOG.md", "docs/*.md", "docs/*.rst"]
+include_patterns = ["README.md", "CHANGELOG.md", "docs/**.md", "docs/**.rst"]
 html_theme = "furo"
 html_title = project
 myst_heading_anchors = 4

@@ -2,7 +2,7 @@
 
     python runners/beam_job.py ALGORITHM EDGES [options of `pregel run`] [-- Beam's pipeline options]
 
-See docs/mapreduce.md.
+See docs/reference/compare.md.
 """
 
 import sys

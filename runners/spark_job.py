@@ -2,7 +2,7 @@
 
     spark-submit [Spark's options] runners/spark_job.py run ALGORITHM EDGES [options of `pregel run`]
 
-See docs/deployment.md.
+See docs/guides/cluster.md.
 """
 
 import sys

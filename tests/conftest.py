@@ -10,7 +10,7 @@ import pytest
 from pregel_dataflow.driver import spans
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
-SUITES = "slow", "spans", "hosts", "algorithms", "browser", "networkx", "notebooks", "platforms"
+SUITES = "slow", "spans", "hosts", "algorithms", "browser", "networkx", "notebooks", "manual", "platforms"
 
 os.environ["PYSPARK_PYTHON"] = sys.executable
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"

@@ -102,7 +102,7 @@ class PropertyGraph:
         shortest: bool | str = False,
         **run_options: Any,
     ) -> Matches:
-        """The matches of a pattern, such as "(c:Customer)-[:OWNS]->(a)-[p:PAYS*1..3]->(a)". See docs/patterns.md.
+        """The matches of a pattern, such as "(c:Customer)-[:OWNS]->(a)-[p:PAYS*1..3]->(a)".
 
         where: a function whose parameters are variables of the pattern. A vertex has `id`, `label` and its properties,
             and an edge `src`, `dst`, `type` and its own. A missing property is None. A variable over `*` is a list

@@ -25,7 +25,14 @@ class Ran:
 
 
 class Result(Rows):
-    """The vertices' final values, and all else that a run left."""
+    """The vertices' final values, and all else that a run left.
+
+    supersteps: how many ran.
+    converged: False if a cap stopped the run with work left.
+    compiled: whether all of the program ran as machine code.
+    aggregated: the final value of each aggregator, by name.
+    stats: the times and counts of the run and of each superstep, from which its report is made.
+    """
 
     def __init__(
         self,
@@ -58,6 +65,7 @@ class Result(Rows):
 
     @property
     def emitted(self) -> Rows:
+        """The rows that the program gave to `vertex.emit`, each exactly once."""
         return Rows(self._reference, TableView.of_result(self._ran.spec, "emitted"), self._input_columns)
 
     @property

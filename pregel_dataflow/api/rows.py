@@ -143,14 +143,17 @@ class Rows:
         return list(zip(*map(self._view.id.to_python, ids), objects, strict=True)) if ids else objects
 
     def to_dict(self) -> dict[Any, Any]:
+        """Returns the value of each id, in this process."""
         if self._view.keys != VERTICES:
             raise PregelError("only rows of vertices have one id each; use to_list()")
         return dict(self.to_list())
 
     def to_arrow(self) -> pa.Table:
+        """Returns an Arrow table in this process."""
         return pa.Table.from_batches([self._typed_view.published(self._columns())])
 
     def to_pandas(self) -> Any:
+        """Returns a pandas DataFrame in this process."""
         view = self._typed_view
         if not isinstance(view.inferred or view.kind, Pickled):
             return pandas.as_frame(self.to_arrow())
@@ -159,6 +162,7 @@ class Rows:
         return frame.assign(**{view.name: pandas.objects(view.kind.to_python(values))})
 
     def to_spark(self) -> Any:
+        """Returns a Spark DataFrame. The rows stay on the cluster, so write it before you close the graph."""
         view = self._typed_view.for_spark()
         frame = self._reference.dataset.to_spark(view.public, view.needs_block, view.schema)
         return frame.orderBy(*_spark_order(view, frame)) if view.order else frame

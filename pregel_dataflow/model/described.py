@@ -1,4 +1,4 @@
-"""Value types as JSON, for a saved graph. docs/graphs.md has the format."""
+"""Value types as JSON, for a saved graph. docs/reference/formats.md has the format."""
 
 from __future__ import annotations
 

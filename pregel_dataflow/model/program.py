@@ -57,7 +57,8 @@ class Vertex(Protocol[V, M_contra]):
     def out_degree(self) -> int: ...
 
     @property
-    def superstep(self) -> int: ...
+    def superstep(self) -> int:
+        """The number of this superstep, from 0."""
 
     @property
     def num_vertices(self) -> int: ...
@@ -69,7 +70,8 @@ class Vertex(Protocol[V, M_contra]):
     def random(self) -> float:
         """The next number in [0, 1) of a stream that depends only on the seed, superstep and id."""
 
-    def send(self, target: VertexId, message: M_contra) -> None: ...
+    def send(self, target: VertexId, message: M_contra) -> None:
+        """Send a message to the vertex with this id, which need not be a neighbour."""
 
     def send_to_neighbors(self, message: M_contra) -> None:
         """Send along each of `edges`."""
@@ -77,7 +79,8 @@ class Vertex(Protocol[V, M_contra]):
     def vote_to_halt(self) -> None:
         """Sleep until a message arrives."""
 
-    def aggregate(self, name: str, value: Any) -> None: ...
+    def aggregate(self, name: str, value: Any) -> None:
+        """Give a value to the aggregator of that name. Vertices read the total in the next superstep."""
 
     def aggregated(self, name: str) -> Any:
         """What the previous superstep aggregated, or what the master set."""
@@ -97,18 +100,22 @@ class Vertex(Protocol[V, M_contra]):
     def request_add_vertex(self, id: VertexId, value: V | None = None) -> None:
         """Add a vertex at the barrier. Without a value, it gets `initial_value`."""
 
-    def request_remove_vertex(self, id: VertexId) -> None: ...
+    def request_remove_vertex(self, id: VertexId) -> None:
+        """Remove a vertex and its out-edges after this superstep. The edges into it stay."""
 
-    def request_add_edge(self, src: VertexId, dst: VertexId, value: Any = 1) -> None: ...
+    def request_add_edge(self, src: VertexId, dst: VertexId, value: Any = 1) -> None:
+        """Add an edge after this superstep."""
 
-    def request_remove_edge(self, src: VertexId, dst: VertexId) -> None: ...
+    def request_remove_edge(self, src: VertexId, dst: VertexId) -> None:
+        """Remove all edges from `src` to `dst` after this superstep."""
 
 
 class Step(Protocol):
     """What `Program.master` sees of the coming superstep."""
 
     @property
-    def superstep(self) -> int: ...
+    def superstep(self) -> int:
+        """The number of this superstep, from 0."""
 
     @property
     def num_vertices(self) -> int:
@@ -118,7 +125,8 @@ class Step(Protocol):
     def num_edges(self) -> int:
         """The sum of all out-degrees, as for a vertex."""
 
-    def aggregated(self, name: str) -> Any: ...
+    def aggregated(self, name: str) -> Any:
+        """What the vertices gave to the aggregator of that name in the previous superstep."""
 
     def set(self, name: str, value: Any) -> None:
         """Replace what vertices read from an aggregator in this superstep."""

@@ -1,4 +1,4 @@
-"""Writes and reads the chunks of a saved graph's blocks, and its manifest. docs/graphs.md has the format."""
+"""Writes and reads the chunks of a saved graph's blocks, and its manifest. See docs/reference/formats.md."""
 
 from __future__ import annotations
 

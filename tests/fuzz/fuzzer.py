@@ -27,7 +27,7 @@ EXCUSES = {
     "NumPy's rounding": re.compile(r"np\.exp|\) @ |linalg|\.sum\(|\.mean\(\)|np\.average"),
     "The sign of a zero": re.compile(r"np\.(maximum|clip|sort)|\.max\(\)"),
 }
-"""The differences that docs/compiler.md states, and the code that may show each."""
+"""The differences that docs/reference/compiler.md states, and the code that may show each."""
 
 ROWS, EXPRESSIONS_IN_A_PROGRAM = 6, 400
 _INPUTS = {

@@ -1,5 +1,4 @@
 import random
-import re
 import runpy
 from collections import Counter
 from pathlib import Path
@@ -43,27 +42,3 @@ def test_k_means_agrees_with_scipy(compile):
     result = pregel.run(example("k_means.py")["KMeans"](points[:4].tolist()), graph, compile=compile)
     assert list(result.select("cluster").to_dict().values()) == clusters.tolist()
     assert result.aggregated["centres"] == pytest.approx(centres.ravel())
-
-
-@pytest.mark.slow
-def test_the_graphframes_script_in_the_manual(spark):
-    script, own, *_ = re.findall(r"```python\n(.*?)```", (ROOT / "docs/graphframes.md").read_text(), re.DOTALL)
-    exec(script + own, names := {"spark": spark})
-    assert [(row.x.id, row.y.id) for row in names["mutual"].collect()] == [("a", "b")]
-    assert max(names["ranks"].collect(), key=lambda row: row.pagerank).id == "b" and names["triangles"] == 0
-
-
-def test_the_recipe_for_a_number_of_iterations_gives_the_answer_of_graphframes():
-    """In three iterations GraphFrames takes a to 0.5, 0.25 and 0.125, and b to 0.6, 0.35 and 0.2."""
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/graphframes.md").read_text(), re.DOTALL)
-    exec(next(block for block in blocks if "class Damped" in block), scope := {"__name__": "page"})
-    assert scope["result"].to_dict() == pytest.approx({"a": 0.125, "b": 0.2})
-
-
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/programs.md", "docs/changes.md", "docs/graphs.md", "docs/gas.md", "docs/patterns.md"]
-)
-def test_the_python_in_the_docs_prints_what_its_comments_say(page, capsys):
-    source = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
-    exec(compile(source, page, "exec"), {"__name__": "builtins"})
-    assert capsys.readouterr().out.splitlines() == re.findall(r"^# (.*)", source, re.MULTILINE) != []

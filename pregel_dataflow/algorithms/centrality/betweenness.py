@@ -211,6 +211,14 @@ def betweenness(
     Direction is followed. Self-loops are ignored, and of parallel edges the shortest counts, once. Scores are scaled
     as in NetworkX. Without `samples`, a run that would take days is refused.
 
+    The time grows with vertices times edges, and with the graph's diameter. Weights make it much slower, and two
+    weighted paths tie only if their sums are equal as floats. To run what is refused, give the number of vertices as
+    `samples`.
+
+    The estimate has no bias, and its sources come to the driver. With k samples of n vertices, the bound on its error
+    is sqrt(ln(40n) / (2(k - 1))), and most scores are far closer. The bound is twice that for an undirected graph
+    without weights. There a path counts for more near its end, so that the sources' neighbours do not score too high.
+
     >>> betweenness(pregel.Graph([("a", "b"), ("b", "c")], directed=False), compile=False).to_dict()
     {'a': 0.0, 'b': 1.0, 'c': 0.0}
     """

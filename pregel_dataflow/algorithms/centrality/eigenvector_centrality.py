@@ -52,6 +52,9 @@ def eigenvector_centrality(
     Parallel edges each count, and a self-loop is an edge like any other. Unless the graph is strongly connected,
     vertices that its strongest part does not reach get nearly 0.
 
+    The error is estimated from how fast the changes shrink, so it depends neither on the scale of the weights nor on
+    the size of the graph. Scores settle slowly on long, thin graphs such as roads.
+
     >>> scores = eigenvector_centrality(pregel.Graph([("a", "b"), ("b", "c")], directed=False), compile=False)
     >>> [round(score, 3) for score in scores.to_dict().values()]
     [0.5, 0.707, 0.5]

@@ -134,6 +134,9 @@ def harmonic_centrality(
     Direction is followed, as in NetworkX. Of parallel edges the shortest counts, and self-loops change nothing.
     An exact run that would take days is refused.
 
+    The time of an exact run grows with vertices times edges. To run it all the same, give the number of vertices as
+    `samples`.
+
     >>> harmonic_centrality(pregel.Graph([("a", "b"), ("b", "c")]), compile=False).to_dict()
     {'a': 0.0, 'b': 1.0, 'c': 1.5}
     """

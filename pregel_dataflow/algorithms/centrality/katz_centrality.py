@@ -60,6 +60,9 @@ def katz_centrality(
 
     Parallel edges each count, and a self-loop is an edge like any other.
 
+    With hubs, `alpha` must be far below the default. If it is too high, the run ends with an error when the sums
+    overflow or reach the cap. Below 1 over the largest degree is always enough.
+
     >>> katz_centrality(pregel.Graph([("a", "b")]), normalized=False, compile=False).to_dict()
     {'a': 1.0, 'b': 1.1}
     """

@@ -84,6 +84,8 @@ def personalized_pagerank(
     Ranks of 0 are left out, and those for one source sum to 1. The other options, self-loops and parallel edges are
     as in `pagerank`.
 
+    It works on 256 sources at a time.
+
     >>> personalized_pagerank(pregel.Graph([("a", "b")]), ["a", "b"], damping=0.0, compile=False).to_dict()
     {'a': {'a': 1.0}, 'b': {'b': 1.0}}
     """

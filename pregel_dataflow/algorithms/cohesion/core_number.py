@@ -86,6 +86,8 @@ def core_number(graph: pregel.Graph, *, cutoff: int | None = None, **run_options
 
     Direction, weights and self-loops are ignored, and parallel edges count once. An isolated vertex has 0.
 
+    Once only chains and trees are left, it takes them apart in a logarithmic number of supersteps.
+
     >>> core_number(pregel.Graph([("a", "b"), ("b", "c"), ("c", "a"), ("c", "d")], ["e"])).to_dict()
     {'a': 2, 'b': 2, 'c': 2, 'd': 1, 'e': 0}
     """

@@ -128,6 +128,9 @@ def triangle_count(graph: pregel.Graph, **run_options: Any) -> pregel.Result:
 
     Direction, weights and self-loops are ignored, and parallel edges count once. An isolated vertex has 0.
 
+    It ranks the vertices by degree, and each sends its neighbours the list of those that outrank it. So a hub costs
+    messages only in proportion to its degree. It takes at most five supersteps.
+
     >>> triangle_count(pregel.Graph([("a", "b"), ("b", "c"), ("c", "a"), ("c", "d")])).to_dict()
     {'a': 1, 'b': 1, 'c': 1, 'd': 0}
     """
@@ -141,6 +144,9 @@ def clustering_coefficient(graph: pregel.Graph, **run_options: Any) -> pregel.Re
     With k distinct neighbours in either direction, it is the directed edges among them over k(k - 1). An undirected
     edge is one each way. Weights and self-loops are ignored, and parallel edges count once. A vertex with fewer
     than two neighbours, such as an isolated one, has 0.
+
+    For the usual undirected coefficient, load the graph with `directed=False`. It costs about as much as
+    `triangle_count`.
 
     >>> graph = pregel.Graph([("a", "b"), ("a", "c"), ("b", "c"), ("c", "b")])
     >>> clustering_coefficient(graph).to_dict()

@@ -214,6 +214,10 @@ def label_propagation(
     Every edge votes at both ends, so parallel edges and edges both ways each count. Self-loops do not vote. An
     isolated vertex keeps its label. Unless synchronous, the communities depend on `seed`.
 
+    By default it runs until no vertex sees a label with more votes than its own. Reaching `iterations` before that
+    warns, and sets `converged=False`. A vertex remembers a label for each edge, so that only changes are sent. If
+    labels have over 128 bytes on average, all are sent in each round instead, with the same result.
+
     >>> label_propagation(pregel.Graph([("a", "b"), ("c", "d"), ("d", "e"), ("e", "c")], ["f"])).to_dict()
     {'a': 'a', 'b': 'a', 'c': 'c', 'd': 'c', 'e': 'c', 'f': 'f'}
     """

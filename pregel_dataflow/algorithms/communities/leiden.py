@@ -106,6 +106,16 @@ def leiden(
     Modularity is that of NetworkX: a directed graph has its own kind, and parallel edges and self-loops each count.
     An isolated vertex is a community. The communities depend on `seed`.
 
+    For the usual modularity of a directed graph, pass `graph.undirected()`.
+
+    Up to 6 million edges and vertices, one worker gathers the graph and searches alone. That takes about 0.5 GB for
+    each million edges, and finds better communities sooner than moves in parallel do. A larger graph is first
+    contracted to that size, level by level, by moves on all blocks. On the way back to the whole graph, the vertices of
+    each level move again. `levels` then has the pieces of the contracted groups that lie in one community.
+
+    For `max_size`, one worker gathers each community that is too large. It may have up to 30 million vertices and
+    edges.
+
     >>> triangles = [("a", "b"), ("b", "c"), ("c", "a"), ("c", "d"), ("d", "e"), ("e", "f"), ("f", "d")]
     >>> leiden(pregel.Graph(triangles, directed=False), compile=False).to_dict()
     {'a': 'a', 'b': 'a', 'c': 'a', 'd': 'd', 'e': 'd', 'f': 'd'}

@@ -94,6 +94,8 @@ def modularity(
     As in NetworkX, a directed graph has its own kind, and parallel edges and self-loops each count.
     Without edges it is 0.
 
+    The float's attribute `result` has each community's share of the modularity, and its size.
+
     >>> modularity(pregel.Graph([(1, 2), (3, 4)]), {1: "x", 2: "x", 3: "y", 4: "y"}, compile=False)
     0.5
     """

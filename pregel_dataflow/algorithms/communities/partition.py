@@ -48,6 +48,10 @@ def partition(graph: pregel.Graph, parts: int | None = None, **run_options: Any)
     Direction and weights are ignored, and parallel edges each count. A self-loop or an isolated vertex only adds to the
     size of its part. The parts depend on `seed`.
 
+    It works through levels as METIS does, on one worker. A graph of more than 4 million edges and vertices is first
+    contracted as for `louvain`. In a graph without local structure, such as a random one, most edges are cut and the
+    parts may be uneven, so do not repartition such a graph.
+
     >>> triangles = [("a", "b"), ("b", "c"), ("c", "a"), ("c", "d"), ("d", "e"), ("e", "f"), ("f", "d")]
     >>> partition(pregel.Graph(triangles, directed=False), 2, compile=False).to_dict()
     {'a': 0, 'b': 0, 'c': 0, 'd': 1, 'e': 1, 'f': 1}

@@ -121,6 +121,9 @@ def semi_clustering(
     Each cluster is `(members, score, inner_weight, boundary_weight)`. Direction and self-loops are ignored, and the
     weights of parallel edges add up. An isolated vertex has just its singleton.
 
+    Where no two vertices share a weight above 1, no cluster beats a singleton. If singletons crowd the lists, scale the
+    weights up.
+
     >>> graph = pregel.Graph([("a", "b", 4.0), ("b", "c", 1.0)])
     >>> semi_clustering(graph, max_clusters=2).to_dict()["a"][0]
     Cluster(members=['a', 'b'], score=3.5, inner_weight=4.0, boundary_weight=1.0)

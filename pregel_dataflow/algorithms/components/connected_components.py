@@ -51,6 +51,11 @@ def connected_components(
 
     An isolated vertex is a component of its own. Self-loops and parallel edges change nothing.
     Long chains and large hubs cost few supersteps.
+    A shuffled chain of a million vertices in 8 blocks takes under 25.
+
+    With `previous`, a component keeps its label even if a smaller id joins it, and `min_weight` applies only to the new
+    edges. Each label must be the id of a row that has that label, as in any result. Edges cannot be taken away: for
+    that, use `track_components`.
 
     >>> connected_components(pregel.Graph([("b", "a"), ("b", "c"), ("d", "e")], ["f"])).to_dict()
     {'a': 'a', 'b': 'a', 'c': 'a', 'd': 'd', 'e': 'd', 'f': 'f'}

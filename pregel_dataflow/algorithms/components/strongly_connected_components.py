@@ -187,6 +187,12 @@ def strongly_connected_components(graph: pregel.Graph, **run_options: Any) -> pr
     A vertex on no cycle, such as an isolated one, is a component of its own. Weights, self-loops and parallel edges
     change nothing. On an undirected graph these are the connected components.
 
+    It trims vertices that are on no cycle, and then colours forwards and claims backwards, by one edge in each
+    superstep. After 256 supersteps, one worker runs Tarjan's search on what is left, if that is at most 4 million edges
+    and vertices. From a larger rest, vertices with few neighbours are first eliminated, which takes thin graphs apart
+    in a logarithmic number of supersteps. Only what is still too large, such as a huge grid, takes a superstep for each
+    edge of its longest paths. The labels do not depend on `seed`.
+
     >>> strongly_connected_components(pregel.Graph([("a", "b"), ("b", "c"), ("c", "b")])).to_dict()
     {'a': 'a', 'b': 'b', 'c': 'b'}
     """

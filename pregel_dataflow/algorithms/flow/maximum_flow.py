@@ -66,6 +66,11 @@ def maximum_flow(
 
     Whole capacities give exact flows, up to 2^44. Any other is rounded down by at most 2^-44 of the total flow.
 
+    The method is push-relabel with global relabelling. A graph of up to 6 million vertices and edges is solved by one
+    worker. A larger one is solved on all blocks, where each relabelling takes as many supersteps as the graph is deep,
+    so a large road network is slow. Flow is counted in whole units, so it is conserved exactly, and a very large
+    capacity may stand for an unlimited one.
+
     >>> result = maximum_flow(pregel.Graph([("s", "a", 3), ("a", "t", 2), ("s", "t", 1)]), "s", "t", compile=False)
     >>> result.aggregated["flow"], result.to_dict()
     (3.0, {'a': True, 's': True, 't': False})

@@ -55,6 +55,7 @@ def graph_coloring(graph: pregel.Graph, **run_options: Any) -> pregel.Result:
     """A colour from 0 for each vertex, other than those of its neighbours, and at most its number of neighbours.
 
     Direction, weights, parallel edges and self-loops are ignored. The colours depend on `seed`.
+    They are chosen greedily, largest degree first, and need not be the fewest possible.
 
     >>> graph_coloring(pregel.Graph([("a", "b"), ("b", "c")]), compile=False).to_dict()
     {'a': 1, 'b': 0, 'c': 1}

@@ -131,6 +131,9 @@ def bfs(
     Weights, self-loops and parallel edges change nothing. An isolated vertex is null unless it is a source.
     It is an error if a source or a target is no vertex.
 
+    It takes a superstep for each edge of the longest path that it finds. If a target cannot be reached, the whole
+    search runs.
+
     >>> graph = pregel.Graph([("a", "b"), ("b", "c"), ("d", "c")])
     >>> bfs(graph, "a").to_dict()
     {'a': 0, 'b': 1, 'c': 2, 'd': None}

@@ -292,6 +292,10 @@ def cycles(
     A row has `length` and the ids as `cycle`, beginning with the smallest. Direction is followed, a self-loop is a
     cycle of length 1, and parallel edges count once. An undirected graph has no cycles of length 2.
 
+    Times are numbers, dates or timestamps, none may be null, and an edge takes no time. With `through` the search
+    starts at those vertices, so it costs less. A pattern can ask more of a cycle, but finds it once for each of its
+    vertices, and has no bound like `max_paths`.
+
     >>> cycles(pregel.Graph([("b", "c"), ("c", "a"), ("a", "b"), ("c", "d")]), 3, compile=False).emitted.to_list()
     [Cycle(cycle=['a', 'b', 'c'], length=3)]
     """

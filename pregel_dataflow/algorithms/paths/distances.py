@@ -99,6 +99,8 @@ def distances(
 
     Of parallel edges the lightest counts, and self-loops change nothing.
 
+    It works on 256 sources at a time.
+
     >>> distances(pregel.Graph([("a", "b"), ("b", "c")]), ["a", "b"], compile=False).to_dict()
     {'a': {'a': 0.0}, 'b': {'a': 1.0, 'b': 0.0}, 'c': {'a': 2.0, 'b': 1.0}}
     """

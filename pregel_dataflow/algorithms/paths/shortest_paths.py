@@ -256,6 +256,15 @@ def shortest_paths(
     an error if a source or a target is no vertex, a weight is null or not finite, a distance overflows, or a
     source reaches a negative cycle. A cycle that is negative only by rounding is none.
 
+    With negative weights, a path counts as shorter only by more than rounding explains: about one part in 10^15 of each
+    weight and each sum on the way, and nothing where those are whole numbers. So a cycle of 0.3, -0.1 and -0.2 weighs
+    0. A negative cycle, however slight, is found in a small multiple of the supersteps that it takes to settle
+    elsewhere and to go round once.
+
+    The sync schedule takes a superstep for each edge of the longest path that it finds. Async becomes the default if at
+    most a tenth of the edges lead between blocks, unless you give `max_supersteps` or `checkpoint_dir`.
+    `result.stats.schedule` says which ran. If a target cannot be reached, the whole search runs.
+
     >>> graph = pregel.Graph([("a", "b", 1.0), ("b", "c", 1.0), ("a", "c", 5.0)], ["d"])
     >>> shortest_paths(graph, "a").to_dict()
     {'a': 0.0, 'b': 1.0, 'c': 2.0, 'd': None}

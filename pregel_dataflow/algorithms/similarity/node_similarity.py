@@ -236,6 +236,8 @@ def node_similarity(
     In a directed graph, neighbours are the targets of out-edges. Weights and self-loops are ignored, and parallel
     edges count once.
 
+    A hub costs k for each of its edges, and not their square.
+
     >>> bought = pregel.Graph([("ann", "tea"), ("ann", "jam"), ("bob", "tea")])
     >>> node_similarity(bought, compile=False).to_dict()["ann"]
     [Similar(other='bob', similarity=0.5)]

@@ -101,6 +101,8 @@ def random_walks(
     Direction is followed, and a walk ends early where it cannot go on. Parallel edges and self-loops each count.
     The walks depend on `seed`.
 
+    The further `q` is from 1, the more supersteps a step takes.
+
     >>> random_walks(pregel.Graph([("a", "b"), ("b", "a"), ("c", "d")]), 3, compile=False).to_dict()
     {'a': [['a', 'b', 'a']], 'b': [['b', 'a', 'b']], 'c': [['c', 'd']], 'd': [['d']]}
     """

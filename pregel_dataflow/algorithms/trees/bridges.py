@@ -67,6 +67,8 @@ def bridges(graph: pregel.Graph, **run_options: Any) -> pregel.Result:
     id. Parallel edges are no bridge, but in a directed graph one edge each way counts as one. A self-loop is none.
     The method is random: an edge is taken for a bridge wrongly with a chance of about 1 in 2^64.
 
+    The supersteps grow with the logarithm of the number of vertices, whatever the graph's shape.
+
     >>> bridges(pregel.Graph([("a", "b"), ("b", "c"), ("c", "a"), ("c", "d")]), compile=False).emitted.to_list()
     [Bridge(src='c', dst='d')]
     """

@@ -230,6 +230,15 @@ def flatten_hierarchy(
     counts all of them, and `quantity` is the sum of their products, as a Decimal. Parallel edges are separate paths,
     a self-loop is a cycle, and an isolated vertex is a root and a leaf. These fields are null, and a warning says so,
     where `problem` is "cycle", "below a cycle", "orphan" (its parent is no vertex) or "below an orphan".
+    A vertex on a path between two cycles counts as "cycle". The warning names the first ten orphans and the first ten
+    vertices on cycles.
+
+    `emitted` has the columns `id`, `root`, `level`, `path`, `leaf` and `quantity`. Group it by `root` and `id` for the
+    quantity in each product. Shared parts multiply the paths, so they are counted before they are listed, up to 2^63 -
+    1.
+
+    Quantities are exact in `to_dict()`, where the float 0.1 is a tenth. Tables hold them as decimal(38, 18). Those of
+    more than 57 digits are left to the interpreter.
 
     >>> rows = [("ceo", None), ("cto", "ceo"), ("dev", "cto")]
     >>> flatten_hierarchy(pregel.Graph([], rows)).select("level", "path", "leaf").to_dict()["dev"]

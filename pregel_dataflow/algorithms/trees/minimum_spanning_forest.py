@@ -180,6 +180,8 @@ def minimum_spanning_forest(graph: pregel.Graph, *, weight: str | None = None, *
     A vertex's value lists its neighbours in the forest. Direction is ignored, and `src` is the smaller id. Of parallel
     edges the lightest counts, self-loops never do, and smaller ids win a tie. Weights may be negative.
 
+    The supersteps grow with the logarithm of the number of vertices, whatever the graph's shape.
+
     >>> graph = pregel.Graph([("a", "b", 1.0), ("b", "c", 2.0), ("c", "a", 3.0)])
     >>> sorted(minimum_spanning_forest(graph, compile=False).emitted.to_list())
     [Link(src='a', dst='b', weight=1.0), Link(src='b', dst='c', weight=2.0)]

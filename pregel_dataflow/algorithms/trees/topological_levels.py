@@ -74,6 +74,8 @@ def topological_levels(graph: pregel.Graph, **run_options: Any) -> pregel.Result
 
     A cycle, which a self-loop is too, is an error that names one. Weights and parallel edges change nothing.
 
+    The graph must be directed. It takes a superstep for each level.
+
     >>> topological_levels(pregel.Graph([("a", "b"), ("b", "c"), ("a", "c")]), compile=False).to_dict()
     {'a': 0, 'b': 1, 'c': 2}
     """

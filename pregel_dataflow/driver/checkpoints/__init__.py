@@ -1,1 +1,1 @@
-"""Saves a run between supersteps, and continues it. docs/faults.md describes the format."""
+"""Saves a run between supersteps, and continues it. docs/reference/formats.md describes the format."""
