@@ -10,7 +10,7 @@ import pregel_dataflow as pregel
 from benchmarks import graphs
 from benchmarks.contenders import load, quiet, session
 from benchmarks.huge_graphs import HugeDataset, check_written
-from benchmarks.memory import family, peaks
+from benchmarks.memory import family, in_a_new_process, peaks
 from benchmarks.programs import PageRank
 from benchmarks.timing import compared, timed
 from pregel_dataflow.io import generators
@@ -21,6 +21,7 @@ def billion(scale, repeats):
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         spark = session("1g", **{"spark.local.dir": scratch})
         data = HugeDataset(f"rmat-{scale + 6}", 64 << scale, lambda on: generators.rmat(scale + 6, spark=on), spark)
+        in_a_new_process(_store_answers, data)
         ranks, components = data.ranks, data.components
         vertices = np.count_nonzero(~np.isnan(ranks))
         with load(spark, graphs.rmat(scale).path) as graph:  # this compiles both programs, and warms the JVM
@@ -45,6 +46,11 @@ def billion(scale, repeats):
         seconds, memory, disk = zip(*rounds, strict=True)
         peak = f"{max(memory) / 2**30:.1f} GiB of memory, {max(disk) / 1e9:.0f} GB of disk"
         yield compared("headline", f"{work} ({peak})", "", seconds)
+
+
+def _store_answers(data):
+    """SciPy leaves gigabytes with the process that calls it, which would count as ours."""
+    return len(data.ranks), len(data.components)
 
 
 def _check(result, expected, count):

@@ -60,7 +60,7 @@ def peaks(folder, processes, every=0.5):
         watcher.join()
 
 
-def _in_a_new_process(function, *arguments):
+def in_a_new_process(function, *arguments):
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         return pool.apply(function, arguments)
 
@@ -75,7 +75,7 @@ def estimates(scale, repeats):
         "Votes on labels, without a combiner": (plain.path, Votes()),
     }
     for work, case in cases.items():
-        yield {"table": "estimates", "Work": work} | _in_a_new_process(_estimated, *case)
+        yield {"table": "estimates", "Work": work} | in_a_new_process(_estimated, *case)
 
 
 def _estimated(path, program):
@@ -100,7 +100,7 @@ def costs(scale, repeats):
     path = graphs.planted(4 << scale).path
     for name, options in ALGORITHMS.items():
         call = ", ".join(["graph", *(f"{option}={value}" for option, value in options.items())])
-        yield {"table": "costs", "Call": f"`{name}({call})`"} | _in_a_new_process(_cost, name, path)
+        yield {"table": "costs", "Call": f"`{name}({call})`"} | in_a_new_process(_cost, name, path)
 
 
 def _cost(name, path):

@@ -34,7 +34,7 @@ FILES = {
     "new.csv": "src,dst\ne,f\n",
     "withdrawn.csv": "src,dst\nb,c\n",
     "erased.csv": "id\na\n",
-    "spread.py": (ROOT / "examples/label_spreading.py").read_text(),
+    "spread.py": (ROOT / "examples/label_spreading.py").read_text().replace("LabelSpreading", "Spread"),
     "export/nodes.csv": ":ID,email,:LABEL\n1,ann@example.org,Person\n2,bob@example.org,Person\n",
     "export/relationships.csv": ":START_ID,:END_ID,:TYPE\n1,2,KNOWS\n",
 }
@@ -47,8 +47,8 @@ def write_inputs(folder, text):
             continue
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(content)
-    (folder / "hdfs").mkdir()
-    for name in ["hdfs/edges"] + ["edges.parquet"] * ("--output edges.parquet" not in text):
+    (folder / "hdfs/edges").mkdir(parents=True)
+    for name in ["hdfs/edges/part-0.parquet"] + ["edges.parquet"] * ("--output edges.parquet" not in text):
         pd.read_csv(folder / "edges.csv").to_parquet(folder / name)
     for name in ("conf", "runners"):
         shutil.copytree(ROOT / name, folder / name)
