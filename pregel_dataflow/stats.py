@@ -141,6 +141,7 @@ class RunStats:
 
     @property
     def peak_memory(self) -> int:
+        """The most bytes of messages, requests and emitted rows that one worker held. Values and edges do not count."""
         return max((step.peak_memory for step in self.supersteps), default=0)
 
     @property

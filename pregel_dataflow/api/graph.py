@@ -289,12 +289,13 @@ class Graph:
     ) -> Graph:
         """Returns the graph with these changes, which are made where the blocks are. Removals come first.
 
-        Each is a table with the columns that the graph was made from, or those of `edges` and `vertices`.
+        Each is a table with the columns that the graph was made from, or those of `edges` and `vertices`. A graph
+        that was saved and opened knows only `src`, `dst`, `weight`, `id`, `value` and the fields of its records.
 
         add_edges: their ends become vertices if they are not. An edge that is already there gets a parallel one.
         remove_edges: a row removes all edges between its ends. If it has values too, only those with equal values.
         add_vertices: a vertex that is already there gets the table's values, and keeps its edges and its other fields.
-        remove_vertices: a vertex takes all its edges with it.
+        remove_vertices: a vertex takes all its edges with it. It comes back if `add_edges` or `add_vertices` has it.
 
         To remove what is not there is no error. The new graph's `changes` counts that.
         """

@@ -29,7 +29,7 @@ class RunOptions:
     resume: bool
     combine_at: str
     memory: int | str | None
-    message_budget: int | None
+    message_budget: int | str | None
     progress: bool | Progress
     trace: bool | Literal["auto"]
     spot_check: bool
@@ -50,6 +50,7 @@ class RunOptions:
                 raise PregelError(f"{name} must be a whole number of at least {least}, not {value!r}")
 
         bytes_of(self.memory)
+        bytes_of(self.message_budget, "message_budget", least=0)
 
         if self.checkpoint_dir is None and (self.resume or self.checkpoint_every is not None):
             raise PregelError(f"{'resume' if self.resume else 'checkpoint_every'} needs a checkpoint_dir")
@@ -71,14 +72,14 @@ def checked_names(run_options: Mapping[str, Any], *own: str) -> dict[str, Any]:
     return dict(run_options)
 
 
-def bytes_of(memory: object) -> int | None:
-    """Reads `memory=`. As in Spark's settings, "2g" and "2GB" both mean 2 GiB."""
+def bytes_of(memory: object, option: str = "memory", least: int = _LEAST_MEMORY) -> int | None:
+    """Reads the size that an option has. As in Spark's settings, "2g" and "2GB" both mean 2 GiB."""
     if memory is None:
         return None
-    size = re.fullmatch(r"(\d*\.?\d+) ?(?:([kmgt])i?)?b?", str(memory).strip().lower())
+    size = re.fullmatch(r"(\d*\.?\d+(?:e\+?\d+)?) ?(?:([kmgt])i?)?b?", str(memory).strip().lower())
     if not size:
-        raise PregelError(f"memory must be a number of bytes, or a size such as '2GB', not {memory!r}")
+        raise PregelError(f"{option} must be a number of bytes, or a size such as '2GB', not {memory!r}")
     count = int(float(size[1]) * 1024 ** " kmgt".index(size[2] or " "))
-    if count < _LEAST_MEMORY:
-        raise PregelError(f"memory must be at least {_LEAST_MEMORY:,} bytes, not {memory!r}. Is its unit missing?")
+    if count < least:
+        raise PregelError(f"{option} must be at least {least:,} bytes, not {memory!r}. Is its unit missing?")
     return min(count, UNLIMITED)

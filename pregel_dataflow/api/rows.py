@@ -17,6 +17,7 @@ from pregel_dataflow.interop import pandas
 from pregel_dataflow.io import writing
 from pregel_dataflow.model import ids as id_kinds
 from pregel_dataflow.model.composites import Record
+from pregel_dataflow.model.containers import DictOf
 from pregel_dataflow.model.inference import of_values
 from pregel_dataflow.model.types import FLOAT, OBJECT, Pickled, ValueType, nullable, required
 from pregel_dataflow.plan import selecting
@@ -85,7 +86,10 @@ class Rows:
 
     def _joined(self, other: Any, id: str | Sequence[str] | None, columns: list[str] | None) -> Rows:
         if self._view.keys != VERTICES:
-            raise PregelError("only rows of vertices can be joined, since edges and emitted rows have no single id")
+            raise PregelError(
+                "only rows of vertices can be joined, since edges, emitted rows and matches have no single id. "
+                "Join their to_spark() or to_pandas()"
+            )
         own = self._typed()
         if isinstance(other, Rows):
             other = other._viewed(other._typed())
@@ -104,7 +108,9 @@ class Rows:
         unused = self._input_columns.unused
         if not unused:
             remedy = "Join graph.vertices for their values, or join the table itself"
-            raise PregelError(f"the graph's vertices have no unused columns, and a saved graph keeps none. {remedy}")
+            raise PregelError(
+                f"the graph's vertices have no unused columns, as in any saved or property graph. {remedy}"
+            )
         _, names, _ = tables.chosen(unused, "vertices' unused columns", {}, list(columns or unused), "")
         table, id = self._input_columns.read_unused(wanted := list(names or ()))
         return self._joined(table, id, wanted)
@@ -212,6 +218,11 @@ class Rows:
             return view
         witnesses = self._reference.dataset.collect(view.witnesses, view.needs_block)
         kind = of_values([value for some in witnesses for value in view.kind.to_python(some)])
+        if not view.keys and isinstance(rows := required(kind), DictOf) and required(rows.value) == OBJECT:
+            raise PregelError(
+                "the emitted rows are dicts whose values have no common type, so a table could hold them only as "
+                "pickles. Emit a NamedTuple or a dataclass, whose fields become the columns. to_list() gives the dicts"
+            )
         return view if kind == OBJECT else replace(view, inferred=kind)
 
     def _columns(self) -> list[pa.Array]:

@@ -52,7 +52,7 @@ def run(
     resume: bool = False,
     combine_at: str = "both",
     memory: int | str | None = None,
-    message_budget: int | None = None,
+    message_budget: int | str | None = None,
     progress: bool | Progress = False,
     trace: bool | Literal["auto"] = "auto",
     pipeline_options: Sequence[str] = (),
@@ -78,7 +78,8 @@ def run(
     combine_at: where the combiner applies: "sender", "receiver", "both" or "off".
     memory: what one worker may hold in uncombined messages, requests and emitted rows, in bytes or as in "2GB". The
         rest is spilled to local disk. By default it is a quarter of the memory that the worker has.
-    message_budget: raise if one block sends more bytes of those in one superstep. By default there is no such limit.
+    message_budget: raise if one block sends more of those in one superstep, in bytes or as in "2GB". By default there
+        is no such limit.
     progress: True for a progress bar, or a function to call with each superstep's statistics.
     trace: keep every vertex's state after every superstep in the statistics. For up to 1,000 vertices.
         "auto" keeps the first 24 supersteps of a graph of up to 30 vertices, for the report to draw.
@@ -149,7 +150,8 @@ class ProgramRun:
 
     def _choose(self, compile: bool | Literal["auto"]) -> Choice:
         given = self._options
-        return choose_executor(self._spec, compile, given.seed, given.message_budget, given.spot_check, given.profile)
+        budget = bytes_of(given.message_budget, "message_budget", least=0)
+        return choose_executor(self._spec, compile, given.seed, budget, given.spot_check, given.profile)
 
     @property
     def _whole_hubs(self) -> bool:

@@ -34,7 +34,7 @@ class PythonCall:
     """If False, machine code does the work itself for the usual values, such as ASCII text."""
 
     def __str__(self) -> str:
-        when = "" if self.always else " for some values"
+        when = "" if self.always else ", but only for rare values"
         return _at_line(self.file, self.line, f"{self.function} is called through Python{when}")
 
     __repr__ = __str__

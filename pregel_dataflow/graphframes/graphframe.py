@@ -101,6 +101,12 @@ class GraphFrame(_theirs.GraphFrame):  # type: ignore[misc]
         ranks = _ranks.parallel_page_rank(self._impl, resetProbability, sourceIds, maxIter)
         return self._of(ranks, _ranks.weighted_edges(self._impl))
 
+    def triangleCount(
+        self, storage_level: StorageLevel = StorageLevel.NONE, algorithm: str = "exact", lg_nom_entries: int = 12
+    ) -> DataFrame:
+        """The vertices with their `count` of triangles. As in older GraphFrames, the storage level may be left out."""
+        return super().triangleCount(storage_level, algorithm, lg_nom_entries)  # type: ignore[no-any-return]
+
     def validate(self, check_vertices: bool = True, intermediate_storage_level: StorageLevel | None = None) -> None:
         """Raises a ValueError if an id is null or repeated or, with `check_vertices`, if an edge names no vertex."""
         [(repeats,)] = self.vertices.select(F.count("*") - F.count_distinct("id")).collect()

@@ -197,5 +197,6 @@ def is_due(superstep: int) -> bool:
 def over_budget(budget: int, superstep: int, place: str) -> PregelError:
     return PregelError(
         f"the messages, requests and rows of one block passed message_budget ({budget:,} bytes) in superstep "
-        f"{superstep}, {place}. Add a combiner, use more partitions, or raise the budget"
+        f"{superstep}, {place}. Add a combiner, use more partitions, or raise the budget. If the messages grow from "
+        "one superstep to the next, send only what is new"
     )

@@ -71,7 +71,8 @@ def memory_error(error: BaseException, during: str, by_block: bool = False) -> P
             where = f"{during}, block {task[1]}" if task else during
             return PregelError(
                 f"{where}: {what}. Make the blocks smaller with more partitions= (--partitions), or raise {setting}. "
-                "A combiner, or fewer cores for each executor, also helps"
+                "A combiner, or fewer cores for each executor, also helps. If values or messages grow from one "
+                "superstep to the next, send only what is new, and emit what need not be kept"
             )
     return None
 

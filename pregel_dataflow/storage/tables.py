@@ -124,14 +124,15 @@ def chosen(
             raise GraphError(f"the {role} have several columns named {wanted!r}")
         return matches[0] if matches else None
 
-    def require(wanted: str) -> str:
+    def require(wanted: str, remedy: str = "") -> str:
         if (name := find(wanted)) is None:
-            raise GraphError(f"the {role} have no column {wanted!r}; they have {', '.join(map(repr, names))}")
+            raise GraphError(f"the {role} have no column {wanted!r}; they have {', '.join(map(repr, names))}{remedy}")
         return name
 
     def id_columns(ours: str, theirs: str | Sequence[str]) -> str | list[str]:
         if isinstance(theirs, (str, int)):
-            return require(theirs)
+            remedy = f". Rename the right one to {ours!r}, or name it with {ours}= if the call has that option"
+            return require(theirs, remedy if theirs == ours else "")
         # A composite id may also be one column of structs or tuples.
         return list(map(require, theirs)) if any(map(find, theirs)) or not find(ours) else require(ours)
 

@@ -19,6 +19,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pregel_dataflow.errors import GraphError
 from pregel_dataflow.model.composites import Record
 from pregel_dataflow.model.types import Scalar, ValueType, nullable, required
 from pregel_dataflow.storage.block import Block, EdgeList, Topology
@@ -255,8 +256,19 @@ def _dead_edges(builder: Builder, block: Block, records: Sequence[Any], tally: T
             edges, askers = edges[fits], askers[fits]
         dead.append(edges)
         is_unknown = np.bincount(askers, minlength=len(wanted)) == 0
+        if wanted.values is not None and (is_unknown & (counts > 0) & _all_null(wanted.values)).any():
+            raise GraphError(
+                "a row of remove_edges has null for its value, but the edges between its ends have values. To remove "
+                "those edges whatever their values, leave the value's columns out of the table"
+            )
         tally["unknown edges"] += int(np.count_nonzero(is_unknown & _counted(builder, wanted)))
     return distinct(np.concatenate(dead))
+
+
+def _all_null(values: pa.Array) -> Array:
+    """Marks the rows without any value. A union of tables leaves such rows, and they are meant to match any edge."""
+    columns = values.flatten() if pa.types.is_struct(values.type) else [values]
+    return np.asarray(np.logical_and.reduce([marks(column.is_null()) for column in columns]))
 
 
 def _rows(topology: Topology, edges: EdgeList) -> tuple[Array, Array]:

@@ -174,7 +174,7 @@ def test_the_budget_is_the_same_both_ways(compile):
     for count in (20_000, 10**6 // 24):
         assert pregel.run(Floods(count), LONE, compile=compile, message_budget=10**6).to_dict() == {3: count}
     with pytest.raises(pregel.PregelError, match="message_budget"):
-        pregel.run(Floods(10**6 // 24 + 1), LONE, compile=compile, message_budget=10**6)
+        pregel.run(Floods(10**6 // 24 + 1), LONE, compile=compile, message_budget="976.5625KB")  # 10**6 bytes
 
 
 class Draws(pregel.Program[list[float], int]):

@@ -87,6 +87,13 @@ def test_a_wrong_call_is_refused(friends, call, cause):
         call(friends)
 
 
+def test_triangles_need_no_storage_level(spark):
+    edges = spark.createDataFrame([(1, 2), (2, 3), (3, 1), (3, 4)], ["src", "dst"])
+    graph = GraphFrame(spark.range(1, 5), edges)
+    assert dict(graph.triangleCount().select("id", "count").collect()) == {1: 1, 2: 1, 3: 1, 4: 0}
+    graph.unpersist()
+
+
 def test_the_embeddings_name_an_alternative(friends):
     embeddings = RandomWalkEmbeddings(friends)
     embeddings.use_cached_random_walks("walks")

@@ -236,3 +236,16 @@ def test_the_example_of_a_pipeline(tmp_path, monkeypatch):
     found = pd.read_csv(tmp_path / "out.csv")
     assert list(found["name"]) == [f"n{id}" for id in best]
     assert list(found["rank"]) == pytest.approx([ranks[id] for id in best], abs=1e-7)
+
+
+def test_emitted_dicts_of_mixed_types_are_not_written_as_pickles(tmp_path):
+    class Emitting(pregel.Program[int, int]):
+        def compute(self, vertex, messages):
+            vertex.emit({"name": vertex.id, "degree": vertex.out_degree})
+            vertex.vote_to_halt()
+
+    rows = pregel.run(Emitting(), pregel.Graph([("a", "b")]), compile=False).emitted
+    with pytest.raises(pregel.PregelError, match="Emit a NamedTuple"):
+        rows.write(tmp_path / "rows.csv")
+    assert not list(tmp_path.iterdir())
+    assert sorted(rows.to_list(), key=str) == [{"name": "a", "degree": 1}, {"name": "b", "degree": 0}]

@@ -130,6 +130,7 @@ def test_equal_decimals_match_at_any_scale():
         ([(1, 2)], {"add_vertices": [(1, "x")]}, "the graph has none"),
         ([(1, 2, 0.5)], {"add_edges": [(1, 2)]}, "lacks weight"),
         ([(1, 2, 0.5)], {"remove_edges": pd.DataFrame({"src": [1], "dst": 2, "km": 0.5})}, "km, which the graph"),
+        ([(1, 2, 0.5)], {"remove_edges": [(1, 2, None)]}, "has null for its value"),
         ([(1, 2, 5)], {"add_edges": [(1, 2, 0.5)]}, "cannot be held"),
         ([(1, 2, "x")], {"remove_edges": [(1, 2, 7)]}, "cannot be held"),
     ],
