@@ -174,7 +174,11 @@ class Rows:
         return frame.orderBy(*_spark_order(view, frame)) if view.order else frame
 
     def write(self, path: str | os.PathLike[str], *, overwrite: bool = False, verbatim: bool = False) -> None:
-        """Writes the rows as `--output` does: to .csv, .tsv, .parquet, a URL that Spark can reach, or "table:NAME"."""
+        """Writes the rows to .csv, .tsv, .parquet, a URL that Spark can reach, or "table:NAME".
+
+        overwrite: replace what is there. By default that is an error.
+        verbatim: in CSV, put no ' before text that a spreadsheet would evaluate.
+        """
         self._write(writing.destination(os.fspath(path), overwrite, None, verbatim))
 
     def __repr__(self) -> str:

@@ -30,7 +30,7 @@ def struct_of(names: Iterable[str]) -> Column:
 
 def nullable(values: Column) -> Column:
     """Returns the same values, in a column whose schema allows nulls."""
-    return F.when(F.lit(1) == 1, values)  # Spark would see through a plain True
+    return F.when(F.lit(0) < 1, values)  # Spark would see through a plain True
 
 
 def ends_of(edges: DataFrame) -> DataFrame:

@@ -131,7 +131,7 @@ def chosen(
 
     def id_columns(ours: str, theirs: str | Sequence[str]) -> str | list[str]:
         if isinstance(theirs, (str, int)):
-            remedy = f". Rename the right one to {ours!r}, or name it with {ours}= if the call has that option"
+            remedy = f". Rename the right one to {ours!r}. In a call of Graph, you can also name it with {ours}="
             return require(theirs, remedy if theirs == ours else "")
         # A composite id may also be one column of structs or tuples.
         return list(map(require, theirs)) if any(map(find, theirs)) or not find(ours) else require(ours)
