@@ -35,7 +35,8 @@ def family():
 
 
 def python_workers():
-    return [each for each in family() if "pyspark.daemon" in each.cmdline()]
+    """A process that has ended and is not yet reaped has no command line."""
+    return [each for each in family() if "pyspark.daemon" in (each.as_dict(["cmdline"])["cmdline"] or ())]
 
 
 @contextmanager
@@ -86,6 +87,7 @@ def _estimated(path, program):
                 pregel.run(program, graph)
             expected = pregel.estimate(program, graph)
         spark.stop()
+    assert peak["memory"], "no sample of the workers' memory has succeeded"
     sizes = {
         "Python's memory": peak["memory"],
         "Estimated memory": expected.peak_bytes,
