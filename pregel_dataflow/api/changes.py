@@ -56,7 +56,7 @@ def change_of(
         if lacking and table.unused:
             raise GraphError(
                 f"{action} lacks {lacking}, but has {', '.join(table.unused)}, which the graph does not know. "
-                + (f"Rename to {lacking}" if action == "add_edges" else f"Rename to {lacking}, or leave them out")
+                + ("Rename those columns" if action == "add_edges" else "Rename those columns, or leave them out")
             )
         if lacking and action == "add_edges":
             raise GraphError(f"the graph's edges have values, but add_edges lacks {lacking}")

@@ -50,8 +50,7 @@ def connected_components(
     merges: list in the result's `emitted` each `previous` label that is gone, its new `component` and its old `size`.
 
     An isolated vertex is a component of its own. Self-loops and parallel edges change nothing.
-    Long chains and large hubs cost few supersteps.
-    A shuffled chain of a million vertices in 8 blocks takes under 25.
+    Long chains and large hubs cost few supersteps: at most 25 for a shuffled chain of a million vertices in 8 blocks.
 
     With `previous`, a component keeps its label even if a smaller id joins it, and `min_weight` applies only to the new
     edges. Each label must be the id of a row that has that label, as in any result. Edges cannot be taken away: for
