@@ -3,10 +3,8 @@
 A run at another scale or with fewer rounds only prints its rows.
 """
 
-import multiprocessing
 import os
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 
 import click
 
@@ -25,7 +23,7 @@ from benchmarks import (
     whole_process,
 )
 from benchmarks.contenders import compile_peer
-from benchmarks.timing import rows_of, timed
+from benchmarks.timing import in_a_new_process, rows_of, timed
 
 SCALE, REPEATS = 20, 3
 GROUPS = {
@@ -44,10 +42,9 @@ SUITES = {suite.__name__: suite for group in GROUPS.values() for suite in group}
 
 def measure(suite, scale, repeats):
     """Each suite has a process and a compile cache of its own, so that none helps the next."""
-    spawn = multiprocessing.get_context("spawn")
-    with tempfile.TemporaryDirectory() as empty, ProcessPoolExecutor(1, spawn) as child:
+    with tempfile.TemporaryDirectory() as empty:
         os.environ["PREGEL_CACHE_DIR"] = empty
-        return child.submit(rows_of, suite, scale, repeats).result()
+        return in_a_new_process(rows_of, suite, scale, repeats)
 
 
 @click.command(help=__doc__, epilog="\n\n".join(f"{name}: {suite.__doc__}" for name, suite in SUITES.items()))

@@ -10,9 +10,9 @@ import pregel_dataflow as pregel
 from benchmarks import graphs
 from benchmarks.contenders import load, quiet, session
 from benchmarks.huge_graphs import HugeDataset, check_written
-from benchmarks.memory import family, in_a_new_process, peaks
+from benchmarks.memory import family, peaks
 from benchmarks.programs import PageRank
-from benchmarks.timing import compared, timed
+from benchmarks.timing import compared, in_a_new_process, timed
 from pregel_dataflow.io import generators
 
 

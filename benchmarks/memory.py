@@ -1,6 +1,5 @@
 """What runs take in memory and disk, and how well `pregel.estimate` foresees it."""
 
-import multiprocessing
 import os
 import re
 import tempfile
@@ -16,7 +15,7 @@ import pregel_dataflow as pregel
 from benchmarks import graphs
 from benchmarks.contenders import session
 from benchmarks.programs import PageRank, ShortestPaths, Votes
-from benchmarks.timing import timed
+from benchmarks.timing import in_a_new_process, timed
 
 ALGORITHMS = {
     "leiden": {},
@@ -61,11 +60,6 @@ def peaks(folder, processes, every=0.5):
         watcher.join()
 
 
-def in_a_new_process(function, *arguments):
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(function, arguments)
-
-
 def estimates(scale, repeats):
     """`pregel.estimate` against the measured peaks of loading and running on Spark, in one round."""
     plain, weighted = graphs.rmat(scale), graphs.rmat(scale, weighted=True)
@@ -98,7 +92,7 @@ def _estimated(path, program):
 
 
 def costs(scale, repeats):
-    """The time and memory of the dearer algorithms on the planted graph, locally and with loading, in one round."""
+    """The time and memory of the slower algorithms on the planted graph, locally and with loading, in one round."""
     path = graphs.planted(4 << scale).path
     for name, options in ALGORITHMS.items():
         call = ", ".join(["graph", *(f"{option}={value}" for option, value in options.items())])
