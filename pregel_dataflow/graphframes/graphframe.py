@@ -104,7 +104,7 @@ class GraphFrame(_theirs.GraphFrame):  # type: ignore[misc]
     def triangleCount(
         self, storage_level: StorageLevel = StorageLevel.NONE, algorithm: str = "exact", lg_nom_entries: int = 12
     ) -> DataFrame:
-        """The vertices with their `count` of triangles. As in older GraphFrames, the storage level may be left out."""
+        """The vertices with their `count` of triangles. The storage level changes nothing, and may be left out."""
         return super().triangleCount(storage_level, algorithm, lg_nom_entries)  # type: ignore[no-any-return]
 
     def validate(self, check_vertices: bool = True, intermediate_storage_level: StorageLevel | None = None) -> None:

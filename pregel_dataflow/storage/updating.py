@@ -266,7 +266,7 @@ def _dead_edges(builder: Builder, block: Block, records: Sequence[Any], tally: T
 
 
 def _all_null(values: pa.Array) -> Array:
-    """Marks the rows without any value. A union of tables leaves such rows, and they are meant to match any edge."""
+    """Marks the rows without any value. A union with a table that has only ids leaves such rows."""
     columns = values.flatten() if pa.types.is_struct(values.type) else [values]
     return np.asarray(np.logical_and.reduce([marks(column.is_null()) for column in columns]))
 
